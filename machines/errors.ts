@@ -1,0 +1,47 @@
+import type { TaskState } from './a2a.js';
+
+/** What is known about the work that an error concerns. */
+export interface ErrorDetails {
+  taskId?: string;
+  contextId?: string;
+  messageId?: string;
+  state?: TaskState;
+  cause?: unknown;
+}
+
+/** The base of every error that Troupe raises on purpose. Its `name` is its class. */
+export class TroupeError extends Error {
+  readonly taskId?: string;
+  readonly contextId?: string;
+  readonly messageId?: string;
+  readonly state?: TaskState;
+
+  constructor(message: string, { cause, ...known }: ErrorDetails = {}) {
+    super(message, cause === undefined ? {} : { cause });
+    this.name = new.target.name;
+    this.taskId = known.taskId;
+    this.contextId = known.contextId;
+    this.messageId = known.messageId;
+    this.state = known.state;
+  }
+}
+
+/** An option, a credential, an agent or a state directory cannot be used as given. */
+export class A2AConfigError extends TroupeError {}
+
+/** The message of whatever was thrown, which need not be an `Error`. */
+export function messageOf(thrown: unknown): string {
+  const message = propertyOf(thrown, 'message') ?? thrown;
+  if (typeof message === 'string') return message;
+  return typeof message === 'number' ? String(message) : 'an error without a message';
+}
+
+/** Reads a property such as `code` from whatever was thrown. */
+export function propertyOf(thrown: unknown, name: string): unknown {
+  return typeof thrown === 'object' && thrown !== null ? Reflect.get(thrown, name) : undefined;
+}
+
+/** Someone else's text, quoted and cut to a length that suits an error message. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+}

@@ -1,0 +1,108 @@
+import {
+  type Artifact,
+  isActive,
+  type JsonObject,
+  type Message,
+  type StreamResponse,
+  type Task,
+  type TaskStatus,
+} from './a2a.js';
+
+/** A task is the fold of its log. These three shapes are part of the stored format. */
+export type TaskEvent = StatusEvent | OutputEvent;
+export type OutputEvent = TextEvent | ArtifactEvent;
+
+export interface StatusEvent {
+  status: TaskStatus;
+  /** The caller's message that this status answers. */
+  received?: Message;
+  /** Merged into the task's metadata, key by key. */
+  metadata?: JsonObject;
+}
+
+interface Chunk {
+  append?: boolean;
+  lastChunk?: boolean;
+}
+
+/** A piece of a turn's result text. Appended pieces fold into a single part. */
+export interface TextEvent extends Chunk {
+  artifactId: string;
+  text: string;
+}
+
+export interface ArtifactEvent extends Chunk {
+  artifact: Artifact;
+}
+
+/** An event with its place in its task's log, counted from 1. */
+export interface NumberedEvent {
+  id: number;
+  event: TaskEvent;
+}
+
+export interface TaskIds {
+  taskId: string;
+  contextId: string;
+}
+
+export const RESULT_NAME = 'result';
+
+/** Milestones give a task its history and metadata. Progress and output, the bulk, are not. */
+export function isMilestone(event: TaskEvent): boolean {
+  return (
+    'status' in event &&
+    (event.status.state !== 'TASK_STATE_WORKING' || event.metadata !== undefined)
+  );
+}
+
+function artifactOf(event: OutputEvent): Artifact {
+  if ('artifact' in event) return event.artifact;
+  return { artifactId: event.artifactId, name: RESULT_NAME, parts: [{ text: event.text }] };
+}
+
+export function toStreamResponse({ taskId, contextId }: TaskIds, event: TaskEvent): StreamResponse {
+  if ('status' in event) {
+    return { statusUpdate: { taskId, contextId, status: event.status, metadata: event.metadata } };
+  }
+  const { append = false, lastChunk = false } = event;
+  return { artifactUpdate: { taskId, contextId, artifact: artifactOf(event), append, lastChunk } };
+}
+
+function applyOutput(artifacts: Map<string, Artifact>, event: OutputEvent): void {
+  const { parts, ...fields } = artifactOf(event);
+  const earlier = event.append ? artifacts.get(fields.artifactId) : undefined;
+  if (!earlier) {
+    artifacts.set(fields.artifactId, { ...fields, parts: [...parts] });
+    return;
+  }
+  const metadata = fields.metadata && { metadata: { ...earlier.metadata, ...fields.metadata } };
+  Object.assign(earlier, fields, metadata);
+  const last = earlier.parts.at(-1);
+  if ('text' in event && last?.text !== undefined) {
+    earlier.parts[earlier.parts.length - 1] = { ...last, text: last.text + event.text };
+  } else {
+    for (const part of parts) earlier.parts.push(part);
+  }
+}
+
+/** The task as these events leave it. */
+export function foldTask({ taskId, contextId }: TaskIds, events: readonly NumberedEvent[]): Task {
+  const task: Task = { id: taskId, contextId, status: { state: 'TASK_STATE_SUBMITTED' } };
+  const artifacts = new Map<string, Artifact>();
+  const history: Message[] = [];
+  for (const { event } of events) {
+    if (!('status' in event)) {
+      applyOutput(artifacts, event);
+      continue;
+    }
+    const { status, received, metadata } = event;
+    task.status = status;
+    if (received) history.push(received);
+    if (status.message && !isActive(status.state)) history.push(status.message);
+    if (metadata) task.metadata = { ...task.metadata, ...metadata };
+  }
+  if (artifacts.size > 0) task.artifacts = [...artifacts.values()];
+  if (history.length > 0) task.history = history;
+  return task;
+}
