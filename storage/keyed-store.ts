@@ -1,0 +1,142 @@
+import { isTerminal, type Json, stateName } from '../machines/a2a.js';
+import type { NumberedEvent } from '../machines/task-log.js';
+import { total } from './counts.js';
+import { appendEvents, readEvents, readOutline } from './event-log.js';
+import type { Keyspace, KeyWriter } from './keyspace.js';
+import { EVERYONE, keys, receiptName, scopeName } from './layout.js';
+import { addReceipt, forgetOrphans } from './receipts.js';
+import { dropExcess, makeRoom } from './retention.js';
+import { mustRead, read, write } from './rows.js';
+import {
+  clearSessions,
+  openSession,
+  readCheckpoint,
+  readHistory,
+  updateSession,
+} from './sessions.js';
+import {
+  type Carry,
+  type Checkpoint,
+  type Commit,
+  CommitRefused,
+  type EventRange,
+  type Receipt,
+  type Retention,
+  type SessionId,
+  type Store,
+  type TaskFilter,
+  type TaskQuery,
+  type TaskRecord,
+} from './store.js';
+import { countTasks, findTaskIds, reindex } from './task-index.js';
+
+/** Clean-up goes in transactions of this many things, so that other commits get in between. */
+const CLEAN_UP_BATCH = 1000;
+
+function checkSuccession(stored: TaskRecord | undefined, { task, events }: Commit): void {
+  if (stored && isTerminal(stored.state)) {
+    throw new CommitRefused(`task ${task.taskId} is ${stateName(stored.state)} for good`);
+  }
+  const [revision, expected] = [stored?.lastEvent ?? 0, task.lastEvent - events.length];
+  if (revision !== expected) {
+    throw new CommitRefused(`task ${task.taskId} is at revision ${revision}, not ${expected}`);
+  }
+}
+
+/** The `Store` on an ordered keyspace. Memory and LMDB share all of it. */
+export class KeyedStore implements Store {
+  readonly #keyspace: Keyspace;
+  readonly #afterClose?: () => void;
+
+  constructor(keyspace: Keyspace, afterClose?: () => void) {
+    this.#keyspace = keyspace;
+    this.#afterClose = afterClose;
+  }
+
+  commit(commit: Commit, retention: Retention): Promise<void> {
+    const { task, carry } = commit;
+    return this.#keyspace.transact((writer) => {
+      const stored = read(writer, keys.task(task.taskId));
+      checkSuccession(stored, commit);
+      if (!stored) {
+        makeRoom(writer, task, retention);
+        openSession(writer, task);
+      }
+      write(writer, keys.task(task.taskId), task);
+      if (carry) write(writer, keys.carry(task.taskId), carry);
+      appendEvents(writer, commit);
+      addReceipt(writer, commit);
+      reindex(writer, stored, task);
+      updateSession(writer, commit);
+    });
+  }
+
+  async task(taskId: string): Promise<TaskRecord | undefined> {
+    return read(this.#keyspace, keys.task(taskId));
+  }
+
+  async events(taskId: string, range: EventRange): Promise<NumberedEvent[] | undefined> {
+    return readEvents(this.#keyspace, taskId, range);
+  }
+
+  async outline(task: TaskRecord): Promise<NumberedEvent[] | undefined> {
+    return readOutline(this.#keyspace, task);
+  }
+
+  async carry(taskId: string): Promise<Carry | undefined> {
+    return read(this.#keyspace, keys.carry(taskId));
+  }
+
+  async listTasks(query: TaskQuery): Promise<TaskRecord[]> {
+    const taskIds = findTaskIds(this.#keyspace, scopeName(query.scope), query);
+    return taskIds.map((taskId) => mustRead(this.#keyspace, keys.task(taskId)));
+  }
+
+  async countTasks(filter: TaskFilter): Promise<number> {
+    return countTasks(this.#keyspace, filter);
+  }
+
+  async receipt(principal: string, messageId: string): Promise<Receipt | undefined> {
+    return read(this.#keyspace, keys.receipt(receiptName(principal, messageId)));
+  }
+
+  async checkpoint(session: SessionId): Promise<Checkpoint> {
+    return readCheckpoint(this.#keyspace, session);
+  }
+
+  async history(session: SessionId, last?: number): Promise<Json[]> {
+    return readHistory(this.#keyspace, session, last);
+  }
+
+  async countSessions(): Promise<number> {
+    return total(this.#keyspace, EVERYONE, ['sessions']);
+  }
+
+  clearSessions(): Promise<void> {
+    return this.#keyspace.transact(clearSessions);
+  }
+
+  trim(retention: Retention): Promise<void> {
+    return this.#inBatches((writer) => dropExcess(writer, retention, CLEAN_UP_BATCH));
+  }
+
+  forgetReceipts(droppedBy: number): Promise<void> {
+    return this.#inBatches((writer) => forgetOrphans(writer, CLEAN_UP_BATCH, droppedBy));
+  }
+
+  probe(): Promise<void> {
+    return this.#keyspace.transact((writer) => writer.put(keys.probe, ''));
+  }
+
+  async close(): Promise<void> {
+    try {
+      await this.#keyspace.close();
+    } finally {
+      this.#afterClose?.();
+    }
+  }
+
+  async #inBatches(cleanUp: (writer: KeyWriter) => number): Promise<void> {
+    while ((await this.#keyspace.transact(cleanUp)) === CLEAN_UP_BATCH);
+  }
+}

@@ -1,0 +1,163 @@
+import type { Json, JsonObject, TaskState } from '../machines/a2a.js';
+import { TroupeError } from '../machines/errors.js';
+import type { NumberedEvent, TaskEvent } from '../machines/task-log.js';
+import type { TaskSnapshot } from '../machines/task.js';
+
+/**
+ * Where tasks and sessions are kept. A write is all or nothing and resolves once it is durable;
+ * a read sees only such writes. Any method may reject with `StoreDamaged` or an I/O error.
+ */
+export interface Store {
+  /**
+   * Advances one task. A task's first commit also opens its session, and drops what `retention`
+   * demands to make room for both.
+   *
+   * @throws CommitRefused if the stored task is terminal or is not the one this commit follows.
+   * @throws NoRoom if a bound is reached and nothing may be dropped.
+   */
+  commit(commit: Commit, retention: Retention): Promise<void>;
+
+  task(taskId: string): Promise<TaskRecord | undefined>;
+
+  /** A stretch of a task's log, or `undefined` once the task has been dropped. */
+  events(taskId: string, range: EventRange): Promise<NumberedEvent[] | undefined>;
+
+  /** The milestones and the latest status: all of the task but its artifacts, read cheaply. */
+  outline(task: TaskRecord): Promise<NumberedEvent[] | undefined>;
+
+  /** What the task's last pause saved for its next turn. */
+  carry(taskId: string): Promise<Carry | undefined>;
+
+  listTasks(query: TaskQuery): Promise<TaskRecord[]>;
+
+  /** Takes constant time, unless the filter has `since`. */
+  countTasks(filter: TaskFilter): Promise<number>;
+
+  receipt(principal: string, messageId: string): Promise<Receipt | undefined>;
+
+  /** The session as its last committed turn left it; empty if there is no such session. */
+  checkpoint(session: SessionId): Promise<Checkpoint>;
+
+  /** The session's history, oldest first; only the `last` items if that is given. */
+  history(session: SessionId, last?: number): Promise<Json[]>;
+
+  countSessions(): Promise<number>;
+
+  /** Empties the state and history of every session. */
+  clearSessions(): Promise<void>;
+
+  /** Drops whatever exceeds the bounds, which may be lower than when it was written. */
+  trim(retention: Retention): Promise<void>;
+
+  /** Forgets the receipts of tasks that were dropped at or before this time. */
+  forgetReceipts(droppedBy: number): Promise<void>;
+
+  /** A write of nothing in particular, to learn whether writes work. */
+  probe(): Promise<void>;
+
+  /** Waits for writes in flight, then lets go of files and locks. */
+  close(): Promise<void>;
+}
+
+export interface SessionId {
+  principal: string;
+  contextId: string;
+}
+
+/** The part of a task that each commit rewrites. It stays small, whatever the task holds. */
+export interface TaskRecord extends SessionId {
+  taskId: string;
+  snapshot: TaskSnapshot;
+  state: TaskState;
+  /** The time of the latest status, in milliseconds since the epoch. */
+  statusAt: number;
+  /** The number of the latest event. Every commit adds one or more, so it is the revision too. */
+  lastEvent: number;
+  /** The number of the latest status event. */
+  lastStatus: number;
+  logBytes: number;
+  /** The run of the server that wrote this. */
+  bootId: string;
+  /** The task completed with `turn.reply`, so a blocking send is answered with a message. */
+  replied?: boolean;
+}
+
+export interface Commit {
+  task: TaskRecord;
+  /** The new events; the last of them has the number `task.lastEvent`. */
+  events: TaskEvent[];
+  /** The message that this commit takes in, so that a resend can be recognised. */
+  receipt?: { messageId: string; digest: string };
+  checkpoint?: CheckpointChange;
+  carry?: Carry;
+}
+
+export interface Receipt {
+  taskId: string;
+  /** Of the message's payload. */
+  digest: string;
+  /** When retention dropped the task. */
+  droppedAt?: number;
+}
+
+export interface Carry {
+  memo?: Json;
+  /** The size of each artifact so far, by its id. */
+  artifactBytes: [artifactId: string, bytes: number][];
+}
+
+export interface Checkpoint {
+  state: JsonObject;
+  historyBytes: number;
+}
+
+export interface CheckpointChange {
+  /** Left out when the turn did not change it. */
+  state?: JsonObject;
+  remembered: Json[];
+  /** The size of the history with the remembered items in it. */
+  historyBytes: number;
+}
+
+export interface EventRange {
+  after: number;
+  through: number;
+  /** Stop after the event that passes this size. */
+  maxBytes?: number;
+}
+
+export interface TaskFilter {
+  /** Whose tasks. Without it, everyone's: for the runtime's own upkeep, never for a caller. */
+  scope?: { principal: string; contextId?: string };
+  states: readonly TaskState[];
+  /** Only tasks whose `statusAt` is this or later. */
+  since?: number;
+}
+
+export type TaskPosition = Pick<TaskRecord, 'statusAt' | 'taskId'>;
+
+export interface TaskQuery extends TaskFilter {
+  /** By `statusAt`, then by id. */
+  order: 'newest' | 'oldest';
+  after?: TaskPosition;
+  limit: number;
+}
+
+/** Only terminal tasks and sessions without an unfinished task are ever dropped. */
+export interface Retention {
+  maxTasks: number;
+  maxTasksPerPrincipal: number;
+  /** Per principal. In all, there may be as many sessions as tasks. */
+  maxSessions: number;
+  /** How many receipts may outlast their tasks. */
+  maxOrphanReceipts: number;
+  /** Whether someone is still owed this task's outcome, so that it must stay for now. */
+  isNeeded(taskId: string): boolean;
+  now(): number;
+}
+
+export class CommitRefused extends TroupeError {}
+
+export class NoRoom extends TroupeError {}
+
+export class StoreDamaged extends TroupeError {}
