@@ -1,0 +1,133 @@
+import type {
+  Artifact,
+  Json,
+  JsonObject,
+  Message,
+  Part,
+  SendMessageConfiguration,
+  Task,
+} from '../machines/a2a.js';
+import type { AgentExtension, AgentSkill } from '../machines/agent-card.js';
+
+/** What Troupe serves. Only `description` and `run` are needed; the rest goes on the card. */
+export interface Agent {
+  description: string;
+  name?: string;
+  version?: string;
+  skills?: Skill[];
+  /** Media types such as `image/*`. When given, a message with any other is refused. */
+  inputModes?: string[];
+  outputModes?: string[];
+  provider?: { organization: string; url: string };
+  documentationUrl?: string;
+  iconUrl?: string;
+  /** Extensions that the agent implements itself. A caller must name each `required` one. */
+  extensions?: AgentExtension[];
+  /** What only the extended card shows: a fuller description, and further skills. */
+  extendedCard?: { description?: string; skills?: Skill[] };
+  /** Set by code that builds agents. `troupe serve` binds the state directory to these facts. */
+  adapter?: { name: string; model?: string; history?: boolean };
+
+  /**
+   * Takes one turn. It is never called twice for one message, nor twice at once for one session.
+   *
+   * | It ends with | The task |
+   * | --- | --- |
+   * | a string | completes with that text, in place of what this turn wrote |
+   * | nothing | completes with what was written |
+   * | other JSON | completes with a data artifact |
+   * | an `Ending` from `turn` | does as that says |
+   * | a throw | fails with the error's message |
+   */
+  run(turn: Turn): unknown;
+
+  /** Called once at shutdown, after the last turn. */
+  close?(): unknown;
+}
+
+export type Skill = Omit<AgentSkill, 'tags'> & { tags?: string[] };
+
+/** Text, or A2A parts. */
+export type Content = string | Part[];
+
+/**
+ * One call of `run`. Its functions need no `this`. Given something they cannot use, those that
+ * report to the caller fail the task; once the turn is over, they do nothing.
+ */
+export interface Turn {
+  /** The text parts of the caller's message, joined by newlines. */
+  readonly text: string;
+  readonly message: Message;
+  readonly request: TurnRequest;
+  readonly taskId: string;
+  readonly contextId: string;
+  /** Who calls, with the kind of identity first: `user:alice`, `key:…`, `anonymous`. */
+  readonly principal: string;
+  /** Aborted on cancel, timeout, shutdown and storage failure. */
+  readonly signal: AbortSignal;
+  /** The JSON Schema that the result must fit, if the caller asked for one. */
+  readonly outputSchema: JsonObject | undefined;
+  /** What this task's last pause saved. */
+  readonly memo: Json | undefined;
+
+  /** A private copy of the session's JSON object. It is kept if the turn completes or pauses. */
+  state: Record<string, unknown>;
+  /** The session's history, oldest first, with what this turn has remembered at its end. */
+  readonly history: (options?: { last?: number }) => Promise<Json[]>;
+  /** Adds JSON items to the history. They are kept if the turn completes or pauses. */
+  readonly remember: (...items: unknown[]) => void;
+
+  /** The task as committed, once what this turn has reported so far is in it. */
+  readonly task: () => Promise<Task>;
+  /** Adds to the task's metadata, key by key. */
+  readonly setMetadata: (metadata: Record<string, unknown>) => void;
+  /** Sends a `working` status message. It is not part of the result. */
+  readonly progress: (content: Content) => void;
+  /** Streams a piece of this turn's result. Waits only while the buffer is full. */
+  readonly write: (text: string) => Promise<void>;
+  /** Adds a further output, or a chunk of one. Waits only while the buffer is full. */
+  readonly artifact: (artifact: ArtifactInput) => Promise<void>;
+
+  /** Pauses until the caller answers. The next turn finds `memo` in `turn.memo`. */
+  readonly inputRequired: (question: Content, memo?: unknown) => Ending;
+  /** Pauses until the caller sends a message or the host program calls `resume`. */
+  readonly authRequired: (content: Content, memo?: unknown) => Ending;
+  /** Declines the task. The session stays as it was. */
+  readonly reject: (reason: Content) => Ending;
+  /** Completes with a message. A blocking send gets that message in place of the task. */
+  readonly reply: (content: Content) => Ending;
+  /** Completes with what was written, and with this as the task's status message. */
+  readonly complete: (status: Content) => Ending;
+}
+
+export interface TurnRequest {
+  metadata: JsonObject;
+  configuration: SendMessageConfiguration;
+  /** The extension URIs that the caller named, in the header or in the message. */
+  extensions: string[];
+}
+
+export interface ArtifactInput extends Omit<Artifact, 'artifactId'> {
+  /** Without one, a new artifact; or with `append`, this turn's latest of the same name. */
+  artifactId?: string;
+  append?: boolean;
+  lastChunk?: boolean;
+}
+
+/** How a turn ends. It has no effect until `run` returns it. */
+export interface Ending {
+  readonly ending: 'inputRequired' | 'authRequired' | 'reject' | 'reply' | 'complete';
+}
+
+/**
+ * Gives an agent its types; a plain object of the same shape is an agent too.
+ *
+ * @example
+ * export const shouter = defineAgent({
+ *   description: 'Says it louder',
+ *   run: (turn) => turn.text.toUpperCase(),
+ * });
+ */
+export function defineAgent(agent: Agent): Agent {
+  return agent;
+}

@@ -1,0 +1,34 @@
+import { messageOf, propertyOf } from '../machines/errors.js';
+
+const SECRET_NAME = /(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)/i;
+/** A name that says where the secret is, or what it is called, and does not hold it. */
+const POINTER_NAME = /_(FILE|PATH|DIR|ENV|HEADER|URL)$/i;
+const SHORTEST_GUESSED_SECRET = 8;
+
+/** Keeps secrets out of the text of errors, on its way to a caller, a log or the store. */
+export class Secrets {
+  readonly #known = new Set<string>();
+
+  add(secret: string): void {
+    if (secret !== '') this.#known.add(secret);
+  }
+
+  /** Removes the known secrets, and the values of variables with names such as `MODEL_KEY`. */
+  redact(text: string): string {
+    const guessed = Object.entries(process.env).flatMap(([name, value = '']) =>
+      SECRET_NAME.test(name) && !POINTER_NAME.test(name) && value.length >= SHORTEST_GUESSED_SECRET
+        ? value
+        : [],
+    );
+    // Longest first, or a secret that holds another would be left half visible.
+    return [...this.#known, ...guessed]
+      .toSorted((a, b) => b.length - a.length)
+      .reduce((clean, secret) => clean.replaceAll(secret, '[redacted]'), text);
+  }
+
+  /** What was thrown, for the log. */
+  stackOf(thrown: unknown): string {
+    const stack = propertyOf(thrown, 'stack');
+    return this.redact(typeof stack === 'string' ? stack : messageOf(thrown));
+  }
+}
