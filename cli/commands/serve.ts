@@ -1,0 +1,45 @@
+import type { CommandModule } from 'yargs';
+import {
+  LIMIT_OPTIONS,
+  LISTENER_OPTIONS,
+  PUSH_OPTIONS,
+  SERVER_OPTIONS,
+  SERVICE_OPTIONS,
+  SESSION_ARTIFACT_OPTIONS,
+} from '../../transport/options.js';
+import { declareFlags, readFlags } from '../flags.js';
+import { AGENT_OPTIONS, GREETING_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
+
+export const SERVE_FLAG_GROUPS = {
+  Agent: AGENT_OPTIONS,
+  Server: { ...LISTENER_OPTIONS, ...SERVICE_OPTIONS, ...GREETING_OPTIONS },
+  Authentication: SERVER_AUTH_OPTIONS,
+  Limits: LIMIT_OPTIONS,
+  'Session artifacts': SESSION_ARTIFACT_OPTIONS,
+  'Push notifications': PUSH_OPTIONS,
+};
+
+export const serveCommand: CommandModule<object, { file: string }> = {
+  command: 'serve <file>',
+  describe: 'Serve an agent over A2A',
+  builder(yargs) {
+    for (const [group, table] of Object.entries(SERVE_FLAG_GROUPS)) {
+      declareFlags(yargs, `${group}:`, table);
+    }
+    return yargs
+      .positional('file', { type: 'string', demandOption: true, describe: 'The agent file' })
+      .example('$0 serve agent.ts --state-dir ./state --secret-env AGENT_TOKEN', '')
+      .epilogue('Each flag has a variable: --state-dir is TROUPE_STATE_DIR.');
+  },
+  async handler(argv) {
+    const flags = {
+      file: argv.file,
+      agent: readFlags(AGENT_OPTIONS, argv),
+      auth: readFlags(SERVER_AUTH_OPTIONS, argv),
+      server: readFlags(SERVER_OPTIONS, argv),
+      ...readFlags(GREETING_OPTIONS, argv),
+    };
+    const { runServer } = await import('../server-process.js');
+    await runServer(flags);
+  },
+};

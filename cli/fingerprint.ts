@@ -1,0 +1,66 @@
+import { hash } from 'node:crypto';
+import { readFileSync, realpathSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { build, type Plugin, stop } from 'esbuild';
+import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { type Binding, DIGEST_PREFIX } from '../storage/binding.js';
+import type { LoadedAgent } from './agent-file.js';
+
+/** Of the text, without regard to line endings or a byte-order mark. */
+function digestOf(path: string): string {
+  const text = new TextDecoder().decode(readFileSync(path)).replace(/\r\n?/g, '\n');
+  return DIGEST_PREFIX + hash('sha256', text, 'hex');
+}
+
+/** An import that is not code is listed, but not read for imports of its own. */
+const listOnly: Plugin = {
+  name: 'list-only',
+  setup(bundler) {
+    bundler.onLoad({ filter: /./ }, ({ path }) =>
+      /\.[cm]?[jt]sx?$/.test(path) ? undefined : { contents: '', loader: 'js' },
+    );
+  },
+};
+
+/** The files that `path` imports, however indirectly, relative to its folder. None is run. */
+async function localImports(path: string): Promise<string[]> {
+  const folder = dirname(path);
+  try {
+    const { metafile } = await build({
+      entryPoints: [path],
+      absWorkingDir: folder,
+      bundle: true,
+      packages: 'external',
+      external: ['a2a-troupe'],
+      platform: 'node',
+      format: 'esm',
+      metafile: true,
+      write: false,
+      logLevel: 'silent',
+      plugins: [listOnly],
+    });
+    // An input that was imported with attributes has them after its name.
+    const inputs = Object.keys(metafile.inputs).map((input) => input.replace(/ with \{.*\}$/, ''));
+    return inputs.filter((input) => !input.startsWith('<') && resolve(folder, input) !== path);
+  } catch (error) {
+    throw new A2AConfigError(`the imports of ${path} cannot be listed: ${messageOf(error)}`);
+  } finally {
+    await stop();
+  }
+}
+
+/** What a state directory is bound to. No path in it is absolute, so a checkout can move. */
+export async function fingerprint({ agent, file, entry, model }: LoadedAgent): Promise<Binding> {
+  const path = realpathSync(file);
+  const imports = (await localImports(path)).toSorted();
+  return {
+    'the served file': digestOf(path),
+    ...Object.fromEntries(
+      imports.map((name) => [`the local import ${name}`, digestOf(resolve(dirname(path), name))]),
+    ),
+    entry,
+    adapter: agent.adapter?.name ?? 'none',
+    model: agent.adapter?.model ?? model ?? 'none',
+    history: String(agent.adapter?.history ?? false),
+  };
+}

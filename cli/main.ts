@@ -1,0 +1,36 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import yargs from 'yargs';
+import { hideBin } from 'yargs/helpers';
+import { serveCommand } from './commands/serve.js';
+import { stateRebindCommand } from './commands/state-rebind.js';
+import { exitWith, UsageError } from './exit.js';
+
+const { version } = createRequire(import.meta.url)('a2a-troupe/package.json') as {
+  version: string;
+};
+
+// Commands import what they run only when they run, so that help is quick.
+try {
+  await yargs(hideBin(process.argv))
+    .scriptName('troupe')
+    .usage('Serve and call AI agents over A2A, durably.\n\n$0 <command>')
+    .command(serveCommand)
+    .command('state', "Work on a stopped server's state directory", (state) =>
+      state.command(stateRebindCommand).demandCommand(1, 'name a state command'),
+    )
+    .demandCommand(1, 'name a command')
+    .parserConfiguration({ 'camel-case-expansion': false, 'dot-notation': false })
+    .strict()
+    .recommendCommands()
+    .version(version)
+    .alias('help', 'h')
+    .detectLocale(false)
+    .wrap(Math.min(process.stdout.columns || 100, 120))
+    .fail((message, error: Error | undefined) => {
+      throw !error || error.name === 'YError' ? new UsageError(`${message}; see --help`) : error;
+    })
+    .parseAsync();
+} catch (error) {
+  await exitWith(error);
+}

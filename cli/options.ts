@@ -1,0 +1,78 @@
+/** The flags that have no counterpart in the library's options. */
+import { choice, type OptionTable, text, toggle } from '../transport/option-kinds.js';
+
+export const AGENT_OPTIONS = {
+  entry: {
+    flag: 'entry',
+    kind: text('NAME'),
+    describe: "The export to serve; by default the file's default export or its only agent",
+  },
+  model: {
+    flag: 'model',
+    kind: text('MODEL'),
+    describe: 'The model to use; a hand-written agent finds it in TROUPE_MODEL',
+  },
+} satisfies OptionTable;
+
+export const CREDENTIAL_OPTIONS = {
+  scheme: {
+    flag: 'auth',
+    kind: choice('basic', 'bearer', 'api-key'),
+    default: 'bearer',
+    describe: 'The authentication scheme: basic, bearer or api-key',
+  },
+  username: {
+    flag: 'username',
+    kind: text('NAME'),
+    describe: 'The username for basic; troupe unless given',
+  },
+  apiKeyHeader: {
+    flag: 'api-key-header',
+    kind: text('NAME'),
+    describe: 'The header for api-key; X-API-Key unless given',
+  },
+  secretEnv: {
+    flag: 'secret-env',
+    kind: text('VARIABLE'),
+    describe: 'Read the secret from this environment variable',
+  },
+  secretFile: {
+    flag: 'secret-file',
+    kind: text('FILE'),
+    describe: 'Read the secret from this file',
+  },
+} satisfies OptionTable;
+
+export const SERVER_AUTH_OPTIONS = {
+  ...CREDENTIAL_OPTIONS,
+  credentialsFile: {
+    flag: 'credentials-file',
+    kind: text('FILE'),
+    describe: 'Several callers: a YAML or JSON list of { principal, secret_env or secret_file }',
+  },
+} satisfies OptionTable;
+
+export const GREETING_OPTIONS = {
+  printExample: {
+    flag: 'print-example',
+    kind: toggle,
+    default: 'false',
+    describe: 'After the URL, print a curl command that calls the agent',
+  },
+} satisfies OptionTable;
+
+const decision = { kind: toggle, default: 'false' };
+
+export const REBIND_OPTIONS = {
+  keepPaused: {
+    ...decision,
+    flag: 'keep-paused',
+    describe: 'The changed agent will carry on the paused tasks',
+  },
+  failPaused: { ...decision, flag: 'fail-paused', describe: 'Fail the paused tasks' },
+  dropSessions: {
+    ...decision,
+    flag: 'drop-sessions',
+    describe: 'Empty every session; needed when the adapter changed',
+  },
+} satisfies OptionTable;

@@ -1,0 +1,76 @@
+import { shellWord } from '../storage/directory-files.js';
+import type { Values } from '../transport/option-kinds.js';
+import type { SERVER_OPTIONS } from '../transport/options.js';
+import { checkReach, type Server, serveService } from '../transport/serve.js';
+import { Service } from '../transport/service.js';
+import { loadAgent, type LoadedAgent } from './agent-file.js';
+import { exampleRequest } from './example-request.js';
+import { exit, exitWith } from './exit.js';
+import type { AGENT_OPTIONS, SERVER_AUTH_OPTIONS } from './options.js';
+import { serverAuthFromFlags } from './server-auth.js';
+
+export interface ServeFlags {
+  file: string;
+  agent: Values<typeof AGENT_OPTIONS>;
+  auth: Values<typeof SERVER_AUTH_OPTIONS>;
+  server: Values<typeof SERVER_OPTIONS>;
+  printExample: boolean;
+}
+
+function rebindCommand({ file, agent: { entry, model }, server }: ServeFlags): string {
+  const flags = [...(entry ? ['--entry', entry] : []), ...(model ? ['--model', model] : [])];
+  return ['troupe', 'state', 'rebind', server.stateDir ?? '', file, ...flags]
+    .map(shellWord)
+    .join(' ');
+}
+
+async function bindingFor(loaded: LoadedAgent): Promise<Record<string, string>> {
+  const { fingerprint } = await import('./fingerprint.js');
+  return fingerprint(loaded);
+}
+
+/** A promise or a timer that one turn left behind must not end every other task. */
+function outliveStrayErrors({ log, secrets }: Service): void {
+  for (const event of ['uncaughtException', 'unhandledRejection']) {
+    process.on(event, (error) => log.error({ stack: secrets.stackOf(error) }, event));
+  }
+  // Or a closed pipe would be an error whose logging is another.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+}
+
+function stopOnSignal(server: Server, { log }: Service): void {
+  let firstAt: number | undefined;
+  const stop = (signal: string): void => {
+    if (firstAt === undefined) {
+      firstAt = Date.now();
+      log.info({ signal }, 'stopping once running turns end; signal again to interrupt them');
+      server.close().then(() => exit(0), exitWith);
+    } else if (Date.now() - firstAt > ECHO_MS) {
+      server.close({ graceMs: 0 }).catch(exitWith);
+    }
+  };
+  process.on('SIGTERM', stop).on('SIGINT', stop);
+}
+
+/** Under npm, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
+const ECHO_MS = 100;
+
+/** `troupe serve`: everything that can be wrong is found before the port or the state is touched. */
+export async function runServer(flags: ServeFlags): Promise<void> {
+  const { stateDir, allowUnauthenticated } = flags.server;
+  checkReach(flags.server);
+  const auth = await serverAuthFromFlags(flags.auth, allowUnauthenticated);
+  const loaded = await loadAgent(flags.file, flags.agent);
+  const binding = stateDir === undefined ? undefined : await bindingFor(loaded);
+  const settings = { ...flags.server, auth, binding };
+  const service = await Service.prepare(loaded.agent, settings, rebindCommand(flags));
+  const server = await serveService(service);
+
+  outliveStrayErrors(service);
+  stopOnSignal(server, service);
+  service.log.info({ agent: loaded.agent.name, state: stateDir ?? 'in memory' }, 'serving');
+  process.stdout.write(`${server.url}\n`);
+  if (flags.printExample) {
+    process.stdout.write(`\nTry it:\n\n${exampleRequest(server.url, loaded.agent, settings)}\n\n`);
+  }
+}

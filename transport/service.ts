@@ -1,0 +1,138 @@
+import type { Middleware } from 'koa';
+import { v7 as uuidv7 } from 'uuid';
+import type { Task } from '../machines/a2a.js';
+import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { ProtocolError } from '../machines/protocol-error.js';
+import { type CardFields, cardFieldsOf } from '../runtime/agent-values.js';
+import type { Agent, Content } from '../runtime/agent.js';
+import { systemClock } from '../runtime/clock.js';
+import type { Operations } from '../runtime/operations.js';
+import { Runtime } from '../runtime/runtime.js';
+import { Secrets } from '../runtime/secrets.js';
+import type { Logger, Services } from '../runtime/services.js';
+import type { Binding } from '../storage/binding.js';
+import { KeyedStore } from '../storage/keyed-store.js';
+import { MemoryKeyspace } from '../storage/memory.js';
+import { StateDirectory } from '../storage/state-directory.js';
+import type { Store } from '../storage/store.js';
+import { type Authenticator, authenticatorOf } from './authentication.js';
+import { DEFAULT_NAME, DEFAULT_VERSION } from './card.js';
+import type { Backend } from './exchange.js';
+import { stderrLogger } from './log.js';
+import { routesOf } from './routes.js';
+import { agentOf, type Servable } from './servable.js';
+import type { Settings } from './settings.js';
+
+export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
+  if (typeof given === 'string') return { binding: given };
+  const facts = given ?? {
+    name: agent.name ?? DEFAULT_NAME,
+    version: agent.version ?? DEFAULT_VERSION,
+  };
+  return Object.fromEntries(
+    Object.entries(facts).map(([name, fact]) => [
+      name,
+      typeof fact === 'string' ? fact : JSON.stringify(fact),
+    ]),
+  );
+}
+
+/** The services that are the same in every real run. */
+export function systemServices(): Pick<Services, 'clock' | 'newId' | 'bootId'> {
+  return { clock: systemClock, newId: () => uuidv7(), bootId: uuidv7() };
+}
+
+/**
+ * An agent with its routes and its runtime, put together in the order that start-up needs:
+ * `prepare` validates and locks, the routes answer 503, and `start` recovers.
+ */
+export class Service implements Backend {
+  readonly agent: CardFields;
+  readonly settings: Settings;
+  readonly authenticator: Authenticator;
+  readonly log: Logger;
+  readonly secrets: Secrets;
+  readonly middleware: Middleware;
+  readonly #agent: Agent;
+  #directory?: StateDirectory;
+  #runtime?: Runtime;
+
+  private constructor(agent: Agent, parts: Omit<Backend, 'agent' | 'operations' | 'refusal'>) {
+    this.#agent = agent;
+    this.agent = cardFieldsOf(agent);
+    this.settings = parts.settings;
+    this.authenticator = parts.authenticator;
+    this.log = parts.log;
+    this.secrets = parts.secrets;
+    this.middleware = routesOf(this);
+  }
+
+  /** Changes nothing on disk. `rebindCommand` is the advice to give if the binding differs. */
+  static async prepare(
+    servable: Servable,
+    settings: Settings,
+    rebindCommand?: string,
+  ): Promise<Service> {
+    const secrets = new Secrets();
+    const agent = await agentOf(servable, secrets);
+    const authenticator = await authenticatorOf(settings, secrets);
+    const log = settings.logger ?? (await stderrLogger(settings.logLevel));
+    const service = new Service(agent, { settings, authenticator, log, secrets });
+    if (settings.stateDir === undefined) return service;
+    try {
+      service.#directory = new StateDirectory(settings.stateDir);
+      service.#directory.checkBinding(bindingOf(agent, settings.binding), rebindCommand);
+      return service;
+    } catch (error) {
+      service.abandon();
+      throw error;
+    }
+  }
+
+  async start(): Promise<void> {
+    const { settings: limits, log, secrets, authenticator } = this;
+    const { severalPrincipals } = authenticator;
+    const [agent, store] = [this.#agent, await this.#openStore()];
+    const services = { agent, store, limits, log, secrets, severalPrincipals };
+    const runtime = new Runtime({ ...services, ...systemServices() });
+    try {
+      await runtime.start();
+    } catch (error) {
+      await runtime.close(0);
+      const message = `state directory ${limits.stateDir} could not be recovered: ${messageOf(error)}`;
+      throw new A2AConfigError(message, { cause: error });
+    }
+    this.#runtime = runtime;
+  }
+
+  /** Lets go of a service that never started. */
+  abandon(): void {
+    this.#directory?.release();
+  }
+
+  operations(): Operations {
+    return this.#openRuntime().operations;
+  }
+
+  refusal(): string | undefined {
+    return this.#runtime ? this.#runtime.refusal : 'the server is starting';
+  }
+
+  async resume(taskId: string, message?: Content): Promise<Task> {
+    return this.#openRuntime().resume(taskId, message);
+  }
+
+  async close(graceMs = this.settings.shutdownGraceMs): Promise<void> {
+    await this.#runtime?.close(graceMs);
+  }
+
+  #openRuntime(): Runtime {
+    if (this.#runtime?.open) return this.#runtime;
+    throw new ProtocolError('NOT_ACCEPTING_WORK', `${this.refusal()}; try again later`);
+  }
+
+  async #openStore(): Promise<Store> {
+    if (!this.#directory) return new KeyedStore(new MemoryKeyspace());
+    return this.#directory.open(bindingOf(this.#agent, this.settings.binding));
+  }
+}

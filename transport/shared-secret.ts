@@ -1,0 +1,129 @@
+import { hash, scryptSync, timingSafeEqual } from 'node:crypto';
+import type { SecurityScheme } from '../machines/agent-card.js';
+import { A2AConfigError } from '../machines/errors.js';
+import { ProtocolError } from '../machines/protocol-error.js';
+import type { Secrets } from '../runtime/secrets.js';
+import type { Arrival, Authenticator } from './authentication.js';
+import {
+  type Credential,
+  type CredentialReference,
+  DEFAULT_API_KEY_HEADER,
+  referenceTo,
+  type Scheme,
+  type SecretSource,
+} from './credential.js';
+
+/** One of several callers. With Basic, `principal` is also the username. */
+export interface CallerCredential extends SecretSource {
+  principal: string;
+  secret?: string;
+}
+
+/** Basic, Bearer or an API key: one credential, or a list of `callers`. */
+export type SharedSecretAuth = Credential & {
+  callers?: CallerCredential[];
+  /** The secret itself, for a program that already holds it; or under the scheme's own word. */
+  secret?: string;
+  password?: string;
+  token?: string;
+  apiKey?: string;
+};
+
+interface Dialect {
+  scheme: SecurityScheme;
+  challenge: string;
+  /** The bytes that the request offers as proof. */
+  proofIn(arrival: Arrival): Buffer;
+}
+
+function afterWord(word: string, { header }: Arrival): string {
+  const [, scheme, rest = ''] = /^(\w+) +(.*)$/.exec(header('authorization')) ?? [];
+  return scheme?.toLowerCase() === word ? rest : '';
+}
+
+/** Node reads a header's bytes as Latin-1, so that gives them back unchanged. */
+const dialects: Record<Scheme, (apiKeyHeader: string) => Dialect> = {
+  basic: () => ({
+    scheme: { httpAuthSecurityScheme: { scheme: 'basic' } },
+    challenge: 'Basic realm="a2a", charset="UTF-8"',
+    proofIn(arrival) {
+      const encoded = afterWord('basic', arrival);
+      return Buffer.from(/^[\w+/-]+=*$/.test(encoded) ? encoded : '', 'base64');
+    },
+  }),
+  bearer: () => ({
+    scheme: { httpAuthSecurityScheme: { scheme: 'bearer' } },
+    challenge: 'Bearer realm="a2a"',
+    proofIn: (arrival) => Buffer.from(afterWord('bearer', arrival), 'latin1'),
+  }),
+  api_key: (name) => ({
+    scheme: { apiKeySecurityScheme: { location: 'header', name } },
+    challenge: `ApiKey realm="a2a", header="${name}"`,
+    proofIn: ({ header }) => Buffer.from(header(name), 'latin1'),
+  }),
+};
+
+const digestOf = (proof: string | Buffer): Buffer => hash('sha256', proof, 'buffer');
+
+/** The name is stored and logged, so it comes from a hash that makes guessing the secret slow. */
+function principalOfKey(secret: string): string {
+  return `key:${scryptSync(secret, 'a2a-troupe principal', 16, { N: 4096 }).toString('hex')}`;
+}
+
+function referencesOf({
+  callers,
+  ...single
+}: SharedSecretAuth): { name?: string; reference: CredentialReference }[] {
+  if (!callers) {
+    const reference = referenceTo(single, { literal: true });
+    return [{ name: reference.scheme === 'basic' ? reference.username : undefined, reference }];
+  }
+  return callers.map(({ principal: name, ...source }) => {
+    if (typeof name !== 'string' || !/^\P{Cc}+$/u.test(name)) {
+      throw new A2AConfigError('each caller needs a principal: one line of text');
+    }
+    const username = single.scheme === 'basic' ? name : undefined;
+    return { name, reference: referenceTo({ ...single, ...source, username }, { literal: true }) };
+  });
+}
+
+export async function sharedSecretAuthenticator(
+  auth: SharedSecretAuth,
+  secrets: Secrets,
+): Promise<Authenticator> {
+  const references = referencesOf(auth);
+  const [first] = references;
+  if (!first) throw new A2AConfigError('the list of callers is empty');
+  const { scheme, header = DEFAULT_API_KEY_HEADER } = first.reference;
+
+  const callers: { principal: string; digest: Buffer }[] = [];
+  for (const { name, reference } of references) {
+    const secret = await reference.read();
+    const proof = scheme === 'basic' ? `${reference.username}:${secret}` : secret;
+    secrets.add(secret);
+    if (scheme === 'basic') secrets.add(Buffer.from(proof).toString('base64'));
+    const principal = name === undefined ? principalOfKey(secret) : `user:${name}`;
+    const digest = digestOf(proof);
+    const twin = callers.find((caller) => caller.digest.equals(digest));
+    if (twin) throw new A2AConfigError(`${twin.principal} and ${principal} have the same secret`);
+    callers.push({ principal, digest });
+  }
+
+  const dialect = dialects[scheme](header);
+  return {
+    severalPrincipals: new Set(callers.map(({ principal }) => principal)).size > 1,
+    security: {
+      securitySchemes: { [scheme]: dialect.scheme },
+      securityRequirements: [{ schemes: { [scheme]: { list: [] } } }],
+    },
+    challenge: dialect.challenge,
+    authenticate(arrival) {
+      // Digests have one length and every caller's is compared, so the time tells nothing.
+      const offered = digestOf(dialect.proofIn(arrival));
+      const [caller] = callers.filter(({ digest }) => timingSafeEqual(digest, offered));
+      if (caller) return caller.principal;
+      const wanted = scheme === 'api_key' ? `API key in ${header}` : `${scheme} credential`;
+      throw new ProtocolError('UNAUTHENTICATED', `a valid ${wanted} is required`);
+    },
+  };
+}
