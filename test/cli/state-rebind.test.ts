@@ -1,0 +1,95 @@
+import { appendFileSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { troupe, troupeServe } from '../support/command.js';
+import { contentsOf, folder } from '../support/files.js';
+import { resultText, stateOf } from '../support/rpc.js';
+
+const SERVE = ['agent.ts', '--state-dir', 'state'];
+const FILES = {
+  'agent.ts': `
+    import { count } from './lib/count.js';
+    export default {
+      description: 'Counts',
+      adapter: { name: process.env.ADAPTER ?? 'first', history: !!process.env.HISTORY },
+      run: (turn) => (turn.text === 'ask' ? turn.inputRequired('?') : count(turn.state)),
+    };
+    export const other = { description: 'Other', adapter: { name: 'first' }, run() {} };
+  `,
+  'lib/count.ts': `import step from './step.json';\nexport const count = (s) => String((s.n = (s.n ?? 0) + step.by));\n`,
+  'lib/step.json': '{ "by": 1 }\n',
+};
+
+async function checkout() {
+  const cwd = folder(FILES);
+  const server = await troupeServe(SERVE, { cwd });
+  await server.send('count', { contextId: 'c' });
+  const paused = await server.send('ask', { contextId: 'c' });
+  await server.kill('SIGTERM');
+  const rebind = (flags: string[], env = {}) =>
+    troupe(['state', 'rebind', 'state', 'agent.ts', ...flags], { cwd, env });
+  return { cwd, paused, rebind, state: join(cwd, 'state') };
+}
+
+test('each change is named, and touches nothing', async () => {
+  const { cwd, state } = await checkout();
+  const before = contentsOf(state);
+  const refusal = (flags: string[], env = {}) =>
+    troupeServe([...SERVE, ...flags], { cwd, env }).catch(String);
+  expect(await refusal(['--entry', 'other'])).toContain(
+    'agent: entry changed from "default" to "other".',
+  );
+  expect(await refusal(['--model', 'm'])).toMatch(
+    /model changed.*troupe state rebind state agent.ts --model m/,
+  );
+  expect(await refusal([], { ADAPTER: 'second', HISTORY: '1' })).toMatch(
+    /adapter changed.*history changed/,
+  );
+  appendFileSync(join(cwd, 'lib/step.json'), ' ');
+  expect(await refusal([])).toContain('agent: the local import lib/step.json changed.');
+  appendFileSync(join(cwd, 'agent.ts'), '// a comment');
+  expect(await refusal([])).toContain('the served file changed');
+  expect(contentsOf(state)).toEqual(before);
+});
+
+test('moving the checkout and changing its line endings is no change', async () => {
+  const moved = join(folder(), 'elsewhere');
+  cpSync((await checkout()).cwd, moved, { recursive: true });
+  for (const path of Object.keys(FILES).map((name) => join(moved, name))) {
+    writeFileSync(path, readFileSync(path, 'utf8').replaceAll('\n', '\r\n'));
+  }
+  const server = await troupeServe([join(moved, 'agent.ts'), '--state-dir', join(moved, 'state')]);
+  expect(resultText(await server.send('count', { contextId: 'c' }))).toBe('2');
+});
+
+test.each([
+  ['--keep-paused', 'input_required'],
+  ['--fail-paused', 'failed'],
+])('rebind must be told about paused tasks; with %s they are %s', async (flag, expected) => {
+  const { cwd, paused, rebind } = await checkout();
+  writeFileSync(join(cwd, 'lib/step.json'), '{ "by": 10 }');
+  expect(await rebind([])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/--keep-paused.*--fail-paused/),
+  });
+  expect(await rebind([flag])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('step.json changed'),
+  });
+
+  const server = await troupeServe(SERVE, { cwd });
+  expect(stateOf(await server.get(paused.id))).toBe(expected);
+  expect(resultText(await server.send('count', { contextId: 'c' }))).toBe('11');
+  expect((await rebind([flag])).stderr).toContain(`in use by process ${server.child.pid}`);
+});
+
+test('a new adapter needs --drop-sessions, which keeps the tasks', async () => {
+  const { cwd, rebind } = await checkout();
+  const env = { ADAPTER: 'second' };
+  expect((await rebind(['--fail-paused'], env)).stderr).toContain('add --drop-sessions');
+  expect((await rebind(['--keep-paused', '--drop-sessions'], env)).code).toBe(0);
+
+  const server = await troupeServe(SERVE, { cwd, env });
+  expect((await server.list()).tasks.map(stateOf)).toEqual(['input_required', 'completed']);
+  expect(resultText(await server.send('count', { contextId: 'c' }))).toBe('1');
+});

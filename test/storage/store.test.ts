@@ -1,0 +1,214 @@
+import fc from 'fast-check';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { TASK_STATES } from '../../machines/a2a.js';
+import { KeyedStore } from '../../storage/keyed-store.js';
+import { LmdbKeyspace } from '../../storage/lmdb.js';
+import { MemoryKeyspace } from '../../storage/memory.js';
+import { CommitRefused, NoRoom } from '../../storage/store.js';
+import { folder } from '../support/files.js';
+
+const ROOMY = {
+  maxTasks: 1000,
+  maxTasksPerPrincipal: 1000,
+  maxSessions: 1000,
+  maxOrphanReceipts: 1000,
+  isNeeded: () => false,
+  now: () => 5000,
+};
+const ALICE = { principal: 'alice', contextId: 'c' };
+
+describe.each([
+  ['memory', async () => new MemoryKeyspace()],
+  ['LMDB', () => LmdbKeyspace.open(folder())],
+])('the Store contract, in %s', (_, openKeyspace) => {
+  async function open(bounds = {}) {
+    const keyspace = await openKeyspace();
+    const store = new KeyedStore(keyspace);
+    onTestFinished(() => store.close());
+    let time = 0;
+    /** Commits a status, and any further events, on top of the stored task. */
+    async function put(
+      taskId: string,
+      state: string,
+      { task = {}, events = [], ...rest }: any = {},
+    ) {
+      const stored = await store.task(taskId);
+      const status = { state: `TASK_STATE_${state.toUpperCase()}` };
+      const lastStatus = (stored?.lastEvent ?? 0) + 1;
+      const head = {
+        ...status,
+        statusAt: ++time,
+        lastStatus,
+        lastEvent: lastStatus + events.length,
+      };
+      const commit = { task: { ...ALICE, ...stored, taskId, ...head, ...task }, ...rest };
+      await store.commit({ ...commit, events: [{ status }, ...events] }, { ...ROOMY, ...bounds });
+    }
+    const ids = async (query = {}) =>
+      (await store.listTasks({ states: TASK_STATES, order: 'oldest', limit: 99, ...query })).map(
+        ({ taskId }) => taskId,
+      );
+    return { store, put, ids, rows: () => [...keyspace.keys({ from: '!', to: '~' })] };
+  }
+  const remembering = (...remembered: unknown[]) => ({ remembered, historyBytes: 1 });
+
+  test('a stale revision is refused', async () => {
+    const { put, store } = await open();
+    await put('t', 'working');
+    await expect(put('t', 'completed', { task: { lastEvent: 1 } })).rejects.toThrow(CommitRefused);
+    expect((await store.task('t'))?.state).toBe('TASK_STATE_WORKING');
+  });
+
+  test('a terminal task never changes', async () => {
+    const { put } = await open();
+    await put('t', 'canceled');
+    await expect(put('t', 'completed')).rejects.toThrow('canceled for good');
+  });
+
+  test('a commit that is refused half way leaves nothing, and spares its neighbours', async () => {
+    const { put, ids, rows } = await open();
+    const receipt = { messageId: 'm', digest: 'd' };
+    await put('first', 'working', { receipt });
+    const outcomes = await Promise.allSettled([
+      put('twin', 'working', { receipt }),
+      put('other', 'working'),
+    ]);
+    expect(outcomes.map(({ status }) => status)).toEqual(['rejected', 'fulfilled']);
+    expect(await ids()).toEqual(['first', 'other']);
+    expect(rows().filter((key) => key.includes('twin'))).toEqual([]);
+  });
+
+  test('events come back by number, in pages, and the outline leaves the output out', async () => {
+    const { put, store } = await open();
+    await put('t', 'submitted');
+    await put('t', 'working', { events: ['a', 'b'].map((text) => ({ artifactId: 'r', text })) });
+    const numbers = (events) => events.map(({ id }) => id);
+    expect(numbers(await store.events('t', { after: 1, through: 4 }))).toEqual([2, 3, 4]);
+    expect(numbers(await store.events('t', { after: 2, through: 4, maxBytes: 1 }))).toEqual([3]);
+    expect(numbers(await store.outline((await store.task('t'))!))).toEqual([1, 2]);
+    expect(await store.events('gone', { after: 0, through: 1 })).toBeUndefined();
+  });
+
+  test('ids that differ in any way are kept apart, and odd JSON is kept as it is', async () => {
+    const { put, store } = await open();
+    const long = 'x'.repeat(3000);
+    const ids = [`${long}a`, `${long}b`, '\ud800', '\ud801', 'a\0b', 'a', 'a/b', 'a+b', '*'];
+    const stateFor = (id) => JSON.parse(`{"__proto__":${JSON.stringify(id)}}`);
+    for (const [index, contextId] of ids.entries()) {
+      const checkpoint = { ...remembering(), state: stateFor(contextId) };
+      await put(`t${index}`, 'completed', { task: { contextId }, checkpoint });
+    }
+    for (const contextId of ids) {
+      const { state } = await store.checkpoint({ principal: 'alice', contextId });
+      expect(JSON.stringify(state)).toBe(JSON.stringify(stateFor(contextId)));
+    }
+  });
+
+  test('history is appended to, and state stays until it is replaced', async () => {
+    const { put, store } = await open();
+    await put('a', 'completed', { checkpoint: { ...remembering(1, 2), state: { n: 1 } } });
+    await put('b', 'completed', { checkpoint: remembering(3) });
+    expect([await store.history(ALICE), await store.history(ALICE, 2)]).toEqual([
+      [1, 2, 3],
+      [2, 3],
+    ]);
+    expect((await store.checkpoint(ALICE)).state).toEqual({ n: 1 });
+  });
+
+  test('every filter, order and page size lists and counts what a plain search finds', async () => {
+    const { put, store } = await open();
+    const [principal, contextId] = [fc.constantFrom('al', 'alice'), fc.constantFrom('c', 'cc')];
+    const task = fc.record({
+      principal,
+      contextId,
+      statusAt: fc.nat(12),
+      state: fc.constantFrom(...TASK_STATES),
+    });
+    const tasks = fc
+      .sample(task, { numRuns: 60, seed: 1 })
+      .map((t, i) => ({ ...t, taskId: `t${100 + i}` }));
+    for (const { taskId, state, ...fields } of tasks) {
+      await put(taskId, 'submitted', { task: fields });
+      await put(taskId, state.replace('TASK_STATE_', ''), { task: fields });
+    }
+    const query = fc.record(
+      {
+        scope: fc.record({ principal, contextId }, { requiredKeys: ['principal'] }),
+        states: fc.subarray([...TASK_STATES], { minLength: 1 }),
+        since: fc.nat(13),
+        order: fc.constantFrom('newest' as const, 'oldest' as const),
+        limit: fc.integer({ min: 1, max: 9 }),
+      },
+      { requiredKeys: ['states', 'order', 'limit'] },
+    );
+    const property = fc.asyncProperty(query, async (q) => {
+      const expected = tasks
+        .filter((t) => Object.entries(q.scope ?? {}).every(([key, value]) => t[key] === value))
+        .filter((t) => q.states.includes(t.state) && t.statusAt >= (q.since ?? 0))
+        .sort((a, b) => a.statusAt - b.statusAt)
+        .map((t) => t.taskId);
+      const found: string[] = [];
+      for (let page = await store.listTasks(q); page.length > 0;) {
+        found.push(...page.map((t) => t.taskId));
+        page = await store.listTasks({ ...q, after: page.at(-1) });
+      }
+      expect(found).toEqual(q.order === 'newest' ? expected.toReversed() : expected);
+      expect(await store.countTasks(q)).toBe(expected.length);
+    });
+    await fc.assert(property, { seed: 2, numRuns: 200 });
+  });
+
+  test('the task that finished earliest goes, never an unfinished or a needed one', async () => {
+    const { put, ids } = await open({ maxTasksPerPrincipal: 4, isNeeded: (id) => id === 'needed' });
+    await put('paused', 'input_required');
+    await put('late', 'working');
+    await put('needed', 'completed');
+    await put('early', 'failed');
+    await put('late', 'completed');
+    await put('new', 'working');
+    expect(await ids()).toEqual(['paused', 'needed', 'late', 'new']);
+    await put('newer', 'working');
+    await expect(put('refused', 'working')).rejects.toThrow(NoRoom);
+  });
+
+  test('the longest-idle session goes, never one with an unfinished task', async () => {
+    const { put, store } = await open({ maxSessions: 3 });
+    const inContext = (contextId) => ({ task: { contextId }, checkpoint: remembering(contextId) });
+    await put('1', 'input_required', inContext('paused'));
+    await put('2', 'completed', inContext('revisited'));
+    await put('3', 'completed', inContext('idle'));
+    await put('4', 'completed', inContext('revisited'));
+    await put('5', 'working', inContext('new'));
+    const lengthOf = async (contextId) => (await store.history({ ...ALICE, contextId })).length;
+    expect(await Promise.all(['paused', 'revisited', 'idle'].map(lengthOf))).toEqual([1, 2, 0]);
+    await put('6', 'working', inContext('revisited'));
+    await expect(put('7', 'working', inContext('refused'))).rejects.toThrow('--max-sessions (3)');
+  });
+
+  test('receipts outlast their tasks, up to a number and a time', async () => {
+    const { put, store } = await open({ maxTasks: 1, maxOrphanReceipts: 2 });
+    for (const id of 'abcd') await put(id, 'completed', { receipt: { messageId: id, digest: id } });
+    expect(await store.receipt('alice', 'a')).toBeUndefined();
+    await store.forgetReceipts(4999);
+    expect(await store.receipt('alice', 'b')).toEqual({
+      taskId: 'b',
+      digest: 'b',
+      droppedAt: 5000,
+    });
+    await store.forgetReceipts(5000);
+    expect(await store.receipt('alice', 'b')).toBeUndefined();
+    expect(await store.receipt('alice', 'd')).toEqual({ taskId: 'd', digest: 'd' });
+  });
+
+  test('what is dropped leaves no row behind', async () => {
+    const { put, store, rows } = await open();
+    for (const id of 'abc') {
+      const task = { principal: id, contextId: id };
+      await put(id, 'input_required', { task, receipt: { messageId: id }, carry: { memo: 1 } });
+      await put(id, 'completed', { checkpoint: { ...remembering(1), state: {} } });
+    }
+    await store.trim({ ...ROOMY, maxTasks: 0 });
+    await store.forgetReceipts(5000);
+    expect(rows()).toEqual([]);
+  });
+});

@@ -1,0 +1,89 @@
+import { onTestFinished } from 'vitest';
+import { deferred } from '../../runtime/deferred.js';
+import { Runtime } from '../../runtime/runtime.js';
+import { Secrets } from '../../runtime/secrets.js';
+import { KeyedStore } from '../../storage/keyed-store.js';
+import { LmdbKeyspace } from '../../storage/lmdb.js';
+import type { Commit, Retention } from '../../storage/store.js';
+import { systemServices } from '../../transport/service.js';
+import { settingsOf } from '../../transport/settings.js';
+import { ManualClock } from './clock.js';
+import { folder } from './files.js';
+import { message } from './rpc.js';
+import { recordingLogger } from './server.js';
+
+/** A real LMDB store whose writes a test can hold back or fail. */
+export class FaultyStore extends KeyedStore {
+  commits: Commit[] = [];
+  /** Runs ahead of each write, which it can delay or, by throwing, fail. A probe has no commit. */
+  beforeWrite: (commit?: Commit) => unknown = () => {};
+
+  override async commit(commit: Commit, retention: Retention) {
+    await this.beforeWrite(commit);
+    await super.commit(commit, retention);
+    this.commits.push(commit);
+  }
+
+  override async probe() {
+    await this.beforeWrite();
+    await super.probe();
+  }
+
+  /** Holds the next write until it is let through or failed. */
+  holdNext() {
+    const [reached, gate] = [deferred(), deferred()];
+    this.beforeWrite = () => {
+      this.beforeWrite = () => {};
+      reached.resolve();
+      return gate.promise;
+    };
+    return {
+      reached: reached.promise,
+      pass: () => gate.resolve(),
+      fail: () => gate.reject(new Error('disk error')),
+    };
+  }
+}
+
+/** The runtime without a transport, on a clock and a store that the test controls. */
+export async function startRuntime(agent, limits = {}) {
+  const store = new FaultyStore(await LmdbKeyspace.open(folder()));
+  const clock = new ManualClock();
+  const runtime = new Runtime({
+    ...systemServices(),
+    agent,
+    store,
+    clock,
+    limits: settingsOf(limits),
+    severalPrincipals: false,
+    log: recordingLogger(),
+    secrets: new Secrets(),
+  });
+  await runtime.start();
+  onTestFinished(async () => {
+    store.beforeWrite = () => {};
+    const ticking = setInterval(() => clock.advance(1000), 1);
+    await runtime.close(0);
+    clearInterval(ticking);
+  });
+
+  const { operations } = runtime;
+  const caller = { principal: 'user:alice', extensions: [], signal: new AbortController().signal };
+  const request = (text: string, fields, configuration = {}): any => ({
+    message: message(text, fields),
+    configuration,
+  });
+  const sendWith = (configuration) => async (text: string, fields?: object) =>
+    ((await operations.sendMessage(caller, request(text, fields, configuration))) as any).task;
+  return {
+    runtime,
+    store,
+    clock,
+    send: sendWith({}),
+    start: sendWith({ returnImmediately: true }),
+    get: (id: string) => operations.getTask(caller, { id }),
+    list: () => operations.listTasks(caller, {}),
+    cancel: (id: string) => operations.cancelTask(caller, { id }),
+    subscribe: (id: string) => operations.subscribeToTask(caller, { id }),
+  };
+}
