@@ -25,3 +25,6 @@ export { type App, createApp } from './transport/create-app.js';
 export { rebind, type RebindOptions, type Rebound } from './transport/rebind.js';
 export { serve, type Server } from './transport/serve.js';
 export type { AppOptions, ServeOptions } from './transport/settings.js';
+export * from './transport/client/public.js';
+export * from './runtime/agents/public-profiles.js';
+export * from './runtime/agents/public-adapters.js';
