@@ -1,1 +1,1 @@
-export {};
+export { acpAgent, type AcpOptions } from './acp/agent.js';

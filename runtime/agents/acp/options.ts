@@ -1,0 +1,78 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { A2AConfigError, quote } from '../../../machines/errors.js';
+
+export const TOOL_KINDS = [
+  'read',
+  'search',
+  'edit',
+  'move',
+  'delete',
+  'execute',
+  'fetch',
+  'think',
+  'switch_mode',
+  'other',
+] as const;
+
+export type AcpToolKind = (typeof TOOL_KINDS)[number];
+
+export interface AcpOptions {
+  description: string;
+  /** The program. No shell reads it or its arguments. */
+  command: string;
+  args?: string[];
+  /** Where it works. By default, where the server was started. */
+  cwd?: string;
+  /** What it gets beyond `PATH`, `HOME` and the like: names to pass on, or names with values. */
+  env?: string[] | Record<string, string>;
+  /** Which of its requests for permission are granted: none (the default), all, or these kinds. */
+  permissions?: 'deny' | 'allow' | AcpToolKind[];
+}
+
+export interface AcpSettings {
+  command: string;
+  args: string[];
+  cwd: string;
+  /** Only the variables that the options name. */
+  env: Record<string, string>;
+  allowed: readonly AcpToolKind[];
+}
+
+function passedOn(name: string): [string, string] {
+  const value = process.env[name];
+  if (/^TROUPE_.*SECRET/.test(name)) {
+    throw new A2AConfigError(`env names ${name}, but an ACP agent gets no credential of Troupe's`);
+  }
+  if (value === undefined) throw new A2AConfigError(`env names ${quote(name)}, which is not set`);
+  return [name, value];
+}
+
+function allowedBy(permissions: AcpOptions['permissions'] = 'deny'): readonly AcpToolKind[] {
+  if (permissions === 'deny') return [];
+  if (permissions === 'allow') return TOOL_KINDS;
+  if (Array.isArray(permissions) && permissions.every((kind) => TOOL_KINDS.includes(kind))) {
+    return permissions;
+  }
+  throw new A2AConfigError(
+    `permissions is ${JSON.stringify(permissions)}; ` +
+      `give deny, allow, or a list of these: ${TOOL_KINDS.join(', ')}`,
+  );
+}
+
+/** Finds what is wrong with the options now, so that it is not the first task that does. */
+export function settingsOf(options: AcpOptions): AcpSettings {
+  const { command, args = [], env = {} } = options;
+  const cwd = resolve(options.cwd ?? '.');
+  if (!command) throw new A2AConfigError('an ACP agent needs a command');
+  if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new A2AConfigError(`the ACP agent's cwd ${cwd} is not a directory`);
+  }
+  return {
+    command,
+    args,
+    cwd,
+    env: Array.isArray(env) ? Object.fromEntries(env.map(passedOn)) : env,
+    allowed: allowedBy(options.permissions),
+  };
+}

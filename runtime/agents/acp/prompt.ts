@@ -1,0 +1,63 @@
+import type { ContentBlock, PromptCapabilities } from '@agentclientprotocol/sdk';
+import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
+import { quote } from '../../../machines/errors.js';
+
+export const textBlock = (text: string): ContentBlock => ({ type: 'text', text });
+
+/** One part of the caller's message, in a form that this agent says it takes. */
+export function blockOf(part: Part, takes: PromptCapabilities = {}): ContentBlock {
+  const { raw, url, filename: name = 'attachment' } = part;
+  if (url !== undefined) return { type: 'resource_link', uri: url, name, mimeType: part.mediaType };
+  if (raw === undefined) return textBlock(part.text ?? JSON.stringify(part.data));
+
+  const mimeType = part.mediaType ?? 'application/octet-stream';
+  const bytes = Buffer.from(raw, 'base64');
+  const data = bytes.toString('base64');
+  if (mimeType.startsWith('text/'))
+    return textBlock(`${name}:\n${new TextDecoder().decode(bytes)}`);
+  if (mimeType.startsWith('image/') && takes.image) return { type: 'image', data, mimeType };
+  if (mimeType.startsWith('audio/') && takes.audio) return { type: 'audio', data, mimeType };
+  if (takes.embeddedContext) {
+    const uri = `attachment:${encodeURIComponent(name)}`;
+    return { type: 'resource', resource: { uri, mimeType, blob: data } };
+  }
+  throw new Error(`the ACP agent takes no files of type ${quote(mimeType)}`);
+}
+
+export function partOf(block: ContentBlock): Part {
+  switch (block.type) {
+    case 'text':
+      return { text: block.text };
+    case 'image':
+    case 'audio':
+      return { raw: block.data, mediaType: block.mimeType };
+    case 'resource_link':
+      return { url: block.uri, filename: block.name, mediaType: block.mimeType ?? undefined };
+    case 'resource': {
+      const { resource } = block;
+      const content = 'text' in resource ? { text: resource.text } : { raw: resource.blob };
+      return { ...content, mediaType: resource.mimeType ?? undefined };
+    }
+  }
+}
+
+/** For an agent that cannot take up a session of its own again. */
+export function recapOf(exchanges: Json[]): ContentBlock[] {
+  if (exchanges.length === 0) return [];
+  const lines = exchanges.map((exchange) => JSON.stringify(exchange)).join('\n');
+  return [textBlock(`The conversation so far. Do not repeat its work.\n${lines}\n\nNow:`)];
+}
+
+/** ACP has no structured output, so the schema is asked for in words. */
+export function requestFor(schema: JsonObject | undefined): ContentBlock[] {
+  const request = 'Your last message must be nothing but JSON that fits this JSON Schema:';
+  return schema ? [textBlock(`${request}\n${JSON.stringify(schema)}`)] : [];
+}
+
+export function dataIn(message: string): unknown {
+  try {
+    return JSON.parse(message.trim().replace(/^```(?:json)?|```$/g, ''));
+  } catch {
+    throw new Error(`the ACP agent was asked for JSON, and answered ${quote(message)}`);
+  }
+}

@@ -1,0 +1,88 @@
+import { client, type ClientConnection, RequestError } from '@agentclientprotocol/sdk';
+import type { Turn } from '../../agent.js';
+import { Child, grace } from './child.js';
+import { Listener } from './listener.js';
+import type { AcpSettings } from './options.js';
+import { blockOf, dataIn, recapOf, requestFor } from './prompt.js';
+import { initialize, openSession, reopener } from './session.js';
+
+/** One prompt to one process. */
+class Exchange {
+  readonly connection: ClientConnection;
+  readonly #turn: Turn;
+  readonly #settings: AcpSettings;
+  /** Set only while the prompt runs: a session that is being loaded replays its past. */
+  #prompting?: { sessionId: string; listener: Listener };
+
+  constructor(turn: Turn, settings: AcpSettings, child: Child) {
+    this.#turn = turn;
+    this.#settings = settings;
+    this.connection = client({ name: 'troupe' })
+      .onNotification('session/update', ({ params }) =>
+        this.#prompting?.listener.hear(params.update),
+      )
+      .onRequest(
+        'session/request_permission',
+        ({ params }) =>
+          this.#prompting?.listener.permit(params) ?? { outcome: { outcome: 'cancelled' } },
+      )
+      .connect(child.stream);
+  }
+
+  async run(): Promise<unknown> {
+    const [turn, { cwd, allowed }, { agent }] = [this.#turn, this.#settings, this.connection];
+    const can = await initialize(agent);
+    const prompt = [
+      ...recapOf(await turn.history()),
+      ...turn.message.parts.map((part) => blockOf(part, can.promptCapabilities)),
+      ...requestFor(turn.outputSchema),
+    ];
+    const sessionId = await openSession(agent, can, turn.state.acpSession, { cwd, mcpServers: [] });
+    const listener = new Listener(turn, allowed);
+    turn.signal.throwIfAborted();
+    this.#prompting = { sessionId, listener };
+    const { stopReason } = await agent.request('session/prompt', { sessionId, prompt });
+    this.#prompting = undefined;
+
+    const answer = listener.lastMessage;
+    if (stopReason === 'refusal') return turn.reject(answer || 'The ACP agent refused.');
+    if (stopReason !== 'end_turn') throw new Error(`the ACP agent stopped early: ${stopReason}`);
+    if (reopener(can)) turn.state.acpSession = sessionId;
+    else turn.remember({ user: turn.text, you: answer });
+    return turn.outputSchema ? dataIn(answer) : undefined;
+  }
+
+  /** Asks the agent to stop, and hangs up on one that does not. */
+  async cancel(): Promise<void> {
+    const sessionId = this.#prompting?.sessionId;
+    if (sessionId !== undefined) {
+      this.connection.agent.notify('session/cancel', { sessionId }).catch(() => {});
+      await grace();
+    }
+    this.connection.close();
+  }
+}
+
+export async function takeTurn(turn: Turn, settings: AcpSettings): Promise<unknown> {
+  const child = await Child.start(settings);
+  const exchange = new Exchange(turn, settings, child);
+  const { connection } = exchange;
+  const cancel = (): void => void exchange.cancel();
+  turn.signal.addEventListener('abort', cancel);
+  // Its output can stay open after its death, in the hands of a process that it started.
+  void child.ended.then(grace).then(() => connection.close());
+  try {
+    turn.signal.throwIfAborted();
+    return await exchange.run();
+  } catch (error) {
+    if (turn.signal.aborted) throw error;
+    if (connection.signal.aborted) throw await child.death(error);
+    if (!(error instanceof RequestError)) throw error;
+    const details = error.data === undefined ? '' : ` ${JSON.stringify(error.data)}`;
+    throw child.failure(`failed: ${error.message}${details}`);
+  } finally {
+    turn.signal.removeEventListener('abort', cancel);
+    connection.close();
+    await child.stop();
+  }
+}

@@ -1,0 +1,111 @@
+/**
+ * An ACP agent on the real SDK that does as the last line of its prompt says. Its arguments name
+ * its capabilities. It notes what happens to it in the file `events` in its working directory.
+ */
+import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { Readable, Writable } from 'node:stream';
+import { agent, ndJsonStream, PROTOCOL_VERSION, RequestError } from '@agentclientprotocol/sdk';
+
+const has = (capability) => process.argv.includes(capability);
+const note = (event) => appendFileSync('events', `${JSON.stringify(event)}\n`);
+const promptsOf = (sessionId) => JSON.parse(readFileSync(`${sessionId}.session`, 'utf8'));
+const chunk = (text) => ({ sessionUpdate: 'agent_message_chunk', content: { type: 'text', text } });
+const canceled = {};
+canceled.promise = new Promise((resolve) => (canceled.resolve = resolve));
+
+/** Two processes that ignore TERM and hold its output open, one of them in a group of its own. */
+async function startGrandchildren() {
+  for (const detached of [false, true]) {
+    const script = 'trap "" TERM; echo >&3; exec sleep 120';
+    const child = spawn('sh', ['-c', script], { detached, stdio: ['ignore', 1, 2, 'pipe'] });
+    await once(child.stdio[3], 'data');
+    child.stdio[3].destroy();
+    child.unref();
+    note({ pid: child.pid });
+  }
+}
+
+async function prompted({ params: { sessionId, prompt }, client }) {
+  const update = (update) => client.notify('session/update', { sessionId, update });
+  const say = (text) => update(chunk(text));
+  const text = prompt.findLast((block) => block.text?.startsWith('/')).text;
+  const [verb, ...words] = text.slice(1).split(' ');
+  const earlier = promptsOf(sessionId);
+  writeFileSync(`${sessionId}.session`, JSON.stringify([...earlier, text]));
+  note({ prompt });
+
+  const verbs = {
+    say: () => say(words.join(' ')),
+    recall: () => say(earlier.join(', ')),
+    env: () => say(JSON.stringify({ cwd: process.cwd(), env: process.env })),
+    stop: () => ({ stopReason: words[0] }),
+    spawn: startGrandchildren,
+    error() {
+      throw RequestError.internalError({ details: `bad key ${process.env.MODEL_PASS}` });
+    },
+    async work() {
+      await say('Let me ');
+      await say('look.');
+      await update({ ...chunk('hmm'), sessionUpdate: 'agent_thought_chunk' });
+      await update({ sessionUpdate: 'tool_call', toolCallId: '1', title: 'Read a.txt' });
+      await update({ sessionUpdate: 'tool_call_update', toolCallId: '1', status: 'failed' });
+      await say('Done.');
+    },
+    async ask() {
+      const call = { toolCallId: '1', title: 'Do it', kind: words[0] };
+      await update({ sessionUpdate: 'tool_call', ...call });
+      const kinds = ['allow_always', 'allow_once', 'reject_always', 'reject_once'];
+      const { outcome } = await client.request('session/request_permission', {
+        sessionId,
+        toolCall: { toolCallId: '1' },
+        options: kinds.map((kind) => ({ kind, name: kind, optionId: kind })),
+      });
+      await say(outcome.optionId);
+    },
+    async wait() {
+      await say('waiting');
+      await canceled.promise;
+      return { stopReason: 'cancelled' };
+    },
+    async hang() {
+      process.on('SIGTERM', () => {});
+      await startGrandchildren();
+      await say('hanging');
+      await new Promise((resolve) => setTimeout(resolve, 120_000));
+    },
+    async die() {
+      await startGrandchildren();
+      console.error(`out of memory with ${process.env.MODEL_PASS}`);
+      process.exit(3);
+    },
+  };
+  return (await verbs[verb]()) ?? { stopReason: 'end_turn' };
+}
+
+note({ pid: process.pid });
+agent()
+  .onRequest('initialize', () => ({
+    protocolVersion: PROTOCOL_VERSION,
+    agentCapabilities: {
+      loadSession: has('load'),
+      sessionCapabilities: has('resume') ? { resume: {} } : {},
+      promptCapabilities: { image: has('image') },
+    },
+  }))
+  .onRequest('session/new', () => {
+    const sessionId = randomUUID();
+    writeFileSync(`${sessionId}.session`, '[]');
+    return { sessionId };
+  })
+  .onRequest('session/resume', ({ params }) => (promptsOf(params.sessionId), {}))
+  .onRequest('session/load', async ({ params: { sessionId }, client }) => {
+    for (const text of promptsOf(sessionId)) {
+      await client.notify('session/update', { sessionId, update: chunk(`replayed ${text}`) });
+    }
+  })
+  .onRequest('session/prompt', prompted)
+  .onNotification('session/cancel', () => (note({ canceled: true }), canceled.resolve()))
+  .connect(ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));
