@@ -9,6 +9,7 @@ export type {
   TaskStatus,
 } from './machines/a2a.js';
 export { A2AConfigError, TroupeError } from './machines/errors.js';
+export type { Lineage, TaskLocator } from './machines/lineage.js';
 export {
   type Agent,
   type ArtifactInput,
@@ -20,6 +21,11 @@ export {
   type TurnRequest,
 } from './runtime/agent.js';
 export type { Logger } from './runtime/services.js';
+export {
+  type ArtifactReference,
+  SessionArtifactError,
+  type SessionArtifacts,
+} from './runtime/session-artifacts/contract.js';
 export type { ServerAuth } from './transport/authentication.js';
 export { type App, createApp } from './transport/create-app.js';
 export { rebind, type RebindOptions, type Rebound } from './transport/rebind.js';

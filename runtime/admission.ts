@@ -1,21 +1,19 @@
 import { hash } from 'node:crypto';
 import { stringify } from 'safe-stable-stringify';
-import {
-  isTerminal,
-  type Message,
-  type Part,
-  type SendMessageRequest,
-  stateName,
-} from '../machines/a2a.js';
+import { isTerminal, type Message, type SendMessageRequest, stateName } from '../machines/a2a.js';
 import { quote } from '../machines/errors.js';
+import { OUTFITTER_URI } from '../machines/lineage.js';
 import { invalidParams, ProtocolError, taskNotFound } from '../machines/protocol-error.js';
+import type { Note } from '../machines/task.js';
 import type { Commit, Receipt } from '../storage/store.js';
+import { claimedLineage, lineageMetadata } from './extensions/outfitter.js';
 import { KeyedQueue } from './keyed-queue.js';
 import type { Delivery, LiveTasks } from './live-tasks.js';
+import { checkMessage } from './message-checks.js';
 import type { Caller } from './operations.js';
 import { recordOf } from './reading.js';
 import type { Services } from './services.js';
-import type { TaskIdentity } from './turn.js';
+import type { Call, TaskIdentity } from './turn-draft.js';
 
 export interface Admitted {
   taskId: string;
@@ -26,27 +24,6 @@ export interface Admitted {
 /** Of what the agent is asked, not of how the answer is delivered: a retry may change that. */
 function digestOf({ message, metadata = {} }: SendMessageRequest): string {
   return hash('sha256', stringify([message, metadata]), 'base64url');
-}
-
-function mediaTypeOf(part: Part): string {
-  if (part.mediaType) return part.mediaType;
-  if (part.text !== undefined) return 'text/plain';
-  return part.data === undefined ? 'application/octet-stream' : 'application/json';
-}
-
-function fitsMode(mediaType: string, mode: string): boolean {
-  const [given = '', wanted = ''] = [mediaType, mode].map((type) =>
-    type.replace(/;.*/s, '').trim().toLowerCase(),
-  );
-  return [given, `${given.split('/')[0]}/*`, '*/*'].includes(wanted);
-}
-
-function countCharacters(parts: Part[]): number {
-  let characters = 0;
-  for (const { text = '' } of parts) {
-    characters += text.replace(/[\ud800-\udbff][\udc00-\udfff]/g, ' ').length;
-  }
-  return characters;
 }
 
 /** Decides what a message is: a resend, a new task, or the next turn of a paused one. */
@@ -97,7 +74,13 @@ export class Admission {
     const { store, newId } = this.#services;
     const { principal } = caller;
     const { taskId, contextId } = request.message;
-    this.#checkContent(request);
+    checkMessage(this.#services, request, extensionsOf(caller, request));
+    if (request.configuration?.taskPushNotificationConfig) {
+      throw new ProtocolError(
+        'PUSH_NOTIFICATION_NOT_SUPPORTED',
+        'this agent sends no push notifications',
+      );
+    }
     if (taskId === undefined) {
       const identity = { principal, taskId: newId(), contextId: contextId ?? newId() };
       await this.#tasks.create(identity, deliveryOf(caller, request, identity, receipt));
@@ -118,42 +101,42 @@ export class Admission {
       { taskId },
     );
   }
+}
 
-  #checkContent({ message: { parts }, configuration }: SendMessageRequest): void {
-    const { agent, limits } = this.#services;
-    if (configuration?.taskPushNotificationConfig) {
-      throw new ProtocolError(
-        'PUSH_NOTIFICATION_NOT_SUPPORTED',
-        'this agent sends no push notifications',
-      );
-    }
-    const characters = countCharacters(parts);
-    if (characters > limits.maxInputChars) {
-      const limit = `--max-input-chars (${limits.maxInputChars})`;
-      throw invalidParams('message.parts', `hold ${characters} characters of text, over ${limit}`);
-    }
-    const modes = agent.inputModes;
-    if (!modes?.length) return;
-    for (const [index, type] of parts.map(mediaTypeOf).entries()) {
-      if (modes.some((mode) => fitsMode(type, mode))) continue;
-      const field = `message.parts[${index}].mediaType`;
-      const message = `${field} is ${quote(type)}; this agent takes ${modes.join(', ')}`;
-      throw new ProtocolError('CONTENT_TYPE_NOT_SUPPORTED', message, { field });
-    }
-  }
+/** For a runtime that is called without a binding. */
+const IN_PROCESS = {
+  url: 'urn:a2a-troupe:local',
+  protocolBinding: 'local',
+  protocolVersion: '1.0',
+};
+
+function extensionsOf(caller: Caller, { message }: SendMessageRequest): string[] {
+  return [...new Set([...caller.extensions, ...(message.extensions ?? [])])];
 }
 
 function deliveryOf(
   caller: Caller,
-  { message: sent, metadata = {}, configuration = {} }: SendMessageRequest,
-  { taskId, contextId }: TaskIdentity,
+  request: SendMessageRequest,
+  { taskId, contextId, principal }: TaskIdentity,
   receipt: Commit['receipt'],
 ): Delivery {
+  const { message: sent, metadata = {}, configuration = {} } = request;
   const message: Message = { ...sent, taskId, contextId };
-  const extensions = [...new Set([...caller.extensions, ...(sent.extensions ?? [])])];
-  return {
-    command: { type: 'message', note: { received: message } },
-    call: { message, request: { metadata, configuration, extensions } },
-    receipt,
-  };
+  const extensions = extensionsOf(caller, request);
+  const claimed = claimedLineage(request, principal);
+  const call: Call = { message, request: { metadata, configuration, extensions } };
+  const note: Note = { received: message };
+  if (sent.taskId === undefined) {
+    const { url: agentInterface, protocolBinding, protocolVersion } = caller.via ?? IN_PROCESS;
+    call.lineage = {
+      ...claimed,
+      task: { agentInterface, protocolBinding, protocolVersion, taskId },
+      idempotency: { messageId: sent.messageId, scope: principal },
+    };
+    if (claimed || extensions.includes(OUTFITTER_URI))
+      note.metadata = lineageMetadata(call.lineage);
+  } else {
+    call.claimed = claimed;
+  }
+  return { command: { type: 'message', note }, call, receipt };
 }

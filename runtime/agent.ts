@@ -8,6 +8,8 @@ import type {
   Task,
 } from '../machines/a2a.js';
 import type { AgentExtension, AgentSkill } from '../machines/agent-card.js';
+import type { OwnLineage } from '../machines/lineage.js';
+import type { SessionArtifacts } from './session-artifacts/contract.js';
 
 /** What Troupe serves. Only `description` and `run` are needed; the rest goes on the card. */
 export interface Agent {
@@ -38,6 +40,8 @@ export interface Agent {
    * | other JSON | completes with a data artifact |
    * | an `Ending` from `turn` | does as that says |
    * | a throw | fails with the error's message |
+   *
+   * With `turn.outputSchema`, what it returns is the data, even a string, and must fit.
    */
   run(turn: Turn): unknown;
 
@@ -67,6 +71,8 @@ export interface Turn {
   readonly signal: AbortSignal;
   /** The JSON Schema that the result must fit, if the caller asked for one. */
   readonly outputSchema: JsonObject | undefined;
+  /** The task's own locator, and what the caller said of its ticket run and its links. */
+  readonly lineage: OwnLineage;
   /** What this task's last pause saved. */
   readonly memo: Json | undefined;
 
@@ -76,11 +82,15 @@ export interface Turn {
   readonly history: (options?: { last?: number }) => Promise<Json[]>;
   /** Adds JSON items to the history. They are kept if the turn completes or pauses. */
   readonly remember: (...items: unknown[]) => void;
+  /** The session's store for large values. */
+  readonly sessionArtifacts: SessionArtifacts;
 
   /** The task as committed, once what this turn has reported so far is in it. */
   readonly task: () => Promise<Task>;
   /** Adds to the task's metadata, key by key. */
   readonly setMetadata: (metadata: Record<string, unknown>) => void;
+  /** Adds references to the `evidence` of the task's lineage. */
+  readonly addEvidence: (...references: string[]) => void;
   /** Sends a `working` status message. It is not part of the result. */
   readonly progress: (content: Content) => void;
   /** Streams a piece of this turn's result. Waits only while the buffer is full. */

@@ -52,3 +52,16 @@ export function copyJsonObject(value: unknown, name: string): JsonObject {
   if (isObject(copied)) return copied;
   throw new TypeError(`${name} must be an object`);
 }
+
+/** The value that a JSON Pointer (RFC 6901) names, if there is one. */
+export function followPointer(root: unknown, pointer: string): unknown {
+  const [beforeFirstSlash, ...tokens] = pointer.split('/');
+  if (beforeFirstSlash !== '') return undefined;
+  return tokens.reduce((value, token): unknown => {
+    const key = token.replaceAll('~1', '/').replaceAll('~0', '~');
+    if (typeof value !== 'object' || value === null) return undefined;
+    return Object.prototype.propertyIsEnumerable.call(value, key)
+      ? Reflect.get(value, key)
+      : undefined;
+  }, root);
+}

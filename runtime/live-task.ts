@@ -15,10 +15,10 @@ import type { Commit, TaskRecord } from '../storage/store.js';
 import { deferred } from './deferred.js';
 import { type Attachments, Journal, type LogHead } from './journal.js';
 import { jsonBytes } from './json.js';
-import type { Services } from './services.js';
-import { type Call, type TaskIdentity, TurnRun } from './turn.js';
+import type { Call, TaskIdentity, TurnHost } from './turn-draft.js';
+import { TurnRun } from './turn.js';
 
-export interface TaskHost extends Services {
+export interface TaskHost extends TurnHost {
   chart: TaskChart;
   /** Writes the commit, then tells the task's readers. */
   commit(commit: Commit): Promise<void>;

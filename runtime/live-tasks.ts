@@ -2,6 +2,7 @@ import { stateName, textOf } from '../machines/a2a.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 import { type Command, say, taskChart } from '../machines/task.js';
 import { type Commit, NoRoom, type Retention, StoreDamaged } from '../storage/store.js';
+import { SchemaChecker } from './extensions/schema-checker.js';
 import type { Feed } from './feed.js';
 import { KeyedQueue } from './keyed-queue.js';
 import { LiveSessions } from './live-sessions.js';
@@ -9,7 +10,7 @@ import { LiveTask, type TaskHost } from './live-task.js';
 import { Outage } from './outage.js';
 import { Quota } from './quota.js';
 import type { Services } from './services.js';
-import type { Call, TaskIdentity } from './turn.js';
+import type { Call, TaskIdentity } from './turn-draft.js';
 
 /** A command, with the call that it brings if it starts a turn. */
 export interface Delivery {
@@ -47,6 +48,7 @@ export class LiveTasks {
     };
     this.#host = {
       ...services,
+      schemas: new SchemaChecker(),
       chart: taskChart.provide({ delays: { turnTimeout: limits.turnTimeoutMs || Infinity } }),
       commit: async (commit) => {
         await store.commit(commit, this.retention);
@@ -120,6 +122,7 @@ export class LiveTasks {
   async close(): Promise<void> {
     this.#sessions.close();
     await this.#outage.close();
+    await this.#host.schemas.close();
   }
 
   async #deliver(

@@ -11,6 +11,7 @@ import {
   type TaskIdRequest,
   type TaskState,
 } from '../machines/a2a.js';
+import type { AgentInterface } from '../machines/agent-card.js';
 import { quote } from '../machines/errors.js';
 import { invalidParams, ProtocolError } from '../machines/protocol-error.js';
 import type { Store, TaskRecord } from '../storage/store.js';
@@ -30,6 +31,10 @@ export interface Caller {
   extensions: string[];
   /** Aborted when the caller has gone. That ends its waiting, never its task. */
   signal: AbortSignal;
+  /** The interface that the request came by, as the card advertises it. */
+  via?: AgentInterface;
+  /** Set when the caller speaks an older A2A, so that its webhooks can too. */
+  dialect?: '0.3';
 }
 
 /**

@@ -27,6 +27,10 @@ export interface Limits {
   maxSessions: number;
   maxTasksPerPrincipal: number;
   maxTasks: number;
+  artifactLifetimeMs: number;
+  artifactIdleTimeoutMs: number;
+  maxSessionArtifacts: number;
+  maxSessionArtifactBytes: number;
 }
 
 /** All that the runtime takes from outside. */

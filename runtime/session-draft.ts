@@ -1,22 +1,36 @@
 import type { Json } from '../machines/a2a.js';
-import type { Checkpoint, CheckpointChange, SessionId, Store } from '../storage/store.js';
+import type { Checkpoint, CheckpointChange, SessionId } from '../storage/store.js';
 import { copyJson, copyJsonObject, jsonBytes } from './json.js';
+import type { Services } from './services.js';
+import type { SessionArtifacts } from './session-artifacts/contract.js';
+import { ArtifactsDraft } from './session-artifacts/draft.js';
 
 /** One turn's private view of its session. Nothing in it counts until the turn commits. */
 export class SessionDraft {
-  readonly #store: Store;
+  readonly #services: Services;
   readonly #session: SessionId;
-  readonly #maxBytes: number;
+  readonly #failTask: (error: unknown) => void;
   readonly #committedState: string;
   readonly #remembered: Json[] = [];
   #historyBytes: number;
+  #artifacts?: ArtifactsDraft;
 
-  constructor(store: Store, session: SessionId, checkpoint: Checkpoint, maxBytes: number) {
-    this.#store = store;
+  constructor(
+    services: Services,
+    session: SessionId,
+    checkpoint: Checkpoint,
+    failTask: (error: unknown) => void,
+  ) {
+    this.#services = services;
     this.#session = session;
-    this.#maxBytes = maxBytes;
+    this.#failTask = failTask;
     this.#committedState = JSON.stringify(checkpoint.state);
     this.#historyBytes = checkpoint.historyBytes;
+  }
+
+  get artifacts(): SessionArtifacts {
+    this.#artifacts ??= new ArtifactsDraft(this.#services, this.#session, this.#failTask);
+    return this.#artifacts.view;
   }
 
   remember(items: unknown[]): void {
@@ -33,28 +47,32 @@ export class SessionDraft {
       throw new RangeError(`turn.history needs a whole number for last, not ${last}`);
     }
     const recent = this.#remembered.slice(Math.max(0, this.#remembered.length - last));
-    const committed = await this.#store.history(this.#session, last - recent.length);
+    const committed = await this.#services.store.history(this.#session, last - recent.length);
     return committed.concat(structuredClone(recent));
   }
 
   /** What the turn did to the session, given the state that it left; nothing if it did nothing. */
-  change(turnState: unknown): CheckpointChange | undefined {
+  async change(turnState: unknown): Promise<CheckpointChange | undefined> {
     const state = copyJsonObject(turnState, 'turn.state');
+    await this.#artifacts?.settled();
+    const artifacts = this.#artifacts?.changes;
     const json = JSON.stringify(state);
     const stateChanged = json !== this.#committedState;
-    if (!stateChanged && this.#remembered.length === 0) return undefined;
+    if (!stateChanged && this.#remembered.length === 0 && !artifacts) return undefined;
     this.#checkSize(this.#historyBytes + Buffer.byteLength(json));
     return {
       state: stateChanged ? state : undefined,
-      remembered: this.#remembered,
+      remembered: [...this.#remembered],
       historyBytes: this.#historyBytes,
+      artifacts,
     };
   }
 
   #checkSize(bytes: number): void {
-    if (bytes <= this.#maxBytes) return;
+    const { maxCheckpointBytes } = this.#services.limits;
+    if (bytes <= maxCheckpointBytes) return;
     throw new RangeError(
-      `the session's state and history exceed --max-checkpoint-bytes (${this.#maxBytes}); ` +
+      `the session's state and history exceed --max-checkpoint-bytes (${maxCheckpointBytes}); ` +
         'carry on in a new context',
     );
   }

@@ -1,27 +1,21 @@
 import { setImmediate } from 'node:timers/promises';
-import { type Message, type Task, textOf } from '../machines/a2a.js';
+import { type Task, textOf } from '../machines/a2a.js';
 import { messageOf } from '../machines/errors.js';
+import { OUTFITTER_KEY } from '../machines/lineage.js';
 import { type Report, say } from '../machines/task.js';
-import type { Carry, Checkpoint, SessionId } from '../storage/store.js';
 import { artifactInputOf, partsOf } from './agent-values.js';
-import type { Turn, TurnRequest } from './agent.js';
-import { ChosenEnding, outcomeOf } from './ending.js';
+import type { Turn } from './agent.js';
+import { lineageMetadata } from './extensions/outfitter.js';
 import type { Attachments } from './journal.js';
-import { copyJsonObject } from './json.js';
-import { Outputs } from './outputs.js';
 import { readTask, recordOf } from './reading.js';
-import type { Services } from './services.js';
 import { SessionDraft } from './session-draft.js';
-
-export interface TaskIdentity extends SessionId {
-  taskId: string;
-}
-
-/** What starts a turn. It is never stored for a later run: nothing is replayed. */
-export interface Call {
-  message: Message;
-  request: TurnRequest;
-}
+import {
+  type Call,
+  ChosenEnding,
+  type TaskIdentity,
+  TurnDraft,
+  type TurnHost,
+} from './turn-draft.js';
 
 /** The task, as its turn sees it. */
 export interface TurnOutlet {
@@ -43,20 +37,29 @@ export class TurnRun {
   /** Settles when `run` does, which may be long after the turn was ended for it. */
   running?: Promise<void>;
 
-  readonly #services: Services;
+  readonly #host: TurnHost;
   readonly #identity: TaskIdentity;
   readonly #outlet: TurnOutlet;
   readonly #abort = new AbortController();
   #over = false;
 
-  constructor(services: Services, identity: TaskIdentity, outlet: TurnOutlet) {
-    this.#services = services;
+  constructor(host: TurnHost, identity: TaskIdentity, outlet: TurnOutlet) {
+    this.#host = host;
     this.#identity = identity;
     this.#outlet = outlet;
   }
 
   start(number: number, call: Call): void {
-    this.running = this.#run(number, call);
+    this.running = this.#run(number, call).then(
+      (report) => {
+        this.running = undefined;
+        if (report && !this.#over) this.#outlet.report(report);
+      },
+      (error: unknown) => {
+        this.running = undefined;
+        this.#fail(error);
+      },
+    );
   }
 
   /** Tells an agent that still runs to stop. Whatever it does from here on is ignored. */
@@ -65,38 +68,31 @@ export class TurnRun {
     if (this.running) this.#abort.abort();
   }
 
-  async #run(number: number, call: Call): Promise<void> {
-    const { agent, store, limits, newId } = this.#services;
-    try {
-      const checkpoint = await store.checkpoint(this.#identity);
-      const carry = number > 1 ? await store.carry(this.#identity.taskId) : undefined;
-      if (this.#over) return;
-      const session = new SessionDraft(
-        store,
-        this.#identity,
-        checkpoint,
-        limits.maxCheckpointBytes,
-      );
-      const outputs = new Outputs(number, carry, limits.maxResponseBytes, newId);
-      const turn = this.#turn(call, checkpoint, carry, session, outputs);
-      const returned: unknown = await agent.run(turn);
-      if (this.#over) return;
-      const { report, ...saved } = outcomeOf(returned, outputs);
-      if (report.type !== 'reject')
-        this.saved = { ...saved, checkpoint: session.change(turn.state) };
-      this.running = undefined;
-      this.#outlet.report(report);
-    } catch (error) {
-      this.running = undefined;
-      this.#fail(error);
-    } finally {
-      this.running = undefined;
-    }
+  async #run(number: number, call: Call): Promise<Report | undefined> {
+    const { agent, store } = this.#host;
+    const identity = this.#identity;
+    const checkpoint = await store.checkpoint(identity);
+    const carry = number > 1 ? await store.carry(identity.taskId) : undefined;
+    const session = new SessionDraft(this.#host, identity, checkpoint, (error) =>
+      this.#fail(error),
+    );
+    const draft = new TurnDraft(this.#host, identity, number, call, { session, carry });
+    if (call.claimed)
+      this.#attempt(() => ({ type: 'annotate', metadata: lineageMetadata(draft.lineage) }));
+    await draft.checkSchema();
+    if (this.#over) return undefined;
+
+    const turn = this.#turn(call, checkpoint.state, draft);
+    const returned: unknown = await agent.run(turn);
+    if (this.#over) return undefined;
+    const { report, ...saved } = await draft.outcomeOf(returned, turn.state);
+    this.saved = saved;
+    return report;
   }
 
   #fail(error: unknown): void {
     if (this.#over) return;
-    const { secrets } = this.#services;
+    const { secrets } = this.#host;
     this.stack = secrets.stackOf(error);
     const message = secrets.redact(messageOf(error)).slice(0, MAX_ERROR_CHARS);
     this.#outlet.report({ type: 'fail', note: say(message || 'The agent failed.') });
@@ -122,34 +118,38 @@ export class TurnRun {
   }
 
   async #task(): Promise<Task> {
-    const { store } = this.#services;
+    const { store } = this.#host;
     await this.#outlet.flushed();
     return readTask(store, await recordOf(store, this.#identity.principal, this.#identity.taskId));
   }
 
-  #turn(
-    { message, request }: Call,
-    checkpoint: Checkpoint,
-    carry: Carry | undefined,
-    session: SessionDraft,
-    outputs: Outputs,
-  ): Turn {
+  #turn({ message, request }: Call, state: Turn['state'], draft: TurnDraft): Turn {
+    const { session, outputs } = draft;
+    const setMetadata = (metadata: unknown): void =>
+      this.#attempt(() => ({ type: 'annotate', metadata: draft.annotation(metadata) }));
     return {
       ...this.#identity,
       text: textOf(message.parts),
       message,
       request,
       signal: this.#abort.signal,
-      outputSchema: undefined,
-      memo: carry?.memo,
+      // Copies: an agent or its model library may edit these, and ours must not change.
+      outputSchema: draft.output && structuredClone(draft.output.schema),
+      get lineage() {
+        return structuredClone(draft.lineage);
+      },
+      memo: draft.memo,
 
-      state: checkpoint.state,
+      state,
       history: (options) => session.history(options?.last),
       remember: (...items) => this.#attempt(() => session.remember(items)),
+      get sessionArtifacts() {
+        return session.artifacts;
+      },
 
       task: () => this.#task(),
-      setMetadata: (metadata) =>
-        this.#attempt(() => ({ type: 'annotate', metadata: copyJsonObject(metadata, 'metadata') })),
+      setMetadata,
+      addEvidence: (...evidence) => setMetadata({ [OUTFITTER_KEY]: { evidence } }),
       progress: (content) =>
         this.#attempt(() => ({ type: 'progress', note: { parts: partsOf(content) } })),
       write: (text) => {

@@ -82,6 +82,7 @@ export class Upkeep {
       statusAt + timeout <= now ? { type: 'expire', turn: snapshot.context.turn, note } : undefined,
     );
     await store.forgetReceipts(now - limits.dedupeWindowMs);
+    await store.expireSessionArtifacts(now);
     const receiptsDueIn = Math.min(Math.max(limits.dedupeWindowMs, MIN_SWEEP_MS), MAX_SWEEP_MS);
     // A task that pauses from now on falls due after `now + timeout`, so none is missed.
     return Math.min((oldestLeft?.statusAt ?? now) + timeout, now + receiptsDueIn);

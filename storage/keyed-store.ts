@@ -7,6 +7,7 @@ import { EVERYONE, keys, receiptName, scopeName } from './layout.js';
 import { addReceipt, forgetOrphans } from './receipts.js';
 import { dropExcess, makeRoom } from './retention.js';
 import { mustRead, read, write } from './rows.js';
+import { expireAnywhere, listArtifacts, readArtifact, readPayload } from './session-artifacts.js';
 import {
   clearSessions,
   openSession,
@@ -15,6 +16,7 @@ import {
   updateSession,
 } from './sessions.js';
 import {
+  type ArtifactFate,
   type Carry,
   type Checkpoint,
   type Commit,
@@ -24,6 +26,7 @@ import {
   type Retention,
   type SessionId,
   type Store,
+  type StoredArtifact,
   type TaskFilter,
   type TaskQuery,
   type TaskRecord,
@@ -106,6 +109,25 @@ export class KeyedStore implements Store {
 
   async history(session: SessionId, last?: number): Promise<Json[]> {
     return readHistory(this.#keyspace, session, last);
+  }
+
+  async sessionArtifacts(session: SessionId): Promise<StoredArtifact[]> {
+    return listArtifacts(this.#keyspace, scopeName(session));
+  }
+
+  async sessionArtifact(
+    session: SessionId,
+    id: string,
+  ): Promise<StoredArtifact | ArtifactFate | undefined> {
+    return readArtifact(this.#keyspace, scopeName(session), id);
+  }
+
+  async payload(session: SessionId, id: string): Promise<Buffer | undefined> {
+    return readPayload(this.#keyspace, scopeName(session), id);
+  }
+
+  expireSessionArtifacts(now: number): Promise<void> {
+    return this.#inBatches((writer) => expireAnywhere(writer, now, CLEAN_UP_BATCH));
   }
 
   async countSessions(): Promise<number> {

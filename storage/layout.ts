@@ -8,11 +8,21 @@ import { hash } from 'node:crypto';
 import type { JsonObject, Json, TaskState } from '../machines/a2a.js';
 import type { TaskEvent } from '../machines/task-log.js';
 import type { Key } from './rows.js';
-import type { Carry, Receipt, SessionId, TaskFilter, TaskPosition, TaskRecord } from './store.js';
+import type {
+  ArtifactFate,
+  StoredArtifact,
+  Carry,
+  Receipt,
+  SessionId,
+  TaskFilter,
+  TaskPosition,
+  TaskRecord,
+} from './store.js';
 
 export interface SessionRow extends SessionId {
   historyLength: number;
   historyBytes: number;
+  hasArtifacts?: boolean;
   /** When its last unfinished task finished; absent while it has one. */
   idleSince?: number;
 }
@@ -59,6 +69,9 @@ export const prefixes = {
   sessions: 'session/',
   checkpoints: 'checkpoint/',
   checkpoint: (session: string): string => `checkpoint/${session}/`,
+  artifacts: (session: string): string => `checkpoint/${session}/artifact/`,
+  payload: (session: string, id: string): string => `checkpoint/${session}/payload/${segment(id)}/`,
+  artifactDeadlines: 'deadline/',
   idleSessions: (scope: string): string => `idle/${scope}/`,
   orphanReceipts: 'orphan/',
   principalCounts: 'count/principal/',
@@ -85,6 +98,16 @@ export const keys = {
     `${prefixes.checkpoint(session)}history/${ordinal(index)}`,
   idleSession: (scope: string, idleSince: number, session: string): string =>
     `${prefixes.idleSessions(scope)}${ordinal(idleSince)}/${session}`,
+
+  artifact: (session: string, id: string): Key<StoredArtifact> =>
+    prefixes.artifacts(session) + segment(id),
+  /** In base64. */
+  payloadPiece: (session: string, id: string, index: number): Key<string> =>
+    prefixes.payload(session, id) + ordinal(index),
+  artifactFate: (session: string, id: string): Key<ArtifactFate> =>
+    `${prefixes.checkpoint(session)}gone/${segment(id)}`,
+  artifactDeadline: (deadline: number, session: string, id: string): string =>
+    `${prefixes.artifactDeadlines}${ordinal(deadline)}/${session}/${id}`,
 
   counts(scope: string): Key<Counts> {
     if (scope === EVERYONE) return 'count/everyone';

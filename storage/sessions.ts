@@ -3,6 +3,7 @@ import { recount, total } from './counts.js';
 import type { KeyReader, KeyWriter } from './keyspace.js';
 import { EVERYONE, keys, prefixes, principalScope, scopeName, type SessionRow } from './layout.js';
 import { mark, mustRead, read, removeAll, under, write } from './rows.js';
+import { changeArtifacts, expireInSession, forgetDeadlines } from './session-artifacts.js';
 import type { Checkpoint, Commit, SessionId } from './store.js';
 
 const UNFINISHED_STATES = [...ACTIVE_STATES, ...PAUSED_STATES];
@@ -47,6 +48,10 @@ export function updateSession(writer: KeyWriter, { task, checkpoint }: Commit): 
       write(writer, keys.historyItem(session, row.historyLength++), item);
     }
     row.historyBytes = checkpoint.historyBytes;
+    if (checkpoint.artifacts) changeArtifacts(writer, session, checkpoint.artifacts);
+  }
+  if (row.hasArtifacts || checkpoint?.artifacts) {
+    row.hasArtifacts = expireInSession(writer, session, task.statusAt);
   }
   if (fallsIdle) {
     row.idleSince = task.statusAt;
@@ -58,6 +63,7 @@ export function updateSession(writer: KeyWriter, { task, checkpoint }: Commit): 
 export function dropSession(writer: KeyWriter, session: string): void {
   const row = mustRead(writer, keys.session(session));
   writer.remove(keys.session(session));
+  if (row.hasArtifacts) forgetDeadlines(writer, session);
   removeAll(writer, under(prefixes.checkpoint(session)));
   for (const idleKey of idleKeys(row)) writer.remove(idleKey);
   for (const scope of scopesOf(row)) recount(writer, scope, { from: 'sessions' });
@@ -66,6 +72,7 @@ export function dropSession(writer: KeyWriter, session: string): void {
 /** Drops the idle sessions. One with an unfinished task stays, as if it had just begun. */
 export function clearSessions(writer: KeyWriter): void {
   removeAll(writer, under(prefixes.checkpoints));
+  removeAll(writer, under(prefixes.artifactDeadlines));
   for (const key of Array.from(writer.keys(under(prefixes.sessions)))) {
     const row = mustRead<SessionRow>(writer, key);
     if (row.idleSince === undefined)

@@ -1,5 +1,6 @@
 import type { Json, JsonObject, TaskState } from '../machines/a2a.js';
 import { TroupeError } from '../machines/errors.js';
+import type { OwnLineage } from '../machines/lineage.js';
 import type { NumberedEvent, TaskEvent } from '../machines/task-log.js';
 import type { TaskSnapshot } from '../machines/task.js';
 
@@ -41,9 +42,23 @@ export interface Store {
   /** The session's history, oldest first; only the `last` items if that is given. */
   history(session: SessionId, last?: number): Promise<Json[]>;
 
+  /** The session's artifacts, with any whose time has come but that are not yet removed. */
+  sessionArtifacts(session: SessionId): Promise<StoredArtifact[]>;
+
+  /** One artifact, or why it is gone; nothing if the session never had it. */
+  sessionArtifact(
+    session: SessionId,
+    id: string,
+  ): Promise<StoredArtifact | ArtifactFate | undefined>;
+
+  payload(session: SessionId, id: string): Promise<Buffer | undefined>;
+
+  /** Removes the session artifacts whose deadline is this time or earlier. */
+  expireSessionArtifacts(now: number): Promise<void>;
+
   countSessions(): Promise<number>;
 
-  /** Empties the state and history of every session. */
+  /** Empties the state, history and artifacts of every session. */
   clearSessions(): Promise<void>;
 
   /** Drops whatever exceeds the bounds, which may be lower than when it was written. */
@@ -104,6 +119,9 @@ export interface Carry {
   memo?: Json;
   /** The size of each artifact so far, by its id. */
   artifactBytes: [artifactId: string, bytes: number][];
+  lineage: OwnLineage;
+  /** The schema that the result must fit, and whether it is wanted as bytes of JSON. */
+  output?: { schema: JsonObject; asBytes: boolean };
 }
 
 export interface Checkpoint {
@@ -117,6 +135,30 @@ export interface CheckpointChange {
   remembered: Json[];
   /** The size of the history with the remembered items in it. */
   historyBytes: number;
+  artifacts?: ArtifactChanges;
+}
+
+export interface StoredArtifact {
+  id: string;
+  name?: string;
+  mediaType: string;
+  kind: 'text' | 'bytes' | 'json';
+  bytes: number;
+  sha256: string;
+  expiresAt?: number;
+  idleUntil?: number;
+}
+
+export function deadlineOf({ expiresAt = Infinity, idleUntil = Infinity }: StoredArtifact): number {
+  return Math.min(expiresAt, idleUntil);
+}
+
+export type ArtifactFate = 'released' | 'expired';
+
+export interface ArtifactChanges {
+  /** New artifacts, with their payloads, and old ones that were used and have a new deadline. */
+  written: { artifact: StoredArtifact; payload?: Buffer }[];
+  released: string[];
 }
 
 export interface EventRange {

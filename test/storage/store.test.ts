@@ -204,8 +204,10 @@ describe.each([
     const { put, store, rows } = await open();
     for (const id of 'abc') {
       const task = { principal: id, contextId: id };
+      const written = [{ artifact: { id, expiresAt: 9999 }, payload: Buffer.from(id) }];
+      const artifacts = { written, released: ['gone'] };
       await put(id, 'input_required', { task, receipt: { messageId: id }, carry: { memo: 1 } });
-      await put(id, 'completed', { checkpoint: { ...remembering(1), state: {} } });
+      await put(id, 'completed', { checkpoint: { ...remembering(1), state: {}, artifacts } });
     }
     await store.trim({ ...ROOMY, maxTasks: 0 });
     await store.forgetReceipts(5000);
