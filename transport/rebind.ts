@@ -31,7 +31,7 @@ export interface Rebound {
 export async function rebind(servable: Servable, options: RebindOptions): Promise<Rebound> {
   const { stateDir, paused, dropSessions } = options;
   const secrets = new Secrets();
-  const agent = await agentOf(servable, secrets);
+  const agent = await agentOf(servable, secrets, { durable: true });
   const binding = bindingOf(agent, options.binding);
   const log = await stderrLogger('error');
   const directory = new StateDirectory(stateDir);

@@ -74,7 +74,7 @@ export class Service implements Backend {
     rebindCommand?: string,
   ): Promise<Service> {
     const secrets = new Secrets();
-    const agent = await agentOf(servable, secrets);
+    const agent = await agentOf(servable, secrets, { durable: settings.stateDir !== undefined });
     const authenticator = await authenticatorOf(settings, secrets);
     const log = settings.logger ?? (await stderrLogger(settings.logLevel));
     const service = new Service(agent, { settings, authenticator, log, secrets });
