@@ -1,0 +1,56 @@
+/** How a pause says that it wants the caller's consent, and how the caller gives it. */
+import { randomUUID } from 'node:crypto';
+import { type Json, type Part, textOf } from '../../../machines/a2a.js';
+import { isObject } from '../../json.js';
+
+const APPROVAL_TYPE = 'urn:a2a-troupe:approval:v1';
+
+/** Characters that could hide or reorder part of what the caller is asked to agree to. */
+const INVISIBLE = /[\p{Cf}\u007f-\u009f\u2028\u2029]/gu;
+
+const escaped = (character: string): string =>
+  character.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
+/**
+ * The parts of a pause that asks for consent. A parent passes such a pause up to its own caller,
+ * where it would give any other question to its model.
+ *
+ * @example
+ * if (turn.memo === undefined) return turn.inputRequired(approvalRequest('deploy', plan), plan);
+ */
+export function approvalRequest(tool: string, input: Json): Part[] {
+  const shown = JSON.stringify(input, null, 2).replace(INVISIBLE, escaped);
+  return [
+    { text: `Run ${tool} with these arguments? Answer yes or no.\n${shown}` },
+    {
+      data: { type: APPROVAL_TYPE, id: randomUUID(), tool, arguments: input },
+      mediaType: 'application/json',
+    },
+  ];
+}
+
+function requestIn(parts: Part[]): Record<string, unknown> | undefined {
+  const objects = parts.flatMap(({ data }) => (isObject(data) ? [data] : []));
+  return objects.find(({ type }) => type === APPROVAL_TYPE);
+}
+
+export function asksForApproval(parts: Part[]): boolean {
+  return requestIn(parts) !== undefined;
+}
+
+function verdictIn(part: Part, id: unknown): boolean | undefined {
+  if (isObject(part.data)) {
+    const { approved, id: answered = id } = part.data;
+    return typeof approved === 'boolean' && answered === id ? approved : undefined;
+  }
+  const word = textOf([part]).trim();
+  if (/^(yes|y|approved?)[.!]?$/i.test(word)) return true;
+  return /^(no|n|deny|denied)[.!]?$/i.test(word) ? false : undefined;
+}
+
+/** Whether the caller said yes or no. Nothing unless every part of the answer says the same. */
+export function verdictOf(request: Part[], answer: Part[]): boolean | undefined {
+  const id = requestIn(request)?.id;
+  const [first, ...others] = answer.map((part) => verdictIn(part, id));
+  return others.every((other) => other === first) ? first : undefined;
+}
