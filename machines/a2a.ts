@@ -136,6 +136,30 @@ export interface ListTasksResponse {
   totalSize: number;
 }
 
+export interface PushConfig {
+  id?: string;
+  taskId?: string;
+  url: string;
+  token?: string;
+  authentication?: { scheme: string; credentials?: string };
+}
+
+export interface PushConfigIdRequest {
+  taskId: string;
+  id: string;
+}
+
+export interface ListPushConfigsRequest {
+  taskId: string;
+  pageSize?: number;
+  pageToken?: string;
+}
+
+export interface ListPushConfigsResponse {
+  configs: PushConfig[];
+  nextPageToken: string;
+}
+
 /** The text parts, joined by newlines. */
 export function textOf(parts: readonly Part[]): string {
   return parts.flatMap((part) => part.text ?? []).join('\n');

@@ -11,6 +11,7 @@ import { KeyedQueue } from './keyed-queue.js';
 import type { Delivery, LiveTasks } from './live-tasks.js';
 import { checkMessage } from './message-checks.js';
 import type { Caller } from './operations.js';
+import type { PushConfigs } from './push/configs.js';
 import { recordOf } from './reading.js';
 import type { Services } from './services.js';
 import type { Call, TaskIdentity } from './turn-draft.js';
@@ -30,11 +31,13 @@ function digestOf({ message, metadata = {} }: SendMessageRequest): string {
 export class Admission {
   readonly #services: Services;
   readonly #tasks: LiveTasks;
+  readonly #pushConfigs: PushConfigs;
   readonly #sameMessage = new KeyedQueue();
 
-  constructor(services: Services, tasks: LiveTasks) {
+  constructor(services: Services, tasks: LiveTasks, pushConfigs: PushConfigs) {
     this.#services = services;
     this.#tasks = tasks;
+    this.#pushConfigs = pushConfigs;
   }
 
   /** Resolves once the message is synced, now or by an earlier send. */
@@ -75,15 +78,12 @@ export class Admission {
     const { principal } = caller;
     const { taskId, contextId } = request.message;
     checkMessage(this.#services, request, extensionsOf(caller, request));
-    if (request.configuration?.taskPushNotificationConfig) {
-      throw new ProtocolError(
-        'PUSH_NOTIFICATION_NOT_SUPPORTED',
-        'this agent sends no push notifications',
-      );
-    }
+    const config = request.configuration?.taskPushNotificationConfig;
     if (taskId === undefined) {
       const identity = { principal, taskId: newId(), contextId: contextId ?? newId() };
-      await this.#tasks.create(identity, deliveryOf(caller, request, identity, receipt));
+      await this.#pushConfigs.inline(caller, identity.taskId, config, (webhook) =>
+        this.#tasks.create(identity, deliveryOf(caller, request, identity, { receipt, webhook })),
+      );
       return { taskId: identity.taskId, event: 1 };
     }
 
@@ -91,7 +91,9 @@ export class Admission {
     if (contextId !== undefined && contextId !== record.contextId) {
       throw invalidParams('message.contextId', `is not the context of task ${taskId}`);
     }
-    const event = await this.#tasks.command(taskId, deliveryOf(caller, request, record, receipt));
+    const event = await this.#pushConfigs.inline(caller, taskId, config, (webhook) =>
+      this.#tasks.command(taskId, deliveryOf(caller, request, record, { receipt, webhook })),
+    );
     if (event !== undefined) return { taskId, event };
     const { state } = await recordOf(store, principal, taskId);
     const advice = isTerminal(state) ? 'start a new task in its context' : 'wait until it asks';
@@ -118,9 +120,11 @@ function deliveryOf(
   caller: Caller,
   request: SendMessageRequest,
   { taskId, contextId, principal }: TaskIdentity,
-  receipt: Commit['receipt'],
+  withMessage: Delivery['withMessage'],
 ): Delivery {
-  const { message: sent, metadata = {}, configuration = {} } = request;
+  const { message: sent, metadata = {} } = request;
+  // A webhook's credentials are not the agent's to see.
+  const { taskPushNotificationConfig: _, ...configuration } = request.configuration ?? {};
   const message: Message = { ...sent, taskId, contextId };
   const extensions = extensionsOf(caller, request);
   const claimed = claimedLineage(request, principal);
@@ -138,5 +142,5 @@ function deliveryOf(
   } else {
     call.claimed = claimed;
   }
-  return { command: { type: 'message', note }, call, receipt };
+  return { command: { type: 'message', note }, call, withMessage };
 }

@@ -4,7 +4,7 @@ import { type Deferred, deferred } from './deferred.js';
 import { jsonBytes } from './json.js';
 
 /** What must be stored in the same transaction as the events around it. */
-export type Attachments = Pick<Commit, 'receipt' | 'checkpoint' | 'carry'> &
+export type Attachments = Pick<Commit, 'receipt' | 'webhook' | 'checkpoint' | 'carry'> &
   Pick<TaskRecord, 'replied'>;
 
 /** Where the log stands, counting what is not committed yet. */

@@ -89,9 +89,9 @@ export class LiveTask {
   }
 
   /** Sends a command that starts a turn, and returns the number of its `submitted` event. */
-  begin(command: Command, call: Call, receipt: Commit['receipt']): number {
+  begin(command: Command, call: Call, withMessage: Attachments = {}): number {
     this.#call = call;
-    this.#journal.attach({ receipt });
+    this.#journal.attach(withMessage);
     this.send(command);
     const submitted = this.lastEvent;
     if (this.#exceedsLog(0)) this.send({ type: 'abort', note: this.#tooLong() });

@@ -8,6 +8,7 @@ import { KeyedQueue } from './keyed-queue.js';
 import { LiveSessions } from './live-sessions.js';
 import { LiveTask, type TaskHost } from './live-task.js';
 import { Outage } from './outage.js';
+import type { Deliveries } from './push/deliveries.js';
 import { Quota } from './quota.js';
 import type { Services } from './services.js';
 import type { Call, TaskIdentity } from './turn-draft.js';
@@ -16,7 +17,7 @@ import type { Call, TaskIdentity } from './turn-draft.js';
 export interface Delivery {
   command: Command;
   call?: Call;
-  receipt?: Commit['receipt'];
+  withMessage?: Pick<Commit, 'receipt' | 'webhook'>;
 }
 
 const MAX_ORPHAN_RECEIPTS = 1_000_000;
@@ -38,7 +39,7 @@ export class LiveTasks {
   readonly #live = new Map<string, { task: LiveTask; retired: Promise<void> }>();
   #draining = false;
 
-  constructor(services: Services, feed: Feed) {
+  constructor(services: Services, feed: Feed, deliveries: Deliveries) {
     const { store, limits, clock } = services;
     this.retention = {
       ...limits,
@@ -53,6 +54,7 @@ export class LiveTasks {
       commit: async (commit) => {
         await store.commit(commit, this.retention);
         feed.notify(commit.task.taskId);
+        deliveries.committed(commit.task.taskId);
       },
     };
     this.#feed = feed;
@@ -127,7 +129,7 @@ export class LiveTasks {
 
   async #deliver(
     task: LiveTask,
-    { command, call, receipt }: Delivery,
+    { command, call, withMessage }: Delivery,
     explain: (error: unknown) => Error,
   ): Promise<number | undefined> {
     if (!task.accepts(command)) return undefined;
@@ -137,7 +139,7 @@ export class LiveTasks {
     this.#live.set(taskId, live);
 
     if (!call) task.send(command);
-    const event = call ? task.begin(command, call, receipt) : task.lastEvent;
+    const event = call ? task.begin(command, call, withMessage) : task.lastEvent;
     if (call) this.#sessions.enqueue(task);
     try {
       await task.flushed();

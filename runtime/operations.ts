@@ -19,6 +19,8 @@ import { Admission } from './admission.js';
 import type { Feed } from './feed.js';
 import { listTasks } from './listing.js';
 import type { LiveTasks } from './live-tasks.js';
+import { PushConfigs } from './push/configs.js';
+import type { Deliveries } from './push/deliveries.js';
 import { Quota } from './quota.js';
 import { readTask, recordOf } from './reading.js';
 import type { Services } from './services.js';
@@ -49,17 +51,19 @@ const endsASend = (state: TaskState): boolean =>
  * and refuses with a `ProtocolError`.
  */
 export class Operations {
+  readonly pushConfigs: PushConfigs;
   readonly #store: Store;
   readonly #tasks: LiveTasks;
   readonly #feed: Feed;
   readonly #admission: Admission;
   readonly #streams: Quota;
 
-  constructor(services: Services, tasks: LiveTasks, feed: Feed) {
+  constructor(services: Services, tasks: LiveTasks, feed: Feed, deliveries: Deliveries) {
+    this.pushConfigs = new PushConfigs(services, deliveries);
     this.#store = services.store;
     this.#tasks = tasks;
     this.#feed = feed;
-    this.#admission = new Admission(services, tasks);
+    this.#admission = new Admission(services, tasks, this.pushConfigs);
     this.#streams = new Quota(
       '--max-streams',
       services.limits.maxStreams,

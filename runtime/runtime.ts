@@ -9,11 +9,12 @@ import { deferred } from './deferred.js';
 import { Feed } from './feed.js';
 import { LiveTasks } from './live-tasks.js';
 import { Operations } from './operations.js';
+import { Deliveries } from './push/deliveries.js';
 import { readTask, recordOf } from './reading.js';
 import type { Services } from './services.js';
 import { interruption, Upkeep } from './upkeep.js';
 
-/** At shutdown, how long aborted agents get to clean up, and readers to take their last events. */
+/** At shutdown, how long aborted agents get to clean up, and readers and webhooks their last events. */
 const LAST_WORDS_MS = 1000;
 
 /** One agent on one store, from recovery to shutdown. It owns the store and closes it. */
@@ -21,6 +22,7 @@ export class Runtime {
   readonly operations: Operations;
   readonly #services: Services;
   readonly #feed = new Feed();
+  readonly #deliveries: Deliveries;
   readonly #tasks: LiveTasks;
   readonly #upkeep: Upkeep;
   readonly #graceOver = deferred();
@@ -29,14 +31,16 @@ export class Runtime {
 
   constructor(services: Services) {
     this.#services = services;
-    this.#tasks = new LiveTasks(services, this.#feed);
+    this.#deliveries = new Deliveries(services);
+    this.#tasks = new LiveTasks(services, this.#feed, this.#deliveries);
     this.#upkeep = new Upkeep(services, this.#tasks);
-    this.operations = new Operations(services, this.#tasks, this.#feed);
+    this.operations = new Operations(services, this.#tasks, this.#feed, this.#deliveries);
   }
 
   /** Recovers. No operation may be called until this has resolved. */
-  start(): Promise<void> {
-    return this.#upkeep.start();
+  async start(): Promise<void> {
+    await this.#upkeep.start();
+    await this.#deliveries.start();
   }
 
   /** Why new work is refused, if it is. */
@@ -90,11 +94,16 @@ export class Runtime {
     await this.#tasks.drain();
 
     const goodbye = new ProtocolError('NOT_ACCEPTING_WORK', 'the server is shutting down');
-    const lastWords = Promise.all([this.#tasks.agentsStopped(), this.#feed.close(goodbye)]);
+    const lastWords = Promise.all([
+      this.#tasks.agentsStopped(),
+      this.#feed.close(goodbye),
+      this.#deliveries.finish(),
+    ]);
     await within(clock, LAST_WORDS_MS, lastWords);
     this.#storeOpen = false;
     await this.#tasks.drain(); // cancels were admitted until now
     await this.#tasks.close();
+    await this.#deliveries.close();
     await this.#closeAgent();
     await store.close();
   }

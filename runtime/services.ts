@@ -1,6 +1,7 @@
 import type { Store } from '../storage/store.js';
 import type { Agent } from './agent.js';
 import type { Clock } from './clock.js';
+import type { Notifier } from './push/notifier.js';
 import type { Secrets } from './secrets.js';
 
 /** The part of pino's interface that Troupe uses. */
@@ -31,6 +32,8 @@ export interface Limits {
   artifactIdleTimeoutMs: number;
   maxSessionArtifacts: number;
   maxSessionArtifactBytes: number;
+  maxPushConfigs: number;
+  pushRetryWindowMs: number;
 }
 
 /** All that the runtime takes from outside. */
@@ -47,4 +50,6 @@ export interface Services {
   bootId: string;
   log: Logger;
   secrets: Secrets;
+  /** Without one, push notifications are off. */
+  notifier?: Notifier;
 }

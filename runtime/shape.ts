@@ -10,7 +10,7 @@ export interface Shape {
   required?: string[];
   items?: Shape;
   enum?: readonly string[];
-  format?: 'base64' | 'date-time';
+  format?: 'base64' | 'date-time' | 'printable ASCII';
   minimum?: number;
   maximum?: number;
   minItems?: number;
@@ -31,6 +31,7 @@ function isBase64(text: string): boolean {
 const ajv = new Ajv({ verbose: true, meta: false, validateSchema: false })
   .addVocabulary(['numbered', 'unset'])
   .addFormat('base64', isBase64)
+  .addFormat('printable ASCII', /^[ -~]*$/)
   .addFormat('date-time', formats.default.get('date-time'))
   .addKeyword({
     keyword: 'exactlyOne',
@@ -73,7 +74,8 @@ function describe({ keyword, schema, message }: ErrorObject): string {
   if (keyword === 'required') return 'is required';
   if (keyword === 'minItems') return 'must not be empty';
   if (keyword === 'type') return `must be of type ${String(schema)}`;
-  if (keyword === 'format') return `must be ${schema === 'base64' ? 'base64' : 'an ISO 8601 time'}`;
+  if (keyword === 'format')
+    return `must be ${schema === 'date-time' ? 'an ISO 8601 time' : String(schema)}`;
   if (!Array.isArray(schema)) return message ?? 'is not valid';
   return `must ${keyword === 'enum' ? 'be one' : 'have exactly one'} of ${schema.join(', ')}`;
 }

@@ -30,8 +30,10 @@ import {
   type TaskFilter,
   type TaskQuery,
   type TaskRecord,
+  type Webhook,
 } from './store.js';
 import { countTasks, findTaskIds, reindex } from './task-index.js';
+import { owedTaskIds, oweEvents, readWebhooks, writeWebhooks } from './webhooks.js';
 
 /** Clean-up goes in transactions of this many things, so that other commits get in between. */
 const CLEAN_UP_BATCH = 1000;
@@ -70,6 +72,7 @@ export class KeyedStore implements Store {
       appendEvents(writer, commit);
       addReceipt(writer, commit);
       reindex(writer, stored, task);
+      oweEvents(writer, commit);
       updateSession(writer, commit);
     });
   }
@@ -101,6 +104,25 @@ export class KeyedStore implements Store {
 
   async receipt(principal: string, messageId: string): Promise<Receipt | undefined> {
     return read(this.#keyspace, keys.receipt(receiptName(principal, messageId)));
+  }
+
+  async webhooks(taskId: string): Promise<Webhook[]> {
+    return readWebhooks(this.#keyspace, taskId);
+  }
+
+  changeWebhooks(
+    taskId: string,
+    change: (webhooks: Webhook[], task: TaskRecord) => Webhook[],
+  ): Promise<boolean> {
+    return this.#keyspace.transact((writer) => {
+      const task = read(writer, keys.task(taskId));
+      if (task) writeWebhooks(writer, task, change(readWebhooks(writer, taskId), task));
+      return task !== undefined;
+    });
+  }
+
+  async owedTasks(): Promise<string[]> {
+    return owedTaskIds(this.#keyspace);
   }
 
   async checkpoint(session: SessionId): Promise<Checkpoint> {

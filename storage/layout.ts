@@ -17,6 +17,7 @@ import type {
   TaskFilter,
   TaskPosition,
   TaskRecord,
+  Webhook,
 } from './store.js';
 
 export interface SessionRow extends SessionId {
@@ -66,6 +67,8 @@ export const prefixes = {
   milestones: (taskId: string): string => `${taskPrefix(taskId)}milestone/`,
   receiptsOfTask: (taskId: string): string => `${taskPrefix(taskId)}receipt/`,
   taskIndex: (scope: string, state: TaskState): string => `index/${scope}/${state}/`,
+  droppableTasks: (scope: string): string => `droppable/${scope}/`,
+  owed: 'owed/',
   sessions: 'session/',
   checkpoints: 'checkpoint/',
   checkpoint: (session: string): string => `checkpoint/${session}/`,
@@ -87,6 +90,11 @@ export const keys = {
   carry: (taskId: string): Key<Carry> => `${taskPrefix(taskId)}carry`,
   taskIndex: (scope: string, state: TaskState, { statusAt, taskId }: TaskPosition): string =>
     `${prefixes.taskIndex(scope, state)}${ordinal(statusAt)}/${taskId}`,
+  droppableTask: (scope: string, { statusAt, taskId }: TaskPosition): string =>
+    `${prefixes.droppableTasks(scope)}${ordinal(statusAt)}/${taskId}`,
+
+  webhooks: (taskId: string): Key<Webhook[]> => `${taskPrefix(taskId)}webhooks`,
+  owed: (taskId: string): string => prefixes.owed + taskId,
 
   receipt: (name: string): Key<Receipt> => `receipt/${name}`,
   orphanReceipt: (droppedAt: number, name: string): string =>

@@ -1,12 +1,12 @@
-import { TASK_STATES, TERMINAL_STATES } from '../machines/a2a.js';
+import { TASK_STATES } from '../machines/a2a.js';
 import { type Counter, total } from './counts.js';
 import type { KeyWriter } from './keyspace.js';
 import { EVERYONE, keys, prefixes, principalScope } from './layout.js';
 import { forgetOrphans, orphanReceipts } from './receipts.js';
 import { lastSegment, mustRead, removeAll, under } from './rows.js';
 import { dropSession, hasSession } from './sessions.js';
-import { NoRoom, type Retention, type SessionId } from './store.js';
-import { findTaskIds, reindex } from './task-index.js';
+import { NoRoom, type Retention, type SessionId, type TaskRecord } from './store.js';
+import { reindex } from './task-index.js';
 
 /** A limit on how many things a scope holds, and the way to get back under it. */
 interface Bound {
@@ -18,24 +18,33 @@ interface Bound {
   dropOne(writer: KeyWriter, scope: string, retention: Retention): boolean;
 }
 
-function dropEarliestFinished(writer: KeyWriter, scope: string, retention: Retention): boolean {
-  for (let limit = 1; ; limit *= 8) {
-    const finished = findTaskIds(writer, scope, {
-      states: TERMINAL_STATES,
-      order: 'oldest',
-      limit,
-    });
-    const taskId = finished.find((id) => !retention.isNeeded(id));
-    if (taskId !== undefined) {
-      reindex(writer, mustRead(writer, keys.task(taskId)), undefined);
-      orphanReceipts(writer, taskId, retention.now());
-      removeAll(writer, under(prefixes.task(taskId)));
-      const excess = total(writer, EVERYONE, ['orphanReceipts']) - retention.maxOrphanReceipts;
-      if (excess > 0) forgetOrphans(writer, excess);
-      return true;
-    }
-    if (finished.length < limit) return false;
+/** An index of their own, so that tasks held back by a dead webhook are never stepped over. */
+export function droppableKeys(task: TaskRecord): string[] {
+  return [EVERYONE, principalScope(task)].map((scope) => keys.droppableTask(scope, task));
+}
+
+function earliestFinished(
+  writer: KeyWriter,
+  scope: string,
+  retention: Retention,
+): string | undefined {
+  for (const key of writer.keys(under(prefixes.droppableTasks(scope)))) {
+    if (!retention.isNeeded(lastSegment(key))) return lastSegment(key);
   }
+  return undefined;
+}
+
+function dropEarliestFinished(writer: KeyWriter, scope: string, retention: Retention): boolean {
+  const taskId = earliestFinished(writer, scope, retention);
+  if (taskId === undefined) return false;
+  const task = mustRead(writer, keys.task(taskId));
+  reindex(writer, task, undefined);
+  for (const key of droppableKeys(task)) writer.remove(key);
+  orphanReceipts(writer, taskId, retention.now());
+  removeAll(writer, under(prefixes.task(taskId)));
+  const excess = total(writer, EVERYONE, ['orphanReceipts']) - retention.maxOrphanReceipts;
+  if (excess > 0) forgetOrphans(writer, excess);
+  return true;
 }
 
 function dropLongestIdle(writer: KeyWriter, scope: string): boolean {

@@ -1,4 +1,4 @@
-import type { Json, JsonObject, TaskState } from '../machines/a2a.js';
+import type { Json, JsonObject, PushConfig, TaskState } from '../machines/a2a.js';
 import { TroupeError } from '../machines/errors.js';
 import type { OwnLineage } from '../machines/lineage.js';
 import type { NumberedEvent, TaskEvent } from '../machines/task-log.js';
@@ -35,6 +35,17 @@ export interface Store {
   countTasks(filter: TaskFilter): Promise<number>;
 
   receipt(principal: string, messageId: string): Promise<Receipt | undefined>;
+
+  webhooks(taskId: string): Promise<Webhook[]>;
+
+  /** Replaces a task's webhooks, even a finished task's. Says whether the task is still there. */
+  changeWebhooks(
+    taskId: string,
+    change: (webhooks: Webhook[], task: TaskRecord) => Webhook[],
+  ): Promise<boolean>;
+
+  /** The ids of the tasks that have a webhook for which `isOwed` holds. */
+  owedTasks(): Promise<string[]>;
 
   /** The session as its last committed turn left it; empty if there is no such session. */
   checkpoint(session: SessionId): Promise<Checkpoint>;
@@ -105,6 +116,26 @@ export interface Commit {
   receipt?: { messageId: string; digest: string };
   checkpoint?: CheckpointChange;
   carry?: Carry;
+  /** To be told of this commit's events and of all later ones. It replaces one with its id. */
+  webhook?: WebhookTarget;
+}
+
+export interface WebhookTarget extends Omit<PushConfig, 'taskId'> {
+  id: string;
+  /** Set when its receiver speaks an older A2A. */
+  dialect?: '0.3';
+}
+
+export interface Webhook extends WebhookTarget {
+  /** The last event that the receiver has taken, or that came before the webhook. */
+  delivered: number;
+  /** When the attempts that have all failed began. */
+  failingSince?: number;
+  abandoned?: boolean;
+}
+
+export function isOwed({ delivered, abandoned }: Webhook, { lastEvent }: TaskRecord): boolean {
+  return delivered < lastEvent && !abandoned;
 }
 
 export interface Receipt {
@@ -185,7 +216,7 @@ export interface TaskQuery extends TaskFilter {
   limit: number;
 }
 
-/** Only terminal tasks and sessions without an unfinished task are ever dropped. */
+/** Drops only terminal tasks that owe no webhook, and sessions without an unfinished task. */
 export interface Retention {
   maxTasks: number;
   maxTasksPerPrincipal: number;
@@ -193,7 +224,7 @@ export interface Retention {
   maxSessions: number;
   /** How many receipts may outlast their tasks. */
   maxOrphanReceipts: number;
-  /** Whether someone is still owed this task's outcome, so that it must stay for now. */
+  /** Whether someone is reading this task, so that it must stay for now. */
   isNeeded(taskId: string): boolean;
   now(): number;
 }

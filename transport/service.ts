@@ -7,6 +7,7 @@ import { type CardFields, cardFieldsOf } from '../runtime/agent-values.js';
 import type { Agent, Content } from '../runtime/agent.js';
 import { systemClock } from '../runtime/clock.js';
 import type { Operations } from '../runtime/operations.js';
+import type { Notifier } from '../runtime/push/notifier.js';
 import { Runtime } from '../runtime/runtime.js';
 import { Secrets } from '../runtime/secrets.js';
 import type { Logger, Services } from '../runtime/services.js';
@@ -40,6 +41,12 @@ export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
 /** The services that are the same in every real run. */
 export function systemServices(): Pick<Services, 'clock' | 'newId' | 'bootId'> {
   return { clock: systemClock, newId: () => uuidv7(), bootId: uuidv7() };
+}
+
+async function notifierOf({ push, pushAllow }: Settings): Promise<Notifier | undefined> {
+  if (!push) return undefined;
+  const { HttpNotifier } = await import('./push/http-notifier.js');
+  return new HttpNotifier(pushAllow);
 }
 
 /**
@@ -92,8 +99,9 @@ export class Service implements Backend {
   async start(): Promise<void> {
     const { settings: limits, log, secrets, authenticator } = this;
     const { severalPrincipals } = authenticator;
+    const notifier = await notifierOf(limits);
     const [agent, store] = [this.#agent, await this.#openStore()];
-    const services = { agent, store, limits, log, secrets, severalPrincipals };
+    const services = { agent, store, limits, log, secrets, severalPrincipals, notifier };
     const runtime = new Runtime({ ...services, ...systemServices() });
     try {
       await runtime.start();

@@ -1,0 +1,144 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { StreamResponse } from '../../machines/a2a.js';
+import { messageOf } from '../../machines/errors.js';
+import { isMilestone, type NumberedEvent, toStreamResponse } from '../../machines/task-log.js';
+import { isOwed, type TaskRecord, type Webhook } from '../../storage/store.js';
+import { deferred } from '../deferred.js';
+import { eventsOf, readTask } from '../reading.js';
+import type { Services } from '../services.js';
+import type { Lanes } from './lanes.js';
+
+const [FIRST_RETRY_MS, LAST_RETRY_MS] = [250, 60_000];
+
+/** The place in the log is stored after each batch, so a crash repeats at most this much. */
+const BATCH_BYTES = 64 * 1024;
+
+export interface CourierHost extends Services {
+  byPrincipal: Lanes;
+  byReceiver: Lanes;
+}
+
+/** Takes a task's committed events to one webhook, in order, until nothing is owed. */
+export class Courier {
+  readonly done: Promise<void>;
+  readonly #host: CourierHost;
+  readonly #taskId: string;
+  readonly #webhookId: string;
+  readonly #abort = new AbortController();
+  #resting = deferred();
+  #patient = true;
+  #news = true;
+
+  /** `onDone` is called in the same step as the last look at the store, so no commit is missed. */
+  constructor(host: CourierHost, taskId: string, webhookId: string, onDone: () => void) {
+    this.#host = host;
+    this.#taskId = taskId;
+    this.#webhookId = webhookId;
+    this.done = this.#run(onDone);
+  }
+
+  /** The task has had a commit. */
+  nudge(): void {
+    this.#news = true;
+  }
+
+  /** Goes on while the receiver answers, but waits for no retry. */
+  finish(): void {
+    this.#patient = false;
+    this.#resting.resolve();
+  }
+
+  stop(): void {
+    this.finish();
+    this.#abort.abort();
+  }
+
+  async #run(onDone: () => void): Promise<void> {
+    const { log, secrets } = this.#host;
+    for (let failures = 0; this.#news && !this.#abort.signal.aborted;) {
+      this.#news = false;
+      const outcome = await this.#round().catch((error: unknown) => {
+        log.error({ taskId: this.#taskId, stack: secrets.stackOf(error) }, 'webhook delayed');
+        return 'failed' as const;
+      });
+      if (outcome !== 'nothing owed') this.#news = true;
+      failures = outcome === 'failed' ? failures + 1 : 0;
+      if (failures > 0 && this.#patient) await this.#rest(failures);
+      if (failures > 0 && !this.#patient) break;
+    }
+    onDone();
+  }
+
+  async #rest(failures: number): Promise<void> {
+    const longest = Math.min(FIRST_RETRY_MS * 2 ** (failures - 1), LAST_RETRY_MS);
+    const resting = (this.#resting = deferred());
+    // With jitter, or a receiver that comes back would meet all of its tasks at once.
+    const ms = longest * (0.5 + Math.random() / 2);
+    const timer = this.#host.clock.setTimeout(() => resting.resolve(), ms, { background: true });
+    await resting.promise;
+    timer.cancel();
+  }
+
+  async #round(): Promise<'nothing owed' | 'delivered' | 'failed'> {
+    const { store, byPrincipal, byReceiver } = this.#host;
+    const task = await store.task(this.#taskId);
+    const webhook = (await store.webhooks(this.#taskId)).find(({ id }) => id === this.#webhookId);
+    if (!task || !webhook || !isOwed(webhook, task)) return 'nothing owed';
+
+    const { principal } = task;
+    const next = await byReceiver.run(`${new URL(webhook.url).origin} ${principal}`, () =>
+      byPrincipal.run(principal, () => this.#deliver(task, webhook)),
+    );
+    if (!isDeepStrictEqual(next, webhook)) {
+      // Unless the caller has replaced or deleted it meanwhile.
+      await store.changeWebhooks(this.#taskId, (all) =>
+        all.map((stored) => (isDeepStrictEqual(stored, webhook) ? next : stored)),
+      );
+    }
+    return next.failingSince === undefined || next.abandoned ? 'delivered' : 'failed';
+  }
+
+  /** Sends one batch, and returns the webhook as that leaves it. */
+  async #deliver(task: TaskRecord, webhook: Webhook): Promise<Webhook> {
+    const { store, notifier } = this.#host;
+    const { signal } = this.#abort;
+    if (signal.aborted) return webhook;
+    const range = { after: webhook.delivered, through: task.lastEvent, maxBytes: BATCH_BYTES };
+    let progressed = webhook;
+    for (const event of await eventsOf(store, task.taskId, range)) {
+      const response = await this.#payload(task, webhook, event);
+      try {
+        if (!notifier) throw new Error('the server runs without --push');
+        if (response) await notifier.notify(webhook, { id: event.id, response }, signal);
+      } catch (error) {
+        return signal.aborted ? progressed : this.#failed(progressed, error);
+      }
+      progressed = { ...webhook, delivered: event.id, failingSince: undefined };
+    }
+    return progressed;
+  }
+
+  /** As on a stream, the task comes first. A 0.3 receiver expects whole tasks and nothing else. */
+  async #payload(
+    task: TaskRecord,
+    { dialect }: Webhook,
+    { id, event }: NumberedEvent,
+  ): Promise<StreamResponse | undefined> {
+    if (!dialect && id > 1) return toStreamResponse(task, event);
+    if (!isMilestone(event)) return undefined;
+    return { task: await readTask(this.#host.store, task, { through: id, historyLength: 0 }) };
+  }
+
+  #failed(webhook: Webhook, error: unknown): Webhook {
+    const { clock, limits, log } = this.#host;
+    const { failingSince = clock.now(), url } = webhook;
+    // A webhook's path and query are often its secret, so the log names only the origin.
+    const fields = { taskId: this.#taskId, origin: new URL(url).origin, reason: messageOf(error) };
+    if (clock.now() - failingSince >= limits.pushRetryWindowMs) {
+      log.warn(fields, 'webhook given up');
+      return { ...webhook, failingSince, abandoned: true };
+    }
+    if (webhook.failingSince === undefined) log.warn(fields, 'webhook failed; retrying');
+    return { ...webhook, failingSince };
+  }
+}

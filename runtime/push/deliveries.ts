@@ -1,0 +1,75 @@
+import type { Services } from '../services.js';
+import { Courier, type CourierHost } from './courier.js';
+import { Lanes } from './lanes.js';
+
+/** Requests in flight. A receiver that hangs fills its own lane, and holds up no other. */
+const [PER_RECEIVER, PER_PRINCIPAL] = [32, 512];
+
+const keyOf = (taskId: string, webhookId: string): string => `${taskId} ${webhookId}`;
+
+/** Keeps one courier going for each webhook that is behind its task's log. */
+export class Deliveries {
+  readonly #host: CourierHost;
+  readonly #couriers = new Map<string, Courier>();
+  readonly #waking = new Set<Promise<void>>();
+  #closed = false;
+
+  constructor(services: Services) {
+    const lanes = { byReceiver: new Lanes(PER_RECEIVER), byPrincipal: new Lanes(PER_PRINCIPAL) };
+    this.#host = { ...services, ...lanes };
+  }
+
+  /** Carries on where the last run of the server stopped. */
+  async start(): Promise<void> {
+    for (const taskId of await this.#host.store.owedTasks()) await this.#wake(taskId);
+  }
+
+  committed(taskId: string): void {
+    if (!this.#host.notifier) return;
+    const waking = this.#wake(taskId).finally(() => this.#waking.delete(waking));
+    this.#waking.add(waking);
+  }
+
+  /** The webhook was replaced or deleted: nothing more may go to it as it was. */
+  restart(taskId: string, webhookId: string): void {
+    const key = keyOf(taskId, webhookId);
+    this.#couriers.get(key)?.stop();
+    this.#couriers.delete(key);
+    this.#dispatch(taskId, webhookId);
+  }
+
+  /** Resolves once every receiver that answers has all that is committed. */
+  async finish(): Promise<void> {
+    await Promise.all(this.#waking);
+    for (const courier of this.#couriers.values()) courier.finish();
+    await Promise.all(Array.from(this.#couriers.values(), ({ done }) => done));
+  }
+
+  /** What is still owed is sent after the next start. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const courier of this.#couriers.values()) courier.stop();
+    await this.finish();
+    await this.#host.notifier?.close();
+  }
+
+  async #wake(taskId: string): Promise<void> {
+    const { store, log, secrets } = this.#host;
+    try {
+      for (const { id } of await store.webhooks(taskId)) this.#dispatch(taskId, id);
+    } catch (error) {
+      log.error({ taskId, stack: secrets.stackOf(error) }, 'could not read webhooks');
+    }
+  }
+
+  #dispatch(taskId: string, webhookId: string): void {
+    if (this.#closed) return;
+    const key = keyOf(taskId, webhookId);
+    const underWay = this.#couriers.get(key);
+    if (underWay) return underWay.nudge();
+    const courier = new Courier(this.#host, taskId, webhookId, () => {
+      if (this.#couriers.get(key) === courier) this.#couriers.delete(key);
+    });
+    this.#couriers.set(key, courier);
+  }
+}

@@ -1,0 +1,13 @@
+import type { WebhookTarget } from '../../storage/store.js';
+import type { StreamEvent } from '../streaming.js';
+
+/** The way to a webhook's receiver, which the transport supplies when push is on. */
+export interface Notifier {
+  /** Why this URL cannot be a webhook, if it cannot. It looks up no host. */
+  objectionTo(url: string): string | undefined;
+
+  /** Resolves once the receiver has accepted the event. A rejection's message may be logged. */
+  notify(target: WebhookTarget, event: StreamEvent, signal: AbortSignal): Promise<void>;
+
+  close(): Promise<void>;
+}

@@ -1,0 +1,236 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { troupeServe } from '../support/command.js';
+import { folder, newStateDir } from '../support/files.js';
+import { puppet } from '../support/puppet.js';
+import { startReceiver } from '../support/receiver.js';
+import { message } from '../support/rpc.js';
+import { startServer, TWO_CALLERS } from '../support/server.js';
+
+const PUSH = { push: true, pushAllow: ['127.0.0.1'] };
+const SECRETS = {
+  token: 'tok-1234',
+  authentication: { scheme: 'Bearer', credentials: 'cred-5678' },
+};
+const CREATE = 'CreateTaskPushNotificationConfig';
+const GET = 'GetTaskPushNotificationConfig';
+const LIST = 'ListTaskPushNotificationConfigs';
+const DELETE = 'DeleteTaskPushNotificationConfig';
+
+const inline = (text: string, config: object, fields = {}) => ({
+  message: message(text, fields),
+  configuration: { returnImmediately: true, taskPushNotificationConfig: config },
+});
+const startWith = async (server, text: string, config: object, fields = {}) =>
+  (await server.result('SendMessage', inline(text, config, fields))).task;
+
+async function spell(turn) {
+  for (const letter of turn.text) await turn.write(letter);
+}
+
+test('a webhook hears every event in order, each with its token and authentication', async () => {
+  const [receiver, server] = [await startReceiver(), await startServer(spell, PUSH)];
+  await startWith(server, 'ab', { url: receiver.url, ...SECRETS });
+  await receiver.hears('completed');
+
+  expect(receiver.heard()).toEqual(['task submitted', 'working', '=a', '+b', '=ab', 'completed']);
+  for (const [index, { path, headers }] of receiver.accepted.entries()) {
+    expect(path).toBe('/hook?key=in-the-url');
+    expect(headers).toMatchObject({
+      'content-type': 'application/a2a+json',
+      authorization: 'Bearer cred-5678',
+      'x-a2a-notification-token': 'tok-1234',
+      'troupe-event-id': String(index + 1),
+    });
+  }
+});
+
+test('an event that is refused or redirected is sent again before any later one', async () => {
+  const [receiver, server] = [await startReceiver(), await startServer(spell, PUSH)];
+  const answers = [204, 500, 307];
+  receiver.answer = () => answers.shift() ?? 200;
+  await startWith(server, 'a', { url: receiver.url });
+  await receiver.hears('completed');
+
+  expect(receiver.attempts.map(({ headers }) => headers['troupe-event-id']).join('')).toBe(
+    '1222345',
+  );
+  expect(new Set(receiver.attempts.map(({ path }) => path)).size).toBe(1);
+});
+
+test('credentials reach no answer, no agent and no log', async () => {
+  const receiver = await startReceiver();
+  receiver.answer = () => 401;
+  const server = await startServer((turn) => turn.request, PUSH);
+  const { id: taskId } = await startWith(server, 'hi', { id: 'a', url: receiver.url, ...SECRETS });
+  await expect
+    .poll(() => server.logged.map(({ msg }) => msg))
+    .toContain('webhook failed; retrying');
+
+  const shown = [
+    await server.result(GET, { taskId, id: 'a' }),
+    await server.result(CREATE, { taskId, url: receiver.url, ...SECRETS }),
+    await server.result(LIST, { taskId }),
+    await server.reaches(taskId, 'completed'),
+    await server.call(CREATE, { taskId, url: receiver.url, token: 'tok-1234\n' }),
+  ];
+  expect(shown[0]).toEqual({
+    id: 'a',
+    taskId,
+    url: receiver.url,
+    authentication: { scheme: 'Bearer' },
+  });
+  expect(shown[4].error.message).toBe('token must be printable ASCII');
+  expect(JSON.stringify([shown, server.logged])).not.toMatch(/tok-1234|cred-5678/);
+  expect(JSON.stringify(server.logged)).not.toContain('in-the-url');
+});
+
+test('a webhook added later hears what follows, and a deleted one hears no more', async () => {
+  const [agent, kept, deleted] = [puppet(), await startReceiver(), await startReceiver()];
+  const server = await startServer(agent, PUSH);
+  const { id: taskId } = await server.start('go');
+  const turn = await agent.turn('go');
+  await server.result(CREATE, { taskId, url: kept.url });
+  const { id } = await server.result(CREATE, { taskId, url: deleted.url });
+  await turn.write('a');
+  await deleted.hears('=a');
+
+  expect(await server.result(DELETE, { taskId, id })).toEqual({});
+  expect(await server.result(DELETE, { taskId, id })).toEqual({});
+  turn.end();
+  await kept.hears('completed');
+  await server.close();
+  expect(kept.heard()).toEqual(['=a', '=a', 'completed']);
+  expect(deleted.heard()).toEqual(['=a']);
+});
+
+test('a replaced webhook gets what the old one was owed', async () => {
+  const [dead, alive] = [await startReceiver(), await startReceiver()];
+  dead.answer = () => 'hang';
+  const server = await startServer(() => 'done', PUSH);
+  const { id: taskId } = await startWith(server, 'hi', { id: 'a', url: dead.url });
+  await expect.poll(() => dead.attempts.length).toBe(1);
+  await server.result(CREATE, { taskId, id: 'a', url: alive.url });
+  await alive.hears('completed');
+  expect(alive.heard()).toEqual(['task submitted', 'working', '=done', 'completed']);
+});
+
+test('the same nameless config on every message of a task is one webhook', async () => {
+  const receiver = await startReceiver();
+  const server = await startServer((turn) => turn.memo ?? turn.inputRequired('?', 'ok'), PUSH);
+  const { id: taskId } = await startWith(server, 'one', { url: receiver.url });
+  await receiver.hears('input_required');
+  await startWith(server, 'two', { url: receiver.url }, { taskId });
+  await receiver.hears('completed');
+  expect((await server.result(LIST, { taskId })).configs).toHaveLength(1);
+});
+
+test('webhooks are bounded per task, listed in pages, and hidden from other principals', async () => {
+  const { url } = await startReceiver();
+  const options = { ...PUSH, maxPushConfigs: 3, auth: TWO_CALLERS };
+  const server = await startServer((turn) => turn.inputRequired('?'), options);
+  const { id: taskId } = await server.send('hi');
+  const created = await Promise.all(
+    ['a', 'b', 'c', 'd', 'e'].map((id) => server.call(CREATE, { taskId, id, url })),
+  );
+  expect(created.filter(({ result }) => result)).toHaveLength(3);
+  const over = await server.call('SendMessage', inline('more', { id: 'f', url }, { taskId }));
+  expect(over.error.message).toContain('--max-push-configs (3)');
+  expect((await server.get(taskId)).history).toHaveLength(2);
+
+  const first = await server.result(LIST, { taskId, pageSize: 2 });
+  const second = await server.result(LIST, { taskId, pageToken: first.nextPageToken });
+  expect([first.configs.length, second.configs.length, second.nextPageToken]).toEqual([2, 1, '']);
+
+  for (const method of [CREATE, GET, LIST, DELETE]) {
+    const answer = await server.bob.call(method, { taskId, id: first.configs[0].id, url });
+    expect(answer.reason).toBe('TASK_NOT_FOUND');
+  }
+  expect((await server.call(GET, { taskId, id: 'z' })).reason).toBe('TASK_NOT_FOUND');
+});
+
+test('a target that is not allowed is refused, and creates no task', async () => {
+  const [receiver, server] = [await startReceiver(), await startServer(spell, { push: true })];
+  const { error } = await server.call('SendMessage', inline('hi', { url: receiver.url }));
+  expect(error.message).toMatch(/^configuration.taskPushNotificationConfig.url must be an https/);
+  expect((await server.list()).totalSize).toBe(0);
+  expect(receiver.connections).toBe(0);
+});
+
+test('without --push, every push request is refused', async () => {
+  const server = await startServer(spell);
+  const answers = await Promise.all([
+    ...[CREATE, GET, LIST, DELETE].map((method) => server.call(method, {})),
+    server.call('SendMessage', inline('hi', { url: 'https://hooks.example' })),
+  ]);
+  for (const { reason } of answers) expect(reason).toBe('PUSH_NOTIFICATION_NOT_SUPPORTED');
+});
+
+test('a receiver that hangs holds up no task and no other receiver', async () => {
+  const [dead, alive] = [await startReceiver(), await startReceiver()];
+  dead.answer = () => 'hang';
+  const server = await startServer(() => 'done', PUSH);
+  await Promise.all(Array.from({ length: 40 }, () => startWith(server, 'hi', { url: dead.url })));
+  await expect.poll(() => dead.attempts.length).toBe(32);
+  await startWith(server, 'hi', { url: alive.url });
+  await alive.hears('completed');
+  expect(dead.attempts).toHaveLength(32);
+  expect((await server.list({ status: 'TASK_STATE_COMPLETED' })).totalSize).toBe(41);
+});
+
+test('retention keeps a task until its webhook has heard all of it', async () => {
+  const receiver = await startReceiver();
+  receiver.answer = () => 503;
+  const server = await startServer(() => 'done', { ...PUSH, maxTasks: 2, stateDir: newStateDir() });
+  const { id } = await startWith(server, 'owed', { url: receiver.url });
+  await server.reaches(id, 'completed');
+  for (const text of ['b', 'c', 'd']) await server.send(text);
+  await server.get(id);
+
+  receiver.answer = () => 200;
+  await receiver.hears('completed');
+  await expect
+    .poll(async () => (await server.send('e'), (await server.call('GetTask', { id })).reason))
+    .toBe('TASK_NOT_FOUND');
+});
+
+test('a webhook that fails for the whole window is given up, and frees its task', async () => {
+  const receiver = await startReceiver();
+  receiver.answer = () => 500;
+  const server = await startServer(() => 'done', { ...PUSH, maxTasks: 1, pushRetryWindowMs: 100 });
+  await startWith(server, 'hi', { url: receiver.url });
+  await expect.poll(async () => (await server.trySend('next')).status).toBe(200);
+  expect(server.logged).toContainEqual(
+    expect.objectContaining({ msg: 'webhook given up', reason: 'it answered HTTP 500' }),
+  );
+});
+
+test('a shutdown tells the receiver that its task was interrupted', async () => {
+  const [receiver, server] = [await startReceiver(), await startServer(puppet(), PUSH)];
+  await startWith(server, 'hi', { url: receiver.url });
+  await receiver.hears('working');
+  await server.close({ graceMs: 0 });
+  expect(receiver.heard().at(-1)).toBe('failed');
+});
+
+test('after kill -9, the receiver hears what it missed and then the interruption', async () => {
+  const receiver = await startReceiver();
+  receiver.answer = () => 503;
+  const cwd = folder({
+    'agent.mjs': `export default { description: 'Never ends',
+      run: async (turn) => { await turn.write('half'); await new Promise(() => {}); } }`,
+  });
+  const args = ['agent.mjs', '--state-dir', join(cwd, 's'), '--push', '--push-allow', '127.0.0.1'];
+  const first = await troupeServe(args, { cwd });
+  const { id } = await startWith(first, 'hi', { url: receiver.url, ...SECRETS });
+  await expect.poll(async () => (await first.get(id)).artifacts).toHaveLength(1);
+  await first.kill('SIGKILL');
+
+  receiver.answer = () => 200;
+  await troupeServe(args, { cwd });
+  await receiver.hears('failed');
+  expect(receiver.heard().slice(-4)).toEqual(['task submitted', 'working', '=half', 'failed']);
+  const { body, headers } = receiver.accepted.at(-1);
+  expect(body.statusUpdate.metadata.kedi_interruption.reason).toBe('server_interrupted');
+  expect(headers.authorization).toBe('Bearer cred-5678');
+});

@@ -1,0 +1,68 @@
+import type { LookupAddress } from 'node:dns';
+import { lookup } from 'node:dns/promises';
+import { Agent } from 'undici';
+import type { StreamResponse } from '../../machines/a2a.js';
+import type { Notifier } from '../../runtime/push/notifier.js';
+import type { StreamEvent } from '../../runtime/streaming.js';
+import type { WebhookTarget } from '../../storage/store.js';
+import { isAllowed, objectionTo, publicOnly } from './targets.js';
+
+const TIMEOUT_MS = 15_000;
+
+async function serialize(
+  response: StreamResponse,
+  { dialect }: WebhookTarget,
+): Promise<{ body: string; contentType: string }> {
+  if (!dialect) return { body: JSON.stringify(response), contentType: 'application/a2a+json' };
+  const sdk = await import('@a2a-js/sdk');
+  const { V03PushNotificationSerializer } = await import('@a2a-js/sdk/compat/v0_3/server');
+  return new V03PushNotificationSerializer().serialize(sdk.StreamResponse.fromJSON(response));
+}
+
+/** Posts events to webhooks. It follows no redirect and uses no proxy. */
+export class HttpNotifier implements Notifier {
+  readonly #allowed: readonly string[];
+  readonly #toAllowed = new Agent();
+  readonly #toPublic: Agent;
+
+  constructor(
+    allowed: readonly string[] = [],
+    resolve = (host: string): Promise<LookupAddress[]> => lookup(host, { all: true }),
+  ) {
+    this.#allowed = allowed;
+    this.#toPublic = new Agent({ connect: { lookup: publicOnly(resolve) } });
+  }
+
+  objectionTo(url: string): string | undefined {
+    return objectionTo(url, this.#allowed);
+  }
+
+  async notify(target: WebhookTarget, event: StreamEvent, signal: AbortSignal): Promise<void> {
+    // Checked again: the webhook may be from a run of the server that allowed more.
+    const objection = this.objectionTo(target.url);
+    if (objection) throw new Error(`its URL ${objection}`);
+    const url = new URL(target.url);
+    const { scheme, credentials } = target.authentication ?? {};
+    const { body, contentType } = await serialize(event.response, target);
+    const agent = isAllowed(url, this.#allowed) ? this.#toAllowed : this.#toPublic;
+    const answer = await agent.request({
+      origin: url.origin,
+      path: url.pathname + url.search,
+      method: 'POST',
+      headers: {
+        'Content-Type': contentType,
+        'Troupe-Event-Id': String(event.id),
+        'X-A2A-Notification-Token': target.token,
+        Authorization: credentials && `${scheme} ${credentials}`,
+      },
+      body,
+      signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]),
+    });
+    await answer.body.dump();
+    if (answer.statusCode >= 300) throw new Error(`it answered HTTP ${answer.statusCode}`);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#toAllowed.destroy(), this.#toPublic.destroy()]);
+  }
+}
