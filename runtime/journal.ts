@@ -1,3 +1,5 @@
+import { propertyOf } from '../machines/errors.js';
+import { OUTFITTER_KEY } from '../machines/lineage.js';
 import type { TaskEvent } from '../machines/task-log.js';
 import type { Commit, TaskRecord } from '../storage/store.js';
 import { type Deferred, deferred } from './deferred.js';
@@ -10,7 +12,7 @@ export type Attachments = Pick<Commit, 'receipt' | 'webhook' | 'checkpoint' | 'c
 /** Where the log stands, counting what is not committed yet. */
 export type LogHead = Pick<
   TaskRecord,
-  'state' | 'statusAt' | 'lastEvent' | 'lastStatus' | 'logBytes'
+  'state' | 'statusAt' | 'lastEvent' | 'lastStatus' | 'logBytes' | 'ticketRunId'
 >;
 
 export interface JournalOwner {
@@ -49,8 +51,8 @@ export class Journal {
   #failed = false;
 
   constructor(owner: JournalOwner, from: LogHead = EMPTY_LOG) {
-    const { state, statusAt, lastEvent, lastStatus, logBytes } = from;
-    this.head = { state, statusAt, lastEvent, lastStatus, logBytes };
+    const { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId } = from;
+    this.head = { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId };
     this.#owner = owner;
   }
 
@@ -66,6 +68,8 @@ export class Journal {
     this.head.state = event.status.state;
     this.head.statusAt = Date.parse(event.status.timestamp ?? '');
     this.head.lastStatus = this.head.lastEvent;
+    const ticketRunId = propertyOf(event.metadata?.[OUTFITTER_KEY], 'ticketRunId');
+    if (typeof ticketRunId === 'string') this.head.ticketRunId = ticketRunId;
   }
 
   attach(attachments: Attachments): void {

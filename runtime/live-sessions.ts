@@ -3,6 +3,7 @@ import { sessionChart, type SessionChartEvent } from '../machines/session.js';
 import { say } from '../machines/task.js';
 import type { SessionId } from '../storage/store.js';
 import type { LiveTask } from './live-task.js';
+import type { Activity } from './operator.js';
 import type { Services } from './services.js';
 import { Slots, type Ticket } from './slots.js';
 
@@ -13,7 +14,7 @@ const nameOf = ({ principal, contextId }: SessionId): string =>
 export class LiveSessions {
   readonly #services: Services;
   readonly #slots: Slots;
-  readonly #actors = new Map<string, Actor<typeof sessionChart>>();
+  readonly #actors = new Map<string, { session: SessionId; actor: Actor<typeof sessionChart> }>();
   readonly #tasks = new Map<string, LiveTask>();
   readonly #stopping = new Set<Promise<void>>();
 
@@ -46,15 +47,27 @@ export class LiveSessions {
     await Promise.all(this.#stopping);
   }
 
+  actors(): Actor<typeof sessionChart>[] {
+    return Array.from(this.#actors.values(), ({ actor }) => actor);
+  }
+
+  activity(): Pick<Activity, 'sessions' | 'slots'> {
+    const sessions = Array.from(this.#actors.values(), ({ session, actor }) => {
+      const { value, context } = actor.getSnapshot();
+      return { ...session, state: value, ...context };
+    });
+    return { sessions, slots: this.#slots.usage };
+  }
+
   close(): void {
     this.#stopping.clear();
-    for (const actor of this.#actors.values()) actor.stop();
+    for (const actor of this.actors()) actor.stop();
     this.#actors.clear();
   }
 
   #send(session: SessionId, event: SessionChartEvent): void {
     const name = nameOf(session);
-    const actor = this.#actors.get(name) ?? this.#start(name, session.principal);
+    const actor = this.#actors.get(name)?.actor ?? this.#start(name, session);
     actor.send(event);
     if (actor.getSnapshot().matches('idle')) {
       actor.stop();
@@ -62,9 +75,9 @@ export class LiveSessions {
     }
   }
 
-  #start(name: string, principal: string): Actor<typeof sessionChart> {
-    const id = `session ${this.#services.newId()}`;
-    const actor = createActor(sessionChart, { id, clock: this.#services.clock });
+  #start(name: string, { principal, contextId }: SessionId): Actor<typeof sessionChart> {
+    const { newId, clock, inspect } = this.#services;
+    const actor = createActor(sessionChart, { id: `session ${newId()}`, clock, inspect });
     const ticket: Ticket = { principal, granted: () => actor.send({ type: 'slotGranted' }) };
     actor.on('requestSlot', () => this.#slots.request(ticket));
     actor.on('releaseSlot', () => this.#slots.release(ticket));
@@ -76,7 +89,7 @@ export class LiveSessions {
       );
       this.#tasks.get(taskId)?.send({ type: 'abort', note });
     });
-    this.#actors.set(name, actor);
+    this.#actors.set(name, { session: { principal, contextId }, actor });
     return actor.start();
   }
 }

@@ -1,4 +1,4 @@
-import { type Actor, createActor } from 'xstate';
+import { type Actor, type AnyActorRef, createActor } from 'xstate';
 import { isActive, type TaskState, type TaskStatus } from '../machines/a2a.js';
 import type { TaskEvent } from '../machines/task-log.js';
 import {
@@ -51,8 +51,13 @@ export class LiveTask {
       },
       record,
     );
-    const { chart, clock } = host;
-    this.#actor = createActor(chart, { id: `task ${taskId}`, clock, snapshot: record?.snapshot });
+    const { chart, clock, inspect } = host;
+    this.#actor = createActor(chart, {
+      id: `task ${taskId}`,
+      clock,
+      inspect,
+      snapshot: record?.snapshot,
+    });
     this.#actor.on('*', (effect) => this.#carryOut(effect));
     this.#actor.start();
   }
@@ -65,6 +70,10 @@ export class LiveTask {
   /** False from the moment the task pauses, finishes or fails to commit. */
   get active(): boolean {
     return this.#actor.getSnapshot().status === 'active' && isActive(this.#journal.head.state);
+  }
+
+  get actor(): AnyActorRef {
+    return this.#actor;
   }
 
   get status(): TaskStatus | undefined {

@@ -1,3 +1,5 @@
+import { EventEmitter } from 'node:events';
+import type { AnyActorRef } from 'xstate';
 import { stateName, textOf } from '../machines/a2a.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 import { type Command, say, taskChart } from '../machines/task.js';
@@ -7,6 +9,7 @@ import type { Feed } from './feed.js';
 import { KeyedQueue } from './keyed-queue.js';
 import { LiveSessions } from './live-sessions.js';
 import { LiveTask, type TaskHost } from './live-task.js';
+import type { OperatorEvents } from './operator.js';
 import { Outage } from './outage.js';
 import type { Deliveries } from './push/deliveries.js';
 import { Quota } from './quota.js';
@@ -30,9 +33,11 @@ function storageFailed(taskId: string): ProtocolError {
 /** The tasks that have an actor, and the one way to change any task, live or stored. */
 export class LiveTasks {
   readonly retention: Retention;
+  readonly events = new EventEmitter<OperatorEvents>();
+  readonly sessions: LiveSessions;
   readonly #host: TaskHost;
   readonly #feed: Feed;
-  readonly #sessions: LiveSessions;
+  readonly #deliveries: Deliveries;
   readonly #outage: Outage;
   readonly #pending: Quota;
   readonly #commands = new KeyedQueue();
@@ -40,7 +45,7 @@ export class LiveTasks {
   #draining = false;
 
   constructor(services: Services, feed: Feed, deliveries: Deliveries) {
-    const { store, limits, clock } = services;
+    const { limits, clock } = services;
     this.retention = {
       ...limits,
       maxOrphanReceipts: MAX_ORPHAN_RECEIPTS,
@@ -51,14 +56,12 @@ export class LiveTasks {
       ...services,
       schemas: new SchemaChecker(),
       chart: taskChart.provide({ delays: { turnTimeout: limits.turnTimeoutMs || Infinity } }),
-      commit: async (commit) => {
-        await store.commit(commit, this.retention);
-        feed.notify(commit.task.taskId);
-        deliveries.committed(commit.task.taskId);
-      },
+      events: this.events,
+      commit: (commit) => this.#commit(commit),
     };
     this.#feed = feed;
-    this.#sessions = new LiveSessions(services);
+    this.#deliveries = deliveries;
+    this.sessions = new LiveSessions(services);
     this.#outage = new Outage(services);
     this.#pending = new Quota(
       '--max-pending-tasks',
@@ -117,14 +120,28 @@ export class LiveTasks {
     for (const { task } of this.#live.values()) task.send(command);
   }
 
-  agentsStopped(): Promise<void> {
-    return this.#sessions.agentsStopped();
+  actors(): AnyActorRef[] {
+    return Array.from(this.#live.values(), ({ task }) => task.actor);
   }
 
   async close(): Promise<void> {
-    this.#sessions.close();
+    this.sessions.close();
     await this.#outage.close();
     await this.#host.schemas.close();
+  }
+
+  /** Nobody hears of a commit before the store has it. */
+  async #commit(commit: Commit): Promise<void> {
+    const began = performance.now();
+    try {
+      await this.#host.store.commit(commit, this.retention);
+    } catch (error) {
+      if (!(error instanceof NoRoom)) this.events.emit('commitFailed', error);
+      throw error;
+    }
+    this.#feed.notify(commit.task.taskId);
+    this.#deliveries.committed(commit.task.taskId);
+    this.events.emit('committed', commit, performance.now() - began);
   }
 
   async #deliver(
@@ -140,7 +157,7 @@ export class LiveTasks {
 
     if (!call) task.send(command);
     const event = call ? task.begin(command, call, withMessage) : task.lastEvent;
-    if (call) this.#sessions.enqueue(task);
+    if (call) this.sessions.enqueue(task);
     try {
       await task.flushed();
       return event;
@@ -166,7 +183,7 @@ export class LiveTasks {
     }
     this.#live.delete(task.identity.taskId);
     release?.();
-    this.#sessions.leave(task);
+    this.sessions.leave(task);
   }
 
   async #afterFailedCommit(taskId: string, error: unknown): Promise<void> {

@@ -71,6 +71,10 @@ export class Operations {
     );
   }
 
+  get openStreams(): number {
+    return this.#streams.inUse;
+  }
+
   async sendMessage(caller: Caller, request: SendMessageRequest): Promise<SendMessageResponse> {
     const { returnImmediately, historyLength } = request.configuration ?? {};
     const { taskId } = await this.#admission.admit(caller, request);

@@ -14,6 +14,10 @@ export class Quota {
     this.#share = severalPrincipals ? Math.ceil(max / 2) : max;
   }
 
+  get inUse(): number {
+    return this.#total;
+  }
+
   /** Takes one, or refuses. Returns the function that gives it back. */
   take(principal: string): () => void {
     const held = this.#held.get(principal) ?? 0;

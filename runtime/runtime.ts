@@ -9,6 +9,7 @@ import { deferred } from './deferred.js';
 import { Feed } from './feed.js';
 import { LiveTasks } from './live-tasks.js';
 import { Operations } from './operations.js';
+import type { Operator } from './operator.js';
 import { Deliveries } from './push/deliveries.js';
 import { readTask, recordOf } from './reading.js';
 import type { Services } from './services.js';
@@ -20,6 +21,7 @@ const LAST_WORDS_MS = 1000;
 /** One agent on one store, from recovery to shutdown. It owns the store and closes it. */
 export class Runtime {
   readonly operations: Operations;
+  readonly operator: Operator;
   readonly #services: Services;
   readonly #feed = new Feed();
   readonly #deliveries: Deliveries;
@@ -35,6 +37,13 @@ export class Runtime {
     this.#tasks = new LiveTasks(services, this.#feed, this.#deliveries);
     this.#upkeep = new Upkeep(services, this.#tasks);
     this.operations = new Operations(services, this.#tasks, this.#feed, this.#deliveries);
+    const { events, sessions } = this.#tasks;
+    this.operator = {
+      store: services.store,
+      events,
+      activity: () => ({ ...sessions.activity(), openStreams: this.operations.openStreams }),
+      actors: () => [...sessions.actors(), ...this.#tasks.actors()],
+    };
   }
 
   /** Recovers. No operation may be called until this has resolved. */
@@ -95,7 +104,7 @@ export class Runtime {
 
     const goodbye = new ProtocolError('NOT_ACCEPTING_WORK', 'the server is shutting down');
     const lastWords = Promise.all([
-      this.#tasks.agentsStopped(),
+      this.#tasks.sessions.agentsStopped(),
       this.#feed.close(goodbye),
       this.#deliveries.finish(),
     ]);

@@ -1,3 +1,4 @@
+import type { ActorOptions, AnyActorLogic } from 'xstate';
 import type { Store } from '../storage/store.js';
 import type { Agent } from './agent.js';
 import type { Clock } from './clock.js';
@@ -36,6 +37,9 @@ export interface Limits {
   pushRetryWindowMs: number;
 }
 
+/** An XState inspector: a function, or an observer, of inspection events. */
+export type Inspect = NonNullable<ActorOptions<AnyActorLogic>['inspect']>;
+
 /** All that the runtime takes from outside. */
 export interface Services {
   agent: Agent;
@@ -52,4 +56,6 @@ export interface Services {
   secrets: Secrets;
   /** Without one, push notifications are off. */
   notifier?: Notifier;
+  /** Given to every task and session actor. */
+  inspect?: Inspect;
 }

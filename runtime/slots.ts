@@ -15,6 +15,10 @@ export class Slots {
     this.#size = size;
   }
 
+  get usage(): { size: number; inUse: number } {
+    return { size: this.#size, inUse: this.#holders.size };
+  }
+
   request(ticket: Ticket): void {
     const line = this.#lines.get(ticket.principal) ?? new Set();
     this.#lines.set(ticket.principal, line.add(ticket));

@@ -15,6 +15,7 @@ import {
 } from './extensions/structured-output.js';
 import type { Attachments } from './journal.js';
 import { copyJson, copyJsonObject } from './json.js';
+import type { Operator } from './operator.js';
 import { Outputs } from './outputs.js';
 import type { Services } from './services.js';
 import type { SessionDraft } from './session-draft.js';
@@ -35,6 +36,7 @@ export interface Call {
 
 export interface TurnHost extends Services {
   schemas: SchemaChecker;
+  events: Operator['events'];
 }
 
 /** A class, so that no JSON an agent passes on can be taken for an ending. */

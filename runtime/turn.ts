@@ -69,7 +69,7 @@ export class TurnRun {
   }
 
   async #run(number: number, call: Call): Promise<Report | undefined> {
-    const { agent, store } = this.#host;
+    const { store } = this.#host;
     const identity = this.#identity;
     const checkpoint = await store.checkpoint(identity);
     const carry = number > 1 ? await store.carry(identity.taskId) : undefined;
@@ -83,11 +83,21 @@ export class TurnRun {
     if (this.#over) return undefined;
 
     const turn = this.#turn(call, checkpoint.state, draft);
-    const returned: unknown = await agent.run(turn);
+    const returned = await this.#callAgent(turn);
     if (this.#over) return undefined;
     const { report, ...saved } = await draft.outcomeOf(returned, turn.state);
     this.saved = saved;
     return report;
+  }
+
+  async #callAgent(turn: Turn): Promise<unknown> {
+    const { agent, events } = this.#host;
+    const began = performance.now();
+    try {
+      return await agent.run(turn);
+    } finally {
+      events.emit('turnEnded', performance.now() - began);
+    }
   }
 
   #fail(error: unknown): void {

@@ -32,7 +32,7 @@ import {
   type TaskRecord,
   type Webhook,
 } from './store.js';
-import { countTasks, findTaskIds, reindex } from './task-index.js';
+import { countTasks, findTaskIds, listPrincipals, reindex } from './task-index.js';
 import { owedTaskIds, oweEvents, readWebhooks, writeWebhooks } from './webhooks.js';
 
 /** Clean-up goes in transactions of this many things, so that other commits get in between. */
@@ -154,6 +154,10 @@ export class KeyedStore implements Store {
 
   async countSessions(): Promise<number> {
     return total(this.#keyspace, EVERYONE, ['sessions']);
+  }
+
+  async principals(): Promise<string[]> {
+    return listPrincipals(this.#keyspace);
   }
 
   clearSessions(): Promise<void> {

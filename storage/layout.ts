@@ -43,11 +43,12 @@ export function ordinal(value: number): string {
   return String(value).padStart(15, '0');
 }
 
-/** Tasks are indexed and counted three times: for everyone, per principal and per session. */
+/** Tasks are indexed and counted for everyone, per principal, per session and per ticket run. */
 export const EVERYONE = '*';
 
 export function scopeName(scope: TaskFilter['scope']): string {
   if (!scope) return EVERYONE;
+  if (!('principal' in scope)) return `+${segment(scope.ticketRunId)}`;
   const principal = segment(scope.principal);
   return scope.contextId === undefined ? principal : `${principal}+${segment(scope.contextId)}`;
 }
@@ -119,7 +120,7 @@ export const keys = {
 
   counts(scope: string): Key<Counts> {
     if (scope === EVERYONE) return 'count/everyone';
-    return scope.includes('+') ? `count/session/${scope}` : prefixes.principalCounts + scope;
+    return scope.includes('+') ? `count/group/${scope}` : prefixes.principalCounts + scope;
   },
 
   probe: 'probe',

@@ -8,7 +8,7 @@ import type { TaskSnapshot } from '../machines/task.js';
  * Where tasks and sessions are kept. A write is all or nothing and resolves once it is durable;
  * a read sees only such writes. Any method may reject with `StoreDamaged` or an I/O error.
  */
-export interface Store {
+export interface Store extends StoreReader {
   /**
    * Advances one task. A task's first commit also opens its session, and drops what `retention`
    * demands to make room for both.
@@ -18,6 +18,32 @@ export interface Store {
    */
   commit(commit: Commit, retention: Retention): Promise<void>;
 
+  /** Replaces a task's webhooks, even a finished task's. Says whether the task is still there. */
+  changeWebhooks(
+    taskId: string,
+    change: (webhooks: Webhook[], task: TaskRecord) => Webhook[],
+  ): Promise<boolean>;
+
+  /** Removes the session artifacts whose deadline is this time or earlier. */
+  expireSessionArtifacts(now: number): Promise<void>;
+
+  /** Empties the state, history and artifacts of every session. */
+  clearSessions(): Promise<void>;
+
+  /** Drops whatever exceeds the bounds, which may be lower than when it was written. */
+  trim(retention: Retention): Promise<void>;
+
+  /** Forgets the receipts of tasks that were dropped at or before this time. */
+  forgetReceipts(droppedBy: number): Promise<void>;
+
+  /** A write of nothing in particular, to learn whether writes work. */
+  probe(): Promise<void>;
+
+  /** Waits for writes in flight, then lets go of files and locks. */
+  close(): Promise<void>;
+}
+
+export interface StoreReader {
   task(taskId: string): Promise<TaskRecord | undefined>;
 
   /** A stretch of a task's log, or `undefined` once the task has been dropped. */
@@ -37,12 +63,6 @@ export interface Store {
   receipt(principal: string, messageId: string): Promise<Receipt | undefined>;
 
   webhooks(taskId: string): Promise<Webhook[]>;
-
-  /** Replaces a task's webhooks, even a finished task's. Says whether the task is still there. */
-  changeWebhooks(
-    taskId: string,
-    change: (webhooks: Webhook[], task: TaskRecord) => Webhook[],
-  ): Promise<boolean>;
 
   /** The ids of the tasks that have a webhook for which `isOwed` holds. */
   owedTasks(): Promise<string[]>;
@@ -64,25 +84,10 @@ export interface Store {
 
   payload(session: SessionId, id: string): Promise<Buffer | undefined>;
 
-  /** Removes the session artifacts whose deadline is this time or earlier. */
-  expireSessionArtifacts(now: number): Promise<void>;
-
   countSessions(): Promise<number>;
 
-  /** Empties the state, history and artifacts of every session. */
-  clearSessions(): Promise<void>;
-
-  /** Drops whatever exceeds the bounds, which may be lower than when it was written. */
-  trim(retention: Retention): Promise<void>;
-
-  /** Forgets the receipts of tasks that were dropped at or before this time. */
-  forgetReceipts(droppedBy: number): Promise<void>;
-
-  /** A write of nothing in particular, to learn whether writes work. */
-  probe(): Promise<void>;
-
-  /** Waits for writes in flight, then lets go of files and locks. */
-  close(): Promise<void>;
+  /** Everyone who has a task. */
+  principals(): Promise<string[]>;
 }
 
 export interface SessionId {
@@ -102,6 +107,8 @@ export interface TaskRecord extends SessionId {
   /** The number of the latest status event. */
   lastStatus: number;
   logBytes: number;
+  /** From the task's lineage. */
+  ticketRunId?: string;
   /** The run of the server that wrote this. */
   bootId: string;
   /** The task completed with `turn.reply`, so a blocking send is answered with a message. */
@@ -200,8 +207,8 @@ export interface EventRange {
 }
 
 export interface TaskFilter {
-  /** Whose tasks. Without it, everyone's: for the runtime's own upkeep, never for a caller. */
-  scope?: { principal: string; contextId?: string };
+  /** Whose tasks. A caller's filter always names its principal; the rest is for operators. */
+  scope?: { principal: string; contextId?: string } | { ticketRunId: string };
   states: readonly TaskState[];
   /** Only tasks whose `statusAt` is this or later. */
   since?: number;

@@ -1,9 +1,16 @@
-import type { TaskState } from '../machines/a2a.js';
+import { TASK_STATES, type TaskState } from '../machines/a2a.js';
 import { recount, total } from './counts.js';
 import type { KeyRange, KeyReader, KeyWriter } from './keyspace.js';
 import { EVERYONE, keys, ordinal, prefixes, principalScope, scopeName } from './layout.js';
-import { lastSegment, mark, under } from './rows.js';
+import { lastSegment, mark, mustRead, under } from './rows.js';
 import type { TaskFilter, TaskQuery, TaskRecord } from './store.js';
+
+function scopesOf(task: TaskRecord | undefined): string[] {
+  if (!task) return [];
+  const { ticketRunId } = task;
+  const scopes = [EVERYONE, principalScope(task), scopeName(task)];
+  return ticketRunId === undefined ? scopes : [...scopes, scopeName({ ticketRunId })];
+}
 
 /** Moves a task in every index and count, from how it stood to how it stands. */
 export function reindex(
@@ -11,13 +18,24 @@ export function reindex(
   before: TaskRecord | undefined,
   after: TaskRecord | undefined,
 ): void {
-  const task = after ?? before;
-  if (!task || (before?.state === after?.state && before?.statusAt === after?.statusAt)) return;
-  for (const scope of [EVERYONE, principalScope(task), scopeName(task)]) {
-    if (before) writer.remove(keys.taskIndex(scope, before.state, before));
-    if (after) mark(writer, keys.taskIndex(scope, after.state, after));
-    recount(writer, scope, { from: before?.state, to: after?.state });
+  const [from, to] = [scopesOf(before), scopesOf(after)];
+  for (const scope of new Set([...from, ...to])) {
+    const old = from.includes(scope) ? before : undefined;
+    const current = to.includes(scope) ? after : undefined;
+    if (old?.state === current?.state && old?.statusAt === current?.statusAt) continue;
+    if (old) writer.remove(keys.taskIndex(scope, old.state, old));
+    if (current) mark(writer, keys.taskIndex(scope, current.state, current));
+    recount(writer, scope, { from: old?.state, to: current?.state });
   }
+}
+
+/** A key holds a long principal only as a hash, so each is read from one of its records. */
+export function listPrincipals(reader: KeyReader): string[] {
+  const scopes = Array.from(reader.keys(under(prefixes.principalCounts)), lastSegment);
+  return scopes.flatMap((scope) => {
+    const [taskId] = findTaskIds(reader, scope, { states: TASK_STATES, order: 'newest', limit: 1 });
+    return taskId === undefined ? [] : mustRead(reader, keys.task(taskId)).principal;
+  });
 }
 
 function rangeOf(scope: string, state: TaskState, since: number | undefined): KeyRange {

@@ -7,6 +7,7 @@ import { type CardFields, cardFieldsOf } from '../runtime/agent-values.js';
 import type { Agent, Content } from '../runtime/agent.js';
 import { systemClock } from '../runtime/clock.js';
 import type { Operations } from '../runtime/operations.js';
+import type { Operator } from '../runtime/operator.js';
 import type { Notifier } from '../runtime/push/notifier.js';
 import { Runtime } from '../runtime/runtime.js';
 import { Secrets } from '../runtime/secrets.js';
@@ -101,7 +102,16 @@ export class Service implements Backend {
     const { severalPrincipals } = authenticator;
     const notifier = await notifierOf(limits);
     const [agent, store] = [this.#agent, await this.#openStore()];
-    const services = { agent, store, limits, log, secrets, severalPrincipals, notifier };
+    const services = {
+      agent,
+      store,
+      limits,
+      log,
+      secrets,
+      severalPrincipals,
+      notifier,
+      inspect: limits.inspect,
+    };
     const runtime = new Runtime({ ...services, ...systemServices() });
     try {
       await runtime.start();
@@ -120,6 +130,11 @@ export class Service implements Backend {
 
   operations(): Operations {
     return this.#openRuntime().operations;
+  }
+
+  /** Throws as `operations` does. It is no part of what a binding is handed. */
+  operator(): Operator {
+    return this.#openRuntime().operator;
   }
 
   refusal(): string | undefined {

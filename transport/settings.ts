@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { closest } from 'fastest-levenshtein';
 import { A2AConfigError } from '../machines/errors.js';
-import type { Logger } from '../runtime/services.js';
+import type { Inspect, Logger } from '../runtime/services.js';
 import type { ServerAuth } from './authentication.js';
 import type { OptionTable, Values } from './option-kinds.js';
 import { type LISTENER_OPTIONS, SERVER_OPTIONS } from './options.js';
@@ -17,6 +17,8 @@ interface ProgramOptions {
   binding?: string | Record<string, string | number | boolean>;
   /** In place of the built-in logger, which writes to stderr. */
   logger?: Logger;
+  /** XState's `inspect` option, for every task and session actor. It sees message content. */
+  inspect?: Inspect;
 }
 
 export type Settings = Values<typeof SERVER_OPTIONS> & ProgramOptions;
@@ -48,6 +50,12 @@ export function valuesOf<Table extends OptionTable>(
 }
 
 export function settingsOf(options: ServeOptions): Settings {
-  checkKeys('option', options, [...Object.keys(SERVER_OPTIONS), 'auth', 'binding', 'logger']);
+  checkKeys('option', options, [
+    ...Object.keys(SERVER_OPTIONS),
+    'auth',
+    'binding',
+    'logger',
+    'inspect',
+  ]);
   return { ...options, ...valuesOf(SERVER_OPTIONS, options) };
 }

@@ -1,0 +1,35 @@
+import type { EventEmitter } from 'node:events';
+import type { AnyActorRef } from 'xstate';
+import type { Commit, SessionId, StoreReader } from '../storage/store.js';
+
+/** The view across principals, for the console and the metrics. No A2A binding is handed it. */
+export interface Operator {
+  readonly store: StoreReader;
+  /** Listeners run inside the runtime's own steps, so they must be quick and must not throw. */
+  readonly events: EventEmitter<OperatorEvents>;
+  activity(): Activity;
+  /** The task and session actors that are alive. */
+  actors(): AnyActorRef[];
+}
+
+export interface OperatorEvents {
+  committed: [commit: Commit, ms: number];
+  commitFailed: [error: unknown];
+  /** An agent's `run` has settled. */
+  turnEnded: [ms: number];
+}
+
+/** What is in flight, which the store does not know. */
+export interface Activity {
+  sessions: SessionActivity[];
+  slots: { size: number; inUse: number };
+  openStreams: number;
+}
+
+export interface SessionActivity extends SessionId {
+  /** The state of the session chart. */
+  state: 'idle' | 'waiting' | 'running' | 'stopping' | 'stuck';
+  /** The task whose turn holds the session. */
+  holder: string | null;
+  queue: string[];
+}
