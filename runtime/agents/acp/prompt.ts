@@ -1,5 +1,5 @@
 import type { ContentBlock, PromptCapabilities } from '@agentclientprotocol/sdk';
-import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
+import type { Json, Part } from '../../../machines/a2a.js';
 import { quote } from '../../../machines/errors.js';
 
 export const textBlock = (text: string): ContentBlock => ({ type: 'text', text });
@@ -46,18 +46,4 @@ export function recapOf(exchanges: Json[]): ContentBlock[] {
   if (exchanges.length === 0) return [];
   const lines = exchanges.map((exchange) => JSON.stringify(exchange)).join('\n');
   return [textBlock(`The conversation so far. Do not repeat its work.\n${lines}\n\nNow:`)];
-}
-
-/** ACP has no structured output, so the schema is asked for in words. */
-export function requestFor(schema: JsonObject | undefined): ContentBlock[] {
-  const request = 'Your last message must be nothing but JSON that fits this JSON Schema:';
-  return schema ? [textBlock(`${request}\n${JSON.stringify(schema)}`)] : [];
-}
-
-export function dataIn(message: string): unknown {
-  try {
-    return JSON.parse(message.trim().replace(/^```(?:json)?|```$/g, ''));
-  } catch {
-    throw new Error(`the ACP agent was asked for JSON, and answered ${quote(message)}`);
-  }
 }

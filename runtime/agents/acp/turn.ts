@@ -1,9 +1,10 @@
 import { client, type ClientConnection, RequestError } from '@agentclientprotocol/sdk';
 import type { Turn } from '../../agent.js';
+import { dataIn, requestFor } from '../json-in-words.js';
 import { Child, grace } from './child.js';
 import { Listener } from './listener.js';
 import type { AcpSettings } from './options.js';
-import { blockOf, dataIn, recapOf, requestFor } from './prompt.js';
+import { blockOf, recapOf, textBlock } from './prompt.js';
 import { initialize, openSession, reopener } from './session.js';
 
 /** One prompt to one process. */
@@ -35,7 +36,7 @@ class Exchange {
     const prompt = [
       ...recapOf(await turn.history()),
       ...turn.message.parts.map((part) => blockOf(part, can.promptCapabilities)),
-      ...requestFor(turn.outputSchema),
+      ...(turn.outputSchema ? [textBlock(requestFor(turn.outputSchema))] : []),
     ];
     const sessionId = await openSession(agent, can, turn.state.acpSession, { cwd, mcpServers: [] });
     const listener = new Listener(turn, allowed);

@@ -1,0 +1,25 @@
+import { SendMessageRequest, Task } from '@a2a-js/sdk';
+import { defaultServerCallContextBuilder, RequestContext } from '@a2a-js/sdk/server';
+import type { AgentExtension } from '../../../machines/agent-card.js';
+import type { Turn } from '../../agent.js';
+
+/** The turn, as the SDK's request handler would present it. */
+export async function requestContextOf(
+  turn: Turn,
+  declared: AgentExtension[],
+): Promise<RequestContext> {
+  const { taskId, contextId, principal, memo } = turn;
+  const { metadata, configuration, extensions } = turn.request;
+  const message = { ...turn.message, taskId, contextId };
+  const call = defaultServerCallContextBuilder({
+    extensions: extensions.filter((uri) => declared.some((extension) => extension.uri === uri)),
+    user: { isAuthenticated: principal !== 'anonymous', userName: principal },
+    headers: {},
+    requestedVersion: '1.0',
+  });
+  // The task is `working` by now, but an executor tells a follow-up by the status that it paused in.
+  const task =
+    memo === undefined ? undefined : Task.fromJSON({ ...(await turn.task()), status: memo });
+  const request = SendMessageRequest.fromJSON({ message, metadata, configuration });
+  return new RequestContext(request, taskId, contextId, call, task);
+}

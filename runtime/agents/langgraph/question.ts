@@ -1,0 +1,46 @@
+import type { Interrupt } from '@langchain/langgraph';
+import type { Json, Part } from '../../../machines/a2a.js';
+import { propertyOf } from '../../../machines/errors.js';
+import type { Turn } from '../../agent.js';
+import { isObject } from '../../json.js';
+import { approvalRequest, asksForApproval } from '../subagents/approval.js';
+
+/** What a stopped graph asks of the caller. */
+export type Question = {
+  parts: Part[];
+  /** The `interrupt()` that asks. A breakpoint has none. */
+  interruptId?: string;
+  /** The interrupt's `responseSchema` wants something other than text. */
+  wantsJson?: boolean;
+};
+
+function partsOf(value: unknown): Part[] {
+  if (typeof value === 'string') return [{ text: value }];
+  if (value === undefined || value === null) return [{ text: 'The graph waits for an answer.' }];
+  if (Array.isArray(value) && value.every(isObject) && asksForApproval(value)) return value;
+  const text = JSON.stringify(value, null, 2);
+  return [{ text }, { data: JSON.parse(text) as Json, mediaType: 'application/json' }];
+}
+
+export function questionOf({ id, value, response_schema: schema }: Interrupt<unknown>): Question {
+  const wantsJson = schema !== undefined && propertyOf(schema, 'type') !== 'string';
+  return { parts: partsOf(value), interruptId: id, wantsJson };
+}
+
+/** `interruptBefore` and `interruptAfter` take no answer but leave to go on. */
+export function breakpointQuestion(next: string[], lastMessage: unknown): Question {
+  const toolCalls = (propertyOf(lastMessage, 'tool_calls') ?? []) as Json;
+  return { parts: approvalRequest(next.join(', '), toolCalls) };
+}
+
+/** What `interrupt()` is to return: the caller's data if there is any, or else the text. */
+export function answerTo({ wantsJson }: Question, { message, text }: Turn): unknown {
+  const withData = message.parts.find(({ data }) => data !== undefined);
+  if (withData) return withData.data;
+  try {
+    return wantsJson ? JSON.parse(text) : text;
+  } catch {
+    // The schema has the last word, and says what is wrong with it.
+    return text;
+  }
+}
