@@ -28,9 +28,10 @@ export class LmdbKeyspace implements Keyspace, KeyWriter {
     this.#db = db;
   }
 
-  static async open(directory: string): Promise<LmdbKeyspace> {
+  static async open(directory: string, { readOnly = false } = {}): Promise<LmdbKeyspace> {
     const options = {
       path: directory,
+      readOnly,
       noSubdir: false,
       encoding: 'string' as const,
       permissionsMode: 0o600,
