@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import type { AnyActorRef } from 'xstate';
-import { stateName, textOf } from '../machines/a2a.js';
+import { isActive, stateName, textOf } from '../machines/a2a.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 import { type Command, say, taskChart } from '../machines/task.js';
 import { type Commit, NoRoom, type Retention, StoreDamaged } from '../storage/store.js';
@@ -15,6 +15,7 @@ import type { Deliveries } from './push/deliveries.js';
 import { Quota } from './quota.js';
 import type { Services } from './services.js';
 import type { Call, TaskIdentity } from './turn-draft.js';
+import { interruption } from './upkeep.js';
 
 /** A command, with the call that it brings if it starts a turn. */
 export interface Delivery {
@@ -200,10 +201,14 @@ export class LiveTasks {
 
   /** Rebuilds the actor from its last committed snapshot, and fails it. */
   async #recordFailure(taskId: string): Promise<void> {
-    const { store, clock } = this.#host;
+    const { store, clock, bootId } = this.#host;
     const record = await store.task(taskId);
     const task = record && new LiveTask(this.#host, record);
-    const abort: Command = { type: 'abort', note: say('The server could not store this task.') };
+    // When recovery is what could not be stored, the task is still one that was interrupted.
+    const abort: Command =
+      record && isActive(record.state) && record.bootId !== bootId
+        ? interruption(record.bootId, clock.now())
+        : { type: 'abort', note: say('The server could not store this task.') };
     if (task?.accepts(abort)) {
       const since = clock.now();
       task.send(abort);
