@@ -1,0 +1,110 @@
+/** The model held against the disk after each write, and against the server once it is idle. */
+import assert from 'node:assert/strict';
+import { TASK_STATES } from '../../../machines/a2a.js';
+import type { Store } from '../../../storage/store.js';
+import { stateOf } from '../../support/rpc.js';
+import { isActive, isPaused, isTerminal, type Model, type ModelTask } from './model.js';
+import { PRINCIPALS, STOP_GRACE_MS, turnOf } from './model.js';
+
+/** Retention acts when a task is created and when the server starts, and at no other time. */
+export type Occasion = 'creation' | 'start' | 'other';
+
+const SWEEP_RETRY_MS = 1000;
+
+const ownedBy = <T extends { principal: string }>(all: T[], name: string) =>
+  all.filter(({ principal }) => principal === name);
+
+export async function auditDisk(model: Model, store: Store, occasion: Occasion) {
+  await auditTasks(model, store, occasion);
+  await auditSessions(model, store, occasion);
+}
+
+async function auditTasks(model: Model, store: Store, occasion: Occasion) {
+  const { maxTasks, maxTasksPerPrincipal } = model.limits;
+  const isOver = (tasks: ModelTask[], { principal }: ModelTask) =>
+    tasks.length > maxTasks || ownedBy(tasks, principal).length > maxTasksPerPrincipal;
+  const records = await store.listTasks({ states: TASK_STATES, order: 'oldest', limit: 1000 });
+  const before = model.kept;
+  for (const task of before) {
+    const record = records.find(({ taskId }) => taskId === task.id);
+    if (!record) {
+      const mayGo = occasion !== 'other' && isTerminal(task) && isOver(before, task);
+      assert(mayGo, `nothing acknowledged is lost: ${task.id} was ${task.state}`);
+      task.droppedAt = model.now;
+      model.tally.add(`task dropped at ${occasion}`);
+      continue;
+    }
+    const events = await store.events(task.id, { after: 0, through: record.lastEvent });
+    assert.equal(stateOf({ status: record }), task.state);
+    assert.equal(
+      JSON.stringify(events!.map(({ event }) => event)),
+      JSON.stringify(task.log.map(({ event }) => event)),
+      `the disk holds exactly what was committed: ${task.id}`,
+    );
+  }
+  const { kept } = model;
+  assert.equal(records.length, kept.length, 'the disk holds no task that was not committed');
+  assert.equal(await store.countTasks({ states: TASK_STATES }), kept.length);
+  // Lower bounds leave unfinished tasks be, but admit no new one on top of them.
+  const bounded = { creation: kept.slice(-1), start: kept.filter(isTerminal), other: [] }[occasion];
+  assert(!bounded.some((task) => isOver(kept, task)), `retention bounds hold at ${occasion}`);
+}
+
+async function auditSessions(model: Model, store: Store, occasion: Occasion) {
+  const { maxTasks, maxSessions } = model.limits;
+  const before = [...model.sessions.values()];
+  const isIdle = (name: string) => model.kept.every((t) => t.session !== name || isTerminal(t));
+  for (const [name, session] of model.sessions) {
+    const history = await store.history(session);
+    const isOver =
+      before.length > maxTasks || ownedBy(before, session.principal).length > maxSessions;
+    const isGone = history.length === 0 && session.turns.length > 0;
+    if (isGone && occasion !== 'other' && isOver && isIdle(name)) {
+      model.sessions.delete(name);
+      model.tally.add(`session dropped at ${occasion}`);
+      session.turns = [];
+    }
+    const { state } = await store.checkpoint(session);
+    assert.deepEqual(
+      { history, state: state.turns ?? [] },
+      { history: session.turns, state: session.turns },
+      `a session holds exactly its committed turns, in order: ${name}`,
+    );
+  }
+  if (occasion !== 'start') return;
+  for (const principal of PRINCIPALS) {
+    const held = [...model.sessions].filter(([, s]) => s.principal === principal && s.turns[0]);
+    assert(held.length <= maxSessions || !held.some(([name]) => isIdle(name)), 'session bounds');
+  }
+}
+
+/** With nothing left in flight, whatever still waits must have something to wait for. */
+export function auditRest(model: Model, isAborted: (turn) => boolean) {
+  const { maxConcurrency, turnTimeoutMs, pauseTimeoutMs } = model.limits;
+  const { running } = model;
+  for (const turn of running) {
+    const isWanted = turn.cutAt === undefined;
+    assert.equal(isAborted(turn), !isWanted, `a signal is aborted once its turn is cut off`);
+    if (!isWanted) turn.surelyCutAt ??= model.now;
+    else assert(!model.isPast(turn.startedAt, turnTimeoutMs), '--turn-timeout holds');
+  }
+  const inSlots = running.filter(({ surelyCutAt }) => !model.isPast(surelyCutAt, STOP_GRACE_MS));
+
+  const keepsDeadlines =
+    !model.stopping && !model.troubled && model.isPast(model.recoveredAt, SWEEP_RETRY_MS);
+  for (const task of model.kept) {
+    if (isTerminal(task) || (task.writeFailed && model.troubled)) continue;
+    if (isActive(task)) {
+      const hasPlace =
+        inSlots.length >= maxConcurrency || inSlots.some((t) => t.task.session === task.session);
+      const isLive = task.state === 'working' ? running.includes(turnOf(task)) : hasPlace;
+      assert(
+        isLive && turnOf(task).boot === model.boot && !task.writeFailed,
+        `no task is left ${task.state} without a live turn or a place in a queue: ${task.id}`,
+      );
+    }
+    if (isPaused(task) && keepsDeadlines) {
+      assert(!model.isPast(task.storedAt, pauseTimeoutMs), `--pause-timeout holds: ${task.id}`);
+    }
+  }
+}
