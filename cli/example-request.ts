@@ -7,6 +7,7 @@ function credentialArguments({ auth }: Settings): string {
   if (!auth) return '';
   if (auth.scheme === 'basic') return ` -u ${shellWord(auth.username ?? DEFAULT_USERNAME)}`;
   if (auth.scheme === 'bearer') return ' -H "Authorization: Bearer $SECRET"';
+  if (auth.scheme === 'jwt') return ' -H "Authorization: Bearer $JWT"';
   return ` -H ${shellWord(`${auth.header ?? DEFAULT_API_KEY_HEADER}: `)}"$SECRET"`;
 }
 

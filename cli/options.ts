@@ -45,10 +45,30 @@ export const CREDENTIAL_OPTIONS = {
 
 export const SERVER_AUTH_OPTIONS = {
   ...CREDENTIAL_OPTIONS,
+  scheme: {
+    ...CREDENTIAL_OPTIONS.scheme,
+    kind: choice('basic', 'bearer', 'api-key', 'jwt'),
+    describe: 'The authentication scheme: basic, bearer, api-key or jwt',
+  },
   credentialsFile: {
     flag: 'credentials-file',
     kind: text('FILE'),
     describe: 'Several callers: a YAML or JSON list of { principal, secret_env or secret_file }',
+  },
+  issuer: {
+    flag: 'issuer',
+    kind: text('ISSUER'),
+    describe: "For jwt: the tokens' iss, exactly; its keys are found by OpenID Connect discovery",
+  },
+  audience: {
+    flag: 'audience',
+    kind: text('NAME'),
+    describe: "For jwt: what a token's aud must name",
+  },
+  jwksUrl: {
+    flag: 'jwks-url',
+    kind: text('URL'),
+    describe: "For jwt: where the issuer's keys are, in place of discovery",
   },
 } satisfies OptionTable;
 

@@ -2,6 +2,7 @@ import { A2AConfigError } from '../machines/errors.js';
 import type { ServerAuth } from '../transport/authentication.js';
 import type { Credential } from '../transport/credential.js';
 import type { Values } from '../transport/option-kinds.js';
+import type { Settings } from '../transport/settings.js';
 import { UsageError } from './exit.js';
 import type { CREDENTIAL_OPTIONS, SERVER_AUTH_OPTIONS } from './options.js';
 
@@ -34,22 +35,41 @@ export async function promptForSecret(message: string): Promise<string> {
   });
 }
 
-/** Nothing if the server is to run without a credential. */
+function jwtFromFlags(flags: Values<typeof SERVER_AUTH_OPTIONS>): ServerAuth | undefined {
+  const { scheme, issuer, audience, jwksUrl } = flags;
+  if (scheme === 'jwt') {
+    if (issuer && audience) return { scheme, issuer, audience, jwksUrl };
+    throw new UsageError('--auth jwt needs --issuer and --audience');
+  }
+  if (!issuer && !audience && !jwksUrl) return undefined;
+  throw new UsageError('--issuer, --audience and --jwks-url need --auth jwt');
+}
+
+/** Nothing if the server is to run without a credential, or with client certificates alone. */
 export async function serverAuthFromFlags(
   flags: Values<typeof SERVER_AUTH_OPTIONS>,
-  allowUnauthenticated: boolean,
+  { allowUnauthenticated, tlsClientCa }: Pick<Settings, 'allowUnauthenticated' | 'tlsClientCa'>,
 ): Promise<ServerAuth | undefined> {
   const { secretEnv, secretFile, credentialsFile } = flags;
-  const scheme = schemeFromFlags(flags);
+  const jwt = jwtFromFlags(flags);
+  const scheme = schemeFromFlags({
+    ...flags,
+    scheme: flags.scheme === 'jwt' ? 'bearer' : flags.scheme,
+  });
   const secret = process.env.TROUPE_SECRET || undefined;
   const source = onlySource({
+    '--auth jwt': jwt,
     '--secret-env': secretEnv,
     '--secret-file': secretFile,
     TROUPE_SECRET: secretEnv !== 'TROUPE_SECRET' && secret,
     '--credentials-file': credentialsFile,
     '--allow-unauthenticated': allowUnauthenticated,
   });
-  if (allowUnauthenticated) return undefined;
+  onlySource({ '--tls-client-ca': tlsClientCa, '--allow-unauthenticated': allowUnauthenticated });
+  if (jwt) return jwt;
+  // Naming a scheme asks for a secret as well as the certificate.
+  if (allowUnauthenticated || (tlsClientCa && !source && flags.scheme === 'bearer'))
+    return undefined;
   if (credentialsFile !== undefined) {
     const { readCredentialsFile } = await import('./credentials-file.js');
     return { ...scheme, callers: readCredentialsFile(credentialsFile) };

@@ -57,9 +57,9 @@ const ECHO_MS = 100;
 
 /** `troupe serve`: everything that can be wrong is found before the port or the state is touched. */
 export async function runServer(flags: ServeFlags): Promise<void> {
-  const { stateDir, allowUnauthenticated } = flags.server;
+  const { stateDir } = flags.server;
   checkReach(flags.server);
-  const auth = await serverAuthFromFlags(flags.auth, allowUnauthenticated);
+  const auth = await serverAuthFromFlags(flags.auth, flags.server);
   const loaded = await loadAgent(flags.file, flags.agent);
   const binding = stateDir === undefined ? undefined : await bindingFor(loaded);
   const settings = { ...flags.server, auth, binding };
@@ -68,7 +68,10 @@ export async function runServer(flags: ServeFlags): Promise<void> {
 
   outliveStrayErrors(service);
   stopOnSignal(server, service);
-  service.log.info({ agent: loaded.agent.name, state: stateDir ?? 'in memory' }, 'serving');
+  service.log.info(
+    { agent: loaded.agent.name, state: stateDir ?? 'in memory', grpc: server.grpcAddress },
+    'serving',
+  );
   process.stdout.write(`${server.url}\n`);
   if (flags.printExample) {
     process.stdout.write(`\nTry it:\n\n${exampleRequest(server.url, loaded.agent, settings)}\n\n`);

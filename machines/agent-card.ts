@@ -20,6 +20,14 @@ export interface AgentCard {
   defaultInputModes: string[];
   defaultOutputModes: string[];
   skills: AgentSkill[];
+  signatures?: CardSignature[];
+}
+
+/** A JWS whose payload is the card without its signatures, in canonical form. */
+export interface CardSignature {
+  protected: string;
+  signature: string;
+  header?: JsonObject;
 }
 
 export interface AgentInterface {
@@ -61,5 +69,8 @@ export interface SecurityRequirement {
 }
 
 export const AGENT_CARD_PATH = '/.well-known/agent-card.json';
+
+/** Where a server that signs its card publishes the key. */
+export const CARD_KEYS_PATH = '/.well-known/jwks.json';
 
 export const STREAM_REPLAY_URI = 'urn:a2a-troupe:stream-replay:v1';

@@ -1,10 +1,23 @@
 import type { JsonObject } from './a2a.js';
 import { type ErrorDetails, quote, TroupeError } from './errors.js';
 
+type GrpcStatus =
+  | 'INVALID_ARGUMENT'
+  | 'DEADLINE_EXCEEDED'
+  | 'NOT_FOUND'
+  | 'ALREADY_EXISTS'
+  | 'PERMISSION_DENIED'
+  | 'RESOURCE_EXHAUSTED'
+  | 'FAILED_PRECONDITION'
+  | 'UNIMPLEMENTED'
+  | 'INTERNAL'
+  | 'UNAVAILABLE'
+  | 'UNAUTHENTICATED';
+
 interface Codes {
   jsonRpc: number;
   http: number;
-  grpc: string;
+  grpc: GrpcStatus;
   /** The refusal is about the HTTP exchange, so JSON-RPC uses the HTTP status too, not 200. */
   atHttpLevel?: true;
 }

@@ -43,7 +43,7 @@ export interface Caller {
  * A stream opened by a send ends when the caller has to speak. At `auth_required` it stays open,
  * because the credential may arrive out of band and the task carry on without a message.
  */
-const endsASend = (state: TaskState): boolean =>
+export const endsASend = (state: TaskState): boolean =>
   isTerminal(state) || state === 'TASK_STATE_INPUT_REQUIRED';
 
 /**

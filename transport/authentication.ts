@@ -1,20 +1,27 @@
-import type { Socket } from 'node:net';
 import type { AgentCard } from '../machines/agent-card.js';
 import { A2AConfigError, quote } from '../machines/errors.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 import type { Secrets } from '../runtime/secrets.js';
+import type { Logger } from '../runtime/services.js';
+import type { Arrival } from './arrival.js';
+import { certificateAuthenticator } from './client-certificate.js';
+import { isAllowedOrigin } from './cors.js';
 import { isLoopback } from './loopback.js';
 import type { Settings } from './settings.js';
 import { type SharedSecretAuth, sharedSecretAuthenticator } from './shared-secret.js';
 
-export type ServerAuth = SharedSecretAuth;
-
-/** What a binding knows of a request before it reads the body. */
-export interface Arrival {
-  /** The empty string if there is no such header. */
-  header: (name: string) => string;
-  socket: Pick<Socket, 'remoteAddress'>;
+/** Bearer tokens that an identity provider signs. */
+export interface JwtAuth {
+  scheme: 'jwt';
+  /** The tokens' `iss`, exactly. */
+  issuer: string;
+  /** What a token's `aud` must name. */
+  audience: string;
+  /** Where the issuer's keys are. Without it, OpenID Connect discovery finds them. */
+  jwksUrl?: string;
 }
+
+export type ServerAuth = SharedSecretAuth | JwtAuth;
 
 export interface Authenticator {
   severalPrincipals: boolean;
@@ -35,8 +42,14 @@ function hostOf(url: string): URL | undefined {
  * is not one, though its browser connects from here: it gives itself away by `Origin`, or by
  * `Host` if it has pointed its own name at loopback.
  */
-function localAuthenticator(publicUrl: string | undefined): Authenticator {
-  const publicHost = publicUrl && new URL(publicUrl).host;
+function localAuthenticator(settings: Settings): Authenticator {
+  const { publicUrl = '', grpcPublicAddress = '', corsOrigin } = settings;
+  if (corsOrigin?.includes('*')) {
+    throw new A2AConfigError(
+      'with --allow-unauthenticated, --cors-origin * would let every web page use the agent; name the origins',
+    );
+  }
+  const ownNames = [publicUrl, `http://${grpcPublicAddress}`].map((url) => hostOf(url)?.hostname);
   const refuse = (what: string): never => {
     const message = `this server has no credential, so it refuses ${what}`;
     throw new ProtocolError('FOREIGN_ORIGIN', message);
@@ -48,25 +61,41 @@ function localAuthenticator(publicUrl: string | undefined): Authenticator {
       const [host, origin] = [header('host'), header('origin')];
       const target = hostOf(`http://${host}`);
       if (!isLoopback(socket.remoteAddress ?? '')) refuse('other machines');
-      if (!target || !(isLoopback(target.hostname) || target.host === publicHost)) {
+      if (!target || !(isLoopback(target.hostname) || ownNames.includes(target.hostname))) {
         refuse(`the Host ${quote(host)}`);
       }
-      if (origin && hostOf(origin)?.host !== target?.host) refuse(`the Origin ${quote(origin)}`);
+      if (origin && hostOf(origin)?.host !== target?.host && !isAllowedOrigin(settings, origin))
+        refuse(`the Origin ${quote(origin)}`);
       return 'anonymous';
     },
   };
 }
 
+async function credentialAuthenticator(
+  auth: ServerAuth,
+  secrets: Secrets,
+  log: Logger,
+): Promise<Authenticator> {
+  if (auth.scheme !== 'jwt') return sharedSecretAuthenticator(auth, secrets);
+  const { jwtAuthenticator } = await import('./jwt-auth.js');
+  return jwtAuthenticator(auth, log);
+}
+
 /** Reads the secrets that the settings name, and tells `secrets` of each. */
 export async function authenticatorOf(
-  { auth, allowUnauthenticated, publicUrl }: Settings,
+  settings: Settings,
   secrets: Secrets,
+  log: Logger,
 ): Promise<Authenticator> {
-  if (auth && allowUnauthenticated) {
-    throw new A2AConfigError('give either auth or allowUnauthenticated, not both');
+  const { auth, allowUnauthenticated, tlsClientCa } = settings;
+  if (allowUnauthenticated && (auth || tlsClientCa)) {
+    const other = auth ? 'auth' : 'tlsClientCa';
+    throw new A2AConfigError(`give either ${other} or allowUnauthenticated, not both`);
   }
-  if (auth) return sharedSecretAuthenticator(auth, secrets);
-  if (allowUnauthenticated) return localAuthenticator(publicUrl);
+  if (allowUnauthenticated) return localAuthenticator(settings);
+  const credential = auth && (await credentialAuthenticator(auth, secrets, log));
+  if (tlsClientCa) return certificateAuthenticator(credential);
+  if (credential) return credential;
   throw new A2AConfigError(
     "no credential: give auth, such as { scheme: 'bearer', tokenEnv: 'MY_TOKEN' }, " +
       'or allowUnauthenticated on loopback',

@@ -1,45 +1,47 @@
 import { hash } from 'node:crypto';
-import type { Context, Middleware } from 'koa';
-import type { AgentCard } from '../machines/agent-card.js';
-import type { CardFields } from '../runtime/agent-values.js';
+import type { Middleware } from 'koa';
+import type { AgentCard, AgentExtension } from '../machines/agent-card.js';
+import { ProtocolError } from '../machines/protocol-error.js';
 import { builtInExtensions } from '../runtime/extensions/declared.js';
-import type { Authenticator } from './authentication.js';
-import { isLoopback, originOf } from './loopback.js';
-import type { Settings } from './settings.js';
-import { PROTOCOL_VERSION } from './version.js';
+import type { Backend } from './exchange.js';
+import { baseUrlOf, interfacesOf } from './interfaces.js';
+import { withLegacyFields } from './legacy/card.js';
+import { askedVersion, LEGACY_VERSION, versionOf } from './version.js';
 
 export const DEFAULT_NAME = 'agent';
 export const DEFAULT_VERSION = '1.0.0';
 
+export function extensionsOf({ agent, settings }: Backend): AgentExtension[] {
+  return [...builtInExtensions(settings), ...(agent.extensions ?? [])];
+}
+
 function cardOf(
-  agent: CardFields,
-  { security }: Authenticator,
-  settings: Settings,
+  backend: Backend,
   baseUrl: string,
+  more?: Backend['agent']['extendedCard'],
 ): AgentCard {
+  const { agent, settings, authenticator } = backend;
   const { name = DEFAULT_NAME, version = DEFAULT_VERSION, description } = agent;
   const { provider, documentationUrl, iconUrl } = agent;
-  const skills = agent.skills ?? [{ id: name, name, description }];
+  const further = more?.skills ?? [];
+  const skills = (agent.skills ?? [{ id: name, name, description }])
+    .filter((skill) => !further.some(({ id }) => id === skill.id))
+    .concat(further);
   return {
     name,
-    description,
+    description: more?.description ?? description,
     version,
     provider,
     documentationUrl,
     iconUrl,
-    supportedInterfaces: [
-      {
-        url: baseUrl + settings.rpcPath,
-        protocolBinding: 'JSONRPC',
-        protocolVersion: PROTOCOL_VERSION,
-      },
-    ],
+    supportedInterfaces: interfacesOf(backend, baseUrl),
     capabilities: {
       streaming: true,
       pushNotifications: settings.push,
-      extensions: [...builtInExtensions(settings), ...(agent.extensions ?? [])],
+      extendedAgentCard: agent.extendedCard && true,
+      extensions: extensionsOf(backend),
     },
-    ...security,
+    ...authenticator.security,
     defaultInputModes: agent.inputModes ?? ['text/plain', 'application/json'],
     defaultOutputModes: agent.outputModes ?? ['text/plain', 'application/json'],
     // The protocol requires at least one skill, and at least one tag on each.
@@ -47,35 +49,30 @@ function cardOf(
   };
 }
 
-/**
- * Without a public URL the card names this machine. It does so in the caller's own spelling,
- * since clients insist on the origin that they dialled, but it never repeats a foreign `Host`.
- */
-function baseUrlOf(ctx: Context, publicUrl: string | undefined): string {
-  if (publicUrl) return new URL(publicUrl).href.replace(/\/+$/, '');
-  const { localAddress = '', localPort = 0 } = ctx.socket;
-  const origin = isLoopback(ctx.hostname)
-    ? `${ctx.protocol}://${ctx.host}`
-    : originOf(ctx.protocol, localAddress, localPort);
-  const [fullPath = ''] = ctx.originalUrl.split('?');
-  const mountPath = fullPath.startsWith('/') ? fullPath.slice(0, -ctx.path.length) : '';
-  return origin + mountPath;
+export async function extendedCardOf(backend: Backend, baseUrl: string): Promise<AgentCard> {
+  const { agent, signer } = backend;
+  if (!agent.extendedCard) {
+    throw new ProtocolError('UNSUPPORTED_OPERATION', 'this agent has no extended card');
+  }
+  const card = cardOf(backend, baseUrl, agent.extendedCard);
+  return signer?.sign(card, baseUrl) ?? card;
 }
 
-export function serveCard(
-  agent: CardFields,
-  authenticator: Authenticator,
-  settings: Settings,
-): Middleware {
+export function serveCard(backend: Backend): Middleware {
+  const { settings, signer } = backend;
   const startedAt = new Date();
-  return (ctx) => {
-    const card = cardOf(agent, authenticator, settings, baseUrlOf(ctx, settings.publicUrl));
-    const json = JSON.stringify(card);
+  return async (ctx) => {
+    const baseUrl = baseUrlOf(ctx, backend);
+    const card = cardOf(backend, baseUrl);
+    const legacy = settings.legacy && versionOf(askedVersion(ctx)) === LEGACY_VERSION;
     ctx.set('Cache-Control', `${settings.publicCard ? 'public' : 'private'}, max-age=300`);
-    ctx.etag = hash('sha256', json, 'base64url');
+    ctx.vary('A2A-Version');
+    // Two signatures of one card may differ, so a signed card's tag is weak, and leaves them out.
+    const tag = hash('sha256', JSON.stringify([card, legacy, signer?.publicKey]), 'base64url');
+    ctx.etag = signer ? `W/"${tag}"` : tag;
     ctx.lastModified = startedAt;
-    ctx.type = 'application/json';
-    ctx.body = json;
+    const signed = (await signer?.sign(card, baseUrl)) ?? card;
+    ctx.body = legacy ? withLegacyFields(signed) : signed;
     if (ctx.fresh) ctx.status = 304;
   };
 }

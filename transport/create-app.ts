@@ -1,6 +1,8 @@
 import type { Middleware } from 'koa';
 import type { Task } from '../machines/a2a.js';
+import { A2AConfigError, propertyOf } from '../machines/errors.js';
 import type { Content } from '../runtime/agent.js';
+import { LISTENER_OPTIONS } from './options.js';
 import type { Servable } from './servable.js';
 import { Service } from './service.js';
 import { type AppOptions, settingsOf } from './settings.js';
@@ -34,6 +36,14 @@ export interface App extends Served {
  * new Koa().use(app.middleware).listen(8000);
  */
 export async function createApp(agent: Servable, options: AppOptions = {}): Promise<App> {
+  const listening = Object.keys(LISTENER_OPTIONS).find(
+    (name) => propertyOf(options, name) !== undefined,
+  );
+  if (listening) {
+    throw new A2AConfigError(
+      `${listening} is an option of serve; with createApp, your app listens`,
+    );
+  }
   const service = await Service.prepare(agent, settingsOf(options));
   await service.start();
   return {

@@ -1,18 +1,24 @@
 /** What every HTTP binding does around an operation, one middleware for each concern. */
-import type { Context, Middleware, ParameterizedContext } from 'koa';
+import type { Middleware, ParameterizedContext } from 'koa';
 import { ProtocolError } from '../machines/protocol-error.js';
 import type { CardFields } from '../runtime/agent-values.js';
-import type { Caller, Operations } from '../runtime/operations.js';
+import type { Operations } from '../runtime/operations.js';
 import type { Secrets } from '../runtime/secrets.js';
 import type { Logger } from '../runtime/services.js';
+import { arrivalOf } from './arrival.js';
 import type { Authenticator } from './authentication.js';
+import type { CardSigner } from './card-signer.js';
 import type { Settings } from './settings.js';
+import type { Version } from './version.js';
 
 /** What the bindings are given. */
 export interface Backend {
   agent: CardFields;
   settings: Settings;
   authenticator: Authenticator;
+  signer?: CardSigner;
+  /** What `serve` has bound, which with port 0 the settings cannot say. */
+  listening: { url?: string; grpcPort?: number };
   log: Logger;
   secrets: Secrets;
   /** Throws a `ProtocolError` before recovery has finished and after the store has closed. */
@@ -25,6 +31,8 @@ export interface Backend {
 export interface Exchange {
   principal: string;
   body?: unknown;
+  /** Once JSON-RPC has settled which it speaks. */
+  version?: Version;
 }
 
 export type ExchangeContext = ParameterizedContext<{ troupe: Exchange }>;
@@ -60,20 +68,7 @@ export function answerErrors(
 
 export function authenticate({ authenticator }: Backend): Step {
   return async (ctx, next) => {
-    const arrival = { header: (name: string): string => ctx.get(name), socket: ctx.socket };
-    ctx.state.troupe = { principal: await authenticator.authenticate(arrival) };
+    ctx.state.troupe = { principal: await authenticator.authenticate(arrivalOf(ctx)) };
     await next();
   };
-}
-
-function signalOf({ res }: Context): AbortSignal {
-  const gone = new AbortController();
-  if (res.destroyed) gone.abort();
-  res.once('close', () => res.writableFinished || gone.abort());
-  return gone.signal;
-}
-
-export function callerOf(ctx: ExchangeContext): Caller {
-  const extensions = ctx.get('A2A-Extensions').match(/[^\s,]+/g) ?? [];
-  return { principal: ctx.state.troupe.principal, extensions, signal: signalOf(ctx) };
 }

@@ -9,6 +9,9 @@ import type { Settings } from './settings.js';
 const JSON_TYPES = ['application/json', 'application/*+json'];
 const MAX_DEPTH = 64;
 
+/** The whole of a request, however steadily it trickles in. */
+export const REQUEST_TIMEOUT_MS = 300_000;
+
 /** How long the rest of a refused body is read and thrown away, so the refusal gets through. */
 const LINGER_MS = 5000;
 

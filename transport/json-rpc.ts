@@ -2,15 +2,25 @@ import { propertyOf, quote } from '../machines/errors.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 import { isObject } from '../runtime/json.js';
 import { MAX_ID_LENGTH } from '../runtime/requests.js';
-import { type Backend, callerOf, type ExchangeContext, type Step } from './exchange.js';
-import { checkJson } from './json-body.js';
+import type { Backend, ExchangeContext, Step } from './exchange.js';
+import { respond } from './http-call.js';
+import { LEGACY_METHODS, type Translation } from './legacy/methods.js';
 import { type Method, METHODS } from './methods.js';
-import { sendEvents } from './sse.js';
-import { checkVersion } from './version.js';
+import { errorFrame, SSE_TYPE } from './sse.js';
+import {
+  askedVersion,
+  checkVersion,
+  LEGACY_VERSION,
+  PROTOCOL_VERSION,
+  type Version,
+  versionOf,
+} from './version.js';
 
 type RequestId = string | number | null;
 
 const methods = new Map<string, Method>(Object.entries(METHODS));
+const legacyMethods = new Map(Object.entries(LEGACY_METHODS));
+const LEGACY_STREAMS: unknown[] = ['message/stream', 'tasks/resubscribe'];
 
 function isRequestId(id: unknown): id is RequestId {
   return (
@@ -32,36 +42,61 @@ function envelopeOf(body: unknown): { id: RequestId; method: string; params: unk
   return { id, method, params: params ?? {} };
 }
 
-function errorResponse(id: RequestId, { codes, message, details }: ProtocolError): object {
-  return { jsonrpc: '2.0', id, error: { code: codes.jsonRpc, message, data: details } };
+function errorResponse(id: RequestId, refusal: ProtocolError, version: Version): object {
+  const { codes, message, details } = refusal;
+  // Some 0.3 clients can read only an object here.
+  const data = version === LEGACY_VERSION ? details[0] : details;
+  return { jsonrpc: '2.0', id, error: { code: codes.jsonRpc, message, data } };
 }
 
 export function renderRpcError(ctx: ExchangeContext, refusal: ProtocolError): void {
-  const id = propertyOf(propertyOf(ctx.state.troupe, 'body'), 'id');
-  ctx.status = refusal.codes.atHttpLevel ? refusal.codes.http : 200;
-  ctx.body = errorResponse(isRequestId(id) ? id : null, refusal);
+  const { body, version = PROTOCOL_VERSION } = ctx.state.troupe ?? {};
+  const id = propertyOf(body, 'id');
+  const response = errorResponse(isRequestId(id) ? id : null, refusal, version);
+  const { atHttpLevel, http } = refusal.codes;
+  ctx.status = atHttpLevel ? http : 200;
+  // A 0.3 client that asked for a stream looks for its error only inside one.
+  if (
+    version === LEGACY_VERSION &&
+    !atHttpLevel &&
+    LEGACY_STREAMS.includes(propertyOf(body, 'method'))
+  ) {
+    ctx.set('Content-Type', SSE_TYPE);
+    ctx.body = errorFrame(Number(ctx.get('Last-Event-ID')) || 0, response);
+  } else {
+    ctx.body = response;
+  }
+}
+
+/** The two versions share no method name, so a name says which version the caller must ask for. */
+function versionFor(name: string, asked: string, { settings: { legacy } }: Backend): Version {
+  const isLegacy =
+    legacyMethods.has(name) || (!methods.has(name) && versionOf(asked) === LEGACY_VERSION);
+  const version = legacy && isLegacy ? LEGACY_VERSION : PROTOCOL_VERSION;
+  checkVersion(asked, version, `the method ${quote(name)}`);
+  return version;
+}
+
+function translationOf(name: string, params: unknown, version: Version): Translation | undefined {
+  if (version === LEGACY_VERSION) return legacyMethods.get(name)?.(params);
+  const method = methods.get(name);
+  return method && { method, params, result: (result) => result };
 }
 
 export function jsonRpc(backend: Backend): Step {
   return async (ctx) => {
     const { id, method: name, params } = envelopeOf(ctx.state.troupe.body);
-    checkVersion(ctx);
-    const method = methods.get(name);
-    if (!method)
-      throw new ProtocolError('METHOD_NOT_FOUND', `A2A 1.0 has no method ${quote(name)}`);
-    checkJson(params, 'params');
-
-    const caller = callerOf(ctx);
-    const lastEventId = ctx.get('Last-Event-ID') || undefined;
-    const invocation = { operations: backend.operations(), caller, params, lastEventId };
-    const respond = (result: object): object => ({ jsonrpc: '2.0', id, result });
-    if ('answer' in method) {
-      ctx.body = respond(await method.answer(invocation));
-      return;
+    const version = (ctx.state.troupe.version = versionFor(name, askedVersion(ctx), backend));
+    const found = translationOf(name, params, version);
+    if (!found) {
+      throw new ProtocolError('METHOD_NOT_FOUND', `A2A ${version} has no method ${quote(name)}`);
     }
-    await sendEvents(ctx, backend, await method.stream(invocation), caller.signal, {
-      event: respond,
-      error: (refusal) => errorResponse(id, refusal),
+    await respond(ctx, backend, {
+      ...found,
+      binding: 'JSONRPC',
+      version,
+      result: (result) => ({ jsonrpc: '2.0', id, result: found.result(result as never) }),
+      error: (refusal) => errorResponse(id, refusal, version),
     });
   };
 }

@@ -12,6 +12,10 @@ export function isLoopback(host: string): boolean {
   return family !== 0 && LOOPBACK.check(address, family === 6 ? 'ipv6' : 'ipv4');
 }
 
+export function authorityOf(address: string, port: number): string {
+  return `${isIP(address) === 6 ? `[${address}]` : address}:${port}`;
+}
+
 export function originOf(protocol: string, address: string, port: number): string {
-  return `${protocol}://${isIP(address) === 6 ? `[${address}]` : address}:${port}`;
+  return `${protocol}://${authorityOf(address, port)}`;
 }

@@ -1,4 +1,4 @@
-import { ProtocolError } from '../machines/protocol-error.js';
+import type { AgentCard } from '../machines/agent-card.js';
 import type { Caller, Operations } from '../runtime/operations.js';
 import {
   parseGetTask,
@@ -15,15 +15,12 @@ export interface Invocation {
   /** The request in A2A 1.0 JSON, not yet checked. */
   params: unknown;
   lastEventId?: string;
+  extendedCard: () => Promise<AgentCard>;
 }
 
 export type Method =
   | { answer(invocation: Invocation): Promise<object> }
   | { stream(invocation: Invocation): Promise<TaskStream> };
-
-const refuse = (...refusal: ConstructorParameters<typeof ProtocolError>): Method => ({
-  answer: () => Promise.reject(new ProtocolError(...refusal)),
-});
 
 /** The methods of A2A 1.0 by name. A binding only finds the method and its params. */
 export const METHODS = {
@@ -50,5 +47,5 @@ export const METHODS = {
       operations.subscribeToTask(caller, parseTaskId(params), lastEventId),
   },
   ...PUSH_METHODS,
-  GetExtendedAgentCard: refuse('UNSUPPORTED_OPERATION', 'this agent has no extended card'),
+  GetExtendedAgentCard: { answer: ({ extendedCard }) => extendedCard() },
 } satisfies Record<string, Method>;

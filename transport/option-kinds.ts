@@ -107,6 +107,14 @@ export const size: Kind<number> = {
   fromText: withUnit(new Map(Object.entries(BYTES))),
 };
 
+export const webOrigin: Kind<string> = {
+  ...text('ORIGIN'),
+  expects: 'an origin such as https://app.example.com, or *',
+  accepts: (value): value is string =>
+    value === '*' ||
+    (baseUrl.accepts(value) && !value.includes('*') && new URL(value).pathname === '/'),
+};
+
 export const baseUrl: Kind<string> = {
   ...text('URL'),
   expects: 'an http or https URL without a password, query or fragment',

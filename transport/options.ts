@@ -7,6 +7,7 @@ import {
   size,
   text,
   toggle,
+  webOrigin,
   wholeNumber,
 } from './option-kinds.js';
 
@@ -25,6 +26,36 @@ export const LISTENER_OPTIONS = {
     kind: wholeNumber(0, 65_535),
     default: '8000',
     describe: 'The port to listen on; 0 picks a free one',
+  },
+  grpcPort: {
+    flag: 'grpc-port',
+    kind: wholeNumber(0, 65_535),
+    describe: 'Also serve gRPC, on this port; 0 picks a free one',
+  },
+  grpcPublicAddress: {
+    flag: 'grpc-public-address',
+    kind: text(
+      'HOST:PORT',
+      /^([\w.-]+|\[[\da-f:]+\]):\d+$/i,
+      'a host and port, such as grpc.example.com:443',
+    ),
+    describe:
+      "The gRPC address that the card advertises; by default the base URL's host and --grpc-port",
+  },
+  tlsCert: {
+    flag: 'tls-cert',
+    kind: text('FILE'),
+    describe: 'Serve HTTPS, and gRPC over TLS, with this PEM certificate chain',
+  },
+  tlsKey: {
+    flag: 'tls-key',
+    kind: text('FILE'),
+    describe: 'The PEM private key of --tls-cert',
+  },
+  tlsClientCa: {
+    flag: 'tls-client-ca',
+    kind: text('FILE'),
+    describe: 'Require a client certificate from one of these PEM authorities; it is the principal',
   },
 } satisfies OptionTable;
 
@@ -45,6 +76,23 @@ export const SERVICE_OPTIONS = {
     default: '/a2a',
     describe: 'The path of the JSON-RPC endpoint',
   },
+  rest: {
+    flag: 'rest',
+    kind: toggle,
+    default: 'true',
+    describe: 'Serve HTTP+JSON under /rest',
+  },
+  legacy: {
+    flag: 'legacy',
+    kind: toggle,
+    default: 'true',
+    describe: 'Serve A2A 0.3 clients over JSON-RPC',
+  },
+  corsOrigin: {
+    flag: 'cors-origin',
+    kind: listOf(webOrigin),
+    describe: 'Let web pages from this origin call, or * for any; repeatable',
+  },
   allowUnauthenticated: {
     flag: 'allow-unauthenticated',
     kind: toggle,
@@ -56,6 +104,11 @@ export const SERVICE_OPTIONS = {
     kind: toggle,
     default: 'false',
     describe: 'Serve the Agent Card without a credential',
+  },
+  cardSigningKey: {
+    flag: 'card-signing-key',
+    kind: text('FILE'),
+    describe: 'Sign the Agent Card with this private key, PEM or JWK',
   },
   dedupe: {
     flag: 'dedupe',

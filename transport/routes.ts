@@ -1,17 +1,29 @@
 import { Router } from '@koa/router';
 import type { Middleware } from 'koa';
-import { AGENT_CARD_PATH } from '../machines/agent-card.js';
+import { AGENT_CARD_PATH, CARD_KEYS_PATH } from '../machines/agent-card.js';
 import { serveCard } from './card.js';
-import { answerErrors, authenticate, type Backend } from './exchange.js';
+import { allowOrigins } from './cors.js';
+import { answerErrors, authenticate, type Backend, type Step } from './exchange.js';
+import { REST_PATH } from './interfaces.js';
 import { jsonBody } from './json-body.js';
 import { jsonRpc, renderRpcError } from './json-rpc.js';
+import { renderRestError, rest, REST_ROUTES } from './rest.js';
 
 /** Every route, as one middleware. Other requests pass on to the next. */
 export function routesOf(backend: Backend): Middleware {
-  const { agent, settings, authenticator } = backend;
+  const { settings, signer } = backend;
   const router = new Router();
   const rpcErrors = answerErrors(backend, renderRpcError);
+  const restErrors = answerErrors(backend, renderRestError);
   const guard = authenticate(backend);
+  const body = jsonBody(settings);
+  const cors = settings.corsOrigin ? [allowOrigins(settings)] : [];
+
+  /** A route that a page from an allowed origin may call too. */
+  function route(verb: 'get' | 'post' | 'delete', path: string, ...steps: Step[]): void {
+    router[verb](path, ...cors, ...steps);
+    if (settings.corsOrigin) router.options(path, ...cors);
+  }
 
   router.get('/healthz', (ctx) => {
     const reason = backend.refusal();
@@ -20,15 +32,24 @@ export function routesOf(backend: Backend): Middleware {
     ctx.body = reason ? { status: 'unavailable', reason } : { status: 'ok' };
   });
 
-  const cardGuards = settings.publicCard && settings.auth ? [] : [guard];
-  router.get(AGENT_CARD_PATH, rpcErrors, ...cardGuards, serveCard(agent, authenticator, settings));
+  const cardGuards = settings.publicCard && !settings.allowUnauthenticated ? [] : [guard];
+  route('get', AGENT_CARD_PATH, rpcErrors, ...cardGuards, serveCard(backend));
+  if (signer) route('get', CARD_KEYS_PATH, (ctx) => void (ctx.body = { keys: [signer.publicKey] }));
 
   const rpcPath = settings.rpcPath.replace(/(?<=.)\/$/, '');
-  router.post(rpcPath, rpcErrors, guard, jsonBody(settings), jsonRpc(backend));
+  route('post', rpcPath, rpcErrors, guard, body, jsonRpc(backend));
   router.get(rpcPath, (ctx) => {
     ctx.status = 405;
     ctx.set('Allow', 'POST');
   });
+
+  // A server has one agent, so every binding ignores a tenant.
+  for (const prefix of settings.rest ? [REST_PATH, `${REST_PATH}/:tenant`] : []) {
+    for (const [verb, path, name] of REST_ROUTES) {
+      const reading = verb === 'post' ? [body] : [];
+      route(verb, prefix + path, restErrors, guard, ...reading, rest(backend, name));
+    }
+  }
 
   // The router's type asks for the fields that it adds to the context itself.
   return router.routes() as Middleware;

@@ -18,6 +18,7 @@ import { MemoryKeyspace } from '../storage/memory.js';
 import { StateDirectory } from '../storage/state-directory.js';
 import type { Store } from '../storage/store.js';
 import { type Authenticator, authenticatorOf } from './authentication.js';
+import { type CardSigner, cardSignerOf } from './card-signer.js';
 import { DEFAULT_NAME, DEFAULT_VERSION } from './card.js';
 import type { Backend } from './exchange.js';
 import { stderrLogger } from './log.js';
@@ -58,6 +59,8 @@ export class Service implements Backend {
   readonly agent: CardFields;
   readonly settings: Settings;
   readonly authenticator: Authenticator;
+  readonly signer?: CardSigner;
+  readonly listening: Backend['listening'] = {};
   readonly log: Logger;
   readonly secrets: Secrets;
   readonly middleware: Middleware;
@@ -65,11 +68,15 @@ export class Service implements Backend {
   #directory?: StateDirectory;
   #runtime?: Runtime;
 
-  private constructor(agent: Agent, parts: Omit<Backend, 'agent' | 'operations' | 'refusal'>) {
+  private constructor(
+    agent: Agent,
+    parts: Omit<Backend, 'agent' | 'listening' | 'operations' | 'refusal'>,
+  ) {
     this.#agent = agent;
     this.agent = cardFieldsOf(agent);
     this.settings = parts.settings;
     this.authenticator = parts.authenticator;
+    this.signer = parts.signer;
     this.log = parts.log;
     this.secrets = parts.secrets;
     this.middleware = routesOf(this);
@@ -83,9 +90,11 @@ export class Service implements Backend {
   ): Promise<Service> {
     const secrets = new Secrets();
     const agent = await agentOf(servable, secrets, { durable: settings.stateDir !== undefined });
-    const authenticator = await authenticatorOf(settings, secrets);
     const log = settings.logger ?? (await stderrLogger(settings.logLevel));
-    const service = new Service(agent, { settings, authenticator, log, secrets });
+    const authenticator = await authenticatorOf(settings, secrets, log);
+    const { cardSigningKey } = settings;
+    const signer = cardSigningKey === undefined ? undefined : await cardSignerOf(cardSigningKey);
+    const service = new Service(agent, { settings, authenticator, signer, log, secrets });
     if (settings.stateDir === undefined) return service;
     try {
       service.#directory = new StateDirectory(settings.stateDir);

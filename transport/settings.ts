@@ -8,7 +8,7 @@ import { type LISTENER_OPTIONS, SERVER_OPTIONS } from './options.js';
 
 /** The options that have no flag, because only a program can give them. */
 interface ProgramOptions {
-  /** Required, unless `allowUnauthenticated` is set. */
+  /** Required, unless `allowUnauthenticated` or `tlsClientCa` is set. */
   auth?: ServerAuth;
   /**
    * What the state directory is bound to: a label, or named facts. A directory that was bound to

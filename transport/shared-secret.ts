@@ -3,7 +3,8 @@ import type { SecurityScheme } from '../machines/agent-card.js';
 import { A2AConfigError } from '../machines/errors.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 import type { Secrets } from '../runtime/secrets.js';
-import type { Arrival, Authenticator } from './authentication.js';
+import { afterWord, type Arrival } from './arrival.js';
+import type { Authenticator } from './authentication.js';
 import {
   type Credential,
   type CredentialReference,
@@ -34,11 +35,6 @@ interface Dialect {
   challenge: string;
   /** The bytes that the request offers as proof. */
   proofIn(arrival: Arrival): Buffer;
-}
-
-function afterWord(word: string, { header }: Arrival): string {
-  const [, scheme, rest = ''] = /^(\w+) +(.*)$/.exec(header('authorization')) ?? [];
-  return scheme?.toLowerCase() === word ? rest : '';
 }
 
 /** Node reads a header's bytes as Latin-1, so that gives them back unchanged. */

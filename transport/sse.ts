@@ -1,18 +1,21 @@
 import { once } from 'node:events';
 import type { Context } from 'koa';
-import type { StreamResponse } from '../machines/a2a.js';
 import type { ProtocolError } from '../machines/protocol-error.js';
 import type { TaskStream } from '../runtime/streaming.js';
 import { type Backend, refusalOf } from './exchange.js';
 
-/** How a binding wraps what it streams. */
+/** How a binding wraps what it answers or streams. */
 export interface Framing {
-  event(response: StreamResponse): unknown;
+  result(result: object): unknown;
   error(refusal: ProtocolError): unknown;
 }
 
+export const SSE_TYPE = 'text/event-stream';
+
 const frame = (id: number | string, data: unknown): string =>
   `id: ${id}\ndata: ${JSON.stringify(data)}\n\n`;
+
+export const errorFrame = (id: number, data: unknown): string => `event: error\n${frame(id, data)}`;
 
 /** Sends a stream as server-sent events, no faster than the reader takes them. */
 export async function sendEvents(
@@ -25,7 +28,7 @@ export async function sendEvents(
   const { res } = ctx;
   ctx.respond = false;
   res.writeHead(200, {
-    'Content-Type': 'text/event-stream',
+    'Content-Type': SSE_TYPE,
     'Cache-Control': 'no-cache, no-transform',
     'X-Accel-Buffering': 'no',
   });
@@ -39,13 +42,13 @@ export async function sendEvents(
     for await (const events of stream) {
       lastId = events.at(-1)?.id ?? lastId;
       heartbeat?.refresh();
-      const text = events.map(({ id, response }) => frame(id, framing.event(response))).join('');
+      const text = events.map(({ id, response }) => frame(id, framing.result(response))).join('');
       if (!res.write(text)) await once(res, 'drain', { signal });
     }
   } catch (error) {
     // An error is no event of the task, so it repeats the id that a reader would resume from.
     if (!signal.aborted) {
-      res.write(`event: error\n${frame(lastId, framing.error(refusalOf(error, backend)))}`);
+      res.write(errorFrame(lastId, framing.error(refusalOf(error, backend))));
     }
   } finally {
     clearInterval(heartbeat);

@@ -3,16 +3,25 @@ import { quote } from '../machines/errors.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 
 export const PROTOCOL_VERSION = '1.0';
+export const LEGACY_VERSION = '0.3';
+
+export type Version = typeof PROTOCOL_VERSION | typeof LEGACY_VERSION;
+
+export function askedVersion(ctx: Context): string {
+  return ctx.get('A2A-Version') || String(ctx.query['A2A-Version'] ?? '');
+}
 
 /** The specification reads a missing version as 0.3, and ignores a patch number. */
-export function checkVersion(ctx: Context): void {
-  const asked = ctx.get('A2A-Version') || String(ctx.query['A2A-Version'] ?? '');
-  if (/^1\.0(\.\d+)?$/.test(asked)) return;
-  const what = asked
-    ? `A2A-Version ${quote(asked)}`
-    : 'a request without A2A-Version means 0.3, which';
+export function versionOf(asked: string): string {
+  return asked.replace(/^(\d+\.\d+)\.\d+$/, '$1') || LEGACY_VERSION;
+}
+
+/** `what` is the method or binding that was asked for, and `needed` the version that has it. */
+export function checkVersion(asked: string, needed: Version, what: string): void {
+  if (versionOf(asked) === needed) return;
+  const given = asked ? `A2A-Version is ${quote(asked)}` : 'no A2A-Version means 0.3';
   throw new ProtocolError(
     'VERSION_NOT_SUPPORTED',
-    `${what} is not supported; send the header A2A-Version: ${PROTOCOL_VERSION}`,
+    `${given}, which is not supported for ${what}; send the header A2A-Version: ${needed}`,
   );
 }

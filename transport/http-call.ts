@@ -1,0 +1,43 @@
+import type { Context } from 'koa';
+import type { Backend, ExchangeContext } from './exchange.js';
+import { baseUrlOf } from './interfaces.js';
+import { activatedExtensions, invocationOf, type Request } from './invocation.js';
+import type { Method } from './methods.js';
+import { type Framing, sendEvents } from './sse.js';
+import { LEGACY_VERSION } from './version.js';
+
+/** A method that an HTTP binding has found, and how that binding wraps what comes of it. */
+export interface HttpCall extends Pick<Request, 'binding' | 'version' | 'params'>, Framing {
+  method: Method;
+}
+
+function signalOf({ res }: Context): AbortSignal {
+  const gone = new AbortController();
+  if (res.destroyed) gone.abort();
+  res.once('close', () => res.writableFinished || gone.abort());
+  return gone.signal;
+}
+
+export async function respond(
+  ctx: ExchangeContext,
+  backend: Backend,
+  call: HttpCall,
+): Promise<void> {
+  const { method, binding, version, params } = call;
+  const headers = ['A2A-Extensions', ...(version === LEGACY_VERSION ? ['X-A2A-Extensions'] : [])];
+  const signal = signalOf(ctx);
+  const invocation = invocationOf(backend, {
+    binding,
+    version,
+    params,
+    signal,
+    baseUrl: baseUrlOf(ctx, backend),
+    principal: ctx.state.troupe.principal,
+    extensions: headers.map((name) => ctx.get(name)).join(),
+    lastEventId: ctx.get('Last-Event-ID') || undefined,
+  });
+  const activated = activatedExtensions(backend, invocation);
+  if (activated) for (const name of headers) ctx.set(name, activated);
+  if ('answer' in method) ctx.body = call.result(await method.answer(invocation));
+  else await sendEvents(ctx, backend, await method.stream(invocation), signal, call);
+}

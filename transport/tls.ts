@@ -1,0 +1,49 @@
+import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { createSecureContext } from 'node:tls';
+import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { readKeyFile } from './key-file.js';
+import type { Settings } from './settings.js';
+
+/** In PEM. With `ca`, clients are asked for a certificate. */
+export interface Tls {
+  cert: string;
+  key: string;
+  ca?: string;
+}
+
+function readCertificates(
+  flag: string,
+  path: string,
+): Promise<{ pem: string; first: X509Certificate }> {
+  // Node takes any text as a list of authorities, and then trusts nobody without saying why.
+  return readKeyFile({ flag, path, holds: 'a certificate in PEM' }, (pem) => ({
+    pem,
+    first: new X509Certificate(pem),
+  }));
+}
+
+/** Nothing if the server is to speak plain HTTP. */
+export async function tlsOf({ tlsCert, tlsKey, tlsClientCa }: Settings): Promise<Tls | undefined> {
+  if (!tlsCert && !tlsKey && !tlsClientCa) return undefined;
+  if (!tlsCert || !tlsKey) throw new A2AConfigError('TLS needs both --tls-cert and --tls-key');
+  const chain = await readCertificates('tls-cert', tlsCert);
+  const authorities = tlsClientCa
+    ? await readCertificates('tls-client-ca', tlsClientCa)
+    : undefined;
+  const key = await readKeyFile(
+    { flag: 'tls-key', path: tlsKey, holds: 'an unencrypted private key in PEM' },
+    (pem) => ({ pem, object: createPrivateKey(pem) }),
+  );
+  if (!chain.first.checkPrivateKey(key.object)) {
+    throw new A2AConfigError(
+      `--tls-key ${tlsKey} is not the key of the first certificate in --tls-cert ${tlsCert}`,
+    );
+  }
+  const tls = { cert: chain.pem, key: key.pem, ca: authorities?.pem };
+  try {
+    createSecureContext(tls);
+  } catch (error) {
+    throw new A2AConfigError(`--tls-cert ${tlsCert} cannot be used: ${messageOf(error)}`);
+  }
+  return tls;
+}
