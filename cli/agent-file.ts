@@ -1,12 +1,12 @@
-import { statSync } from 'node:fs';
-import { parse, resolve } from 'node:path';
-import { createJiti } from 'jiti';
-import * as troupe from '../index.js';
-import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { parse } from 'node:path';
+import { A2AConfigError } from '../machines/errors.js';
 import { cardFieldsOf, looksLikeAgent } from '../runtime/agent-values.js';
 import type { Agent } from '../runtime/agent.js';
-import { isObject } from '../runtime/json.js';
+import { isProfile } from '../runtime/agents/profile/profile.js';
+import type { Abandonable } from '../runtime/agents/subagents/subagent.js';
 import { Secrets } from '../runtime/secrets.js';
+import { agentOf, type Servable } from '../transport/servable.js';
+import { checkIsFile, exportsOf, importFile } from './import-file.js';
 
 export interface LoadedAgent {
   agent: Agent;
@@ -14,61 +14,88 @@ export interface LoadedAgent {
   /** The name of the export. */
   entry: string;
   model?: string;
+  /** The code that a profile file names. Nothing if `file` is code itself. */
+  modules?: string[];
 }
 
-async function importFile(file: string): Promise<Record<string, unknown>> {
-  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) {
-    throw new A2AConfigError(`there is no agent file ${file}`);
-  }
-  const path = resolve(file);
-  // The file gets this very copy of the package, so it needs no install of its own.
-  const virtualModules = { 'a2a-troupe': troupe };
-  try {
-    const module = await createJiti(path, { virtualModules, tsconfigPaths: true }).import(path);
-    return isObject(module) ? module : {};
-  } catch (error) {
-    const cause = new Secrets().redact(messageOf(error)).replace(/\s*\n\s*/g, ' ');
-    throw new A2AConfigError(`${file} cannot be loaded: ${cause}`, { cause: error });
-  }
+interface Entry extends Pick<LoadedAgent, 'entry' | 'modules'> {
+  servable: Servable;
 }
 
-function agentsIn(module: Record<string, unknown>): Map<string, Agent> {
-  // What a CommonJS file exports arrives as its default export.
-  const inner = isObject(module.default) && !looksLikeAgent(module.default) ? module.default : {};
-  const exported = Object.entries({ ...inner, ...module, default: module.default });
-  return new Map(
-    exported.flatMap(([name, value]) => (looksLikeAgent(value) ? [[name, value]] : [])),
-  );
-}
+const PROFILE_FILE = /\.(ya?ml|jsonc?)$/i;
 
-function pick(file: string, agents: Map<string, Agent>, entry?: string): [string, Agent] {
-  const names = [...agents.keys()];
+function pick<T extends object>(
+  file: string,
+  exported: Map<string, T>,
+  entry?: string,
+): [string, T] {
+  // An a2a profile is refused, with the reason, only if it is asked for or there is nothing else.
+  const local = [...exported].flatMap(([name, value]) => ('a2a' in value ? [] : [name]));
+  const names = local.length > 0 ? local : [...exported.keys()];
   const chosen = entry ?? (names.length === 1 ? names[0] : 'default');
-  const agent = chosen === undefined ? undefined : agents.get(chosen);
-  if (chosen !== undefined && agent) return [chosen, agent];
+  const value = chosen === undefined ? undefined : exported.get(chosen);
+  if (chosen !== undefined && value) return [chosen, value];
   if (names.length === 0) {
     throw new A2AConfigError(
       `${file} exports no agent${entry ? ` named ${entry}` : ''}; ` +
-        'an agent is an exported object with a description and a run function',
+        'an agent is an exported object with a description and a run function, or a profile',
     );
   }
   const problem = entry ? `has no agent named ${entry}` : 'exports several agents';
   throw new A2AConfigError(`${file} ${problem}; give --entry one of: ${names.join(', ')}`);
 }
 
-/** Runs an agent file, in TypeScript or JavaScript, and picks the export to serve. */
+async function entryOfModule(file: string, wanted?: string): Promise<Entry> {
+  const isServable = (value: unknown): value is Servable =>
+    looksLikeAgent(value) || isProfile(value);
+  const [entry, servable] = pick(file, exportsOf(await importFile(file), isServable), wanted);
+  return { entry, servable };
+}
+
+async function entryOfProfiles(file: string, wanted?: string): Promise<Entry> {
+  const { ProfileFile } = await import('./profile-file.js');
+  const profiles = new ProfileFile(file);
+  if (wanted !== undefined && profiles.has(wanted) && !profiles.exported.has(wanted)) {
+    throw new A2AConfigError(`${file} does not export ${wanted}; add it to export to serve it`);
+  }
+  const [entry] = pick(file, profiles.exported, wanted);
+  return { entry, servable: await profiles.load(entry), modules: [...profiles.modules] };
+}
+
+/** Left alone, the AI SDK prints on stdout, and repeats each warning at every call. */
+function warnOfModelsOnce(): void {
+  const seen = new Set<string>();
+  globalThis.AI_SDK_LOG_WARNINGS ??= ({ model, warnings }) => {
+    for (const warning of warnings) {
+      const text = `${model}: ${JSON.stringify(warning)}`;
+      if (!seen.has(text)) process.emitWarning(text);
+      seen.add(text);
+    }
+  };
+}
+
+/** Reads a module or a profile file, picks the export to serve, and makes an agent of it. */
 export async function loadAgent(
   file: string,
   { entry: wanted, model }: { entry?: string; model?: string },
 ): Promise<LoadedAgent> {
   if (model !== undefined) process.env.TROUPE_MODEL = model;
-  const [entry, exported] = pick(file, agentsIn(await importFile(file)), wanted);
-  const agent: Agent = {
-    name: entry === 'default' ? parse(file).name : entry,
+  warnOfModelsOnce();
+  checkIsFile(file, 'agent file');
+  const entryOf = PROFILE_FILE.test(file) ? entryOfProfiles : entryOfModule;
+  const { entry, servable, modules } = await entryOf(file, wanted);
+  const name = servable.name ?? (entry === 'default' ? parse(file).name : entry);
+  const exported: Abandonable = await agentOf(
+    isProfile(servable) ? { ...servable, name } : servable,
+    new Secrets(),
+  );
+  const agent: Abandonable = {
+    name,
     ...cardFieldsOf(exported),
     adapter: exported.adapter,
     run: (turn) => exported.run(turn),
+    abandon: (memo) => exported.abandon?.(memo),
     close: () => exported.close?.(),
   };
-  return { agent, file, entry, model };
+  return { agent, file, entry, model, modules };
 }

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { readFileSync, realpathSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { dirname, relative, resolve } from 'node:path';
 import { build, type Plugin, stop } from 'esbuild';
 import { A2AConfigError, messageOf } from '../machines/errors.js';
 import { type Binding, DIGEST_PREFIX } from '../storage/binding.js';
@@ -49,10 +49,22 @@ async function localImports(path: string): Promise<string[]> {
   }
 }
 
+/** The code that the served file brings in, relative to its folder. */
+async function codeOf(path: string, modules: string[] | undefined): Promise<string[]> {
+  if (!modules) return localImports(path);
+  const files = new Set<string>();
+  for (const module of modules.map((name) => realpathSync(name))) {
+    files.add(module);
+    for (const name of await localImports(module)) files.add(resolve(dirname(module), name));
+  }
+  return Array.from(files, (name) => relative(dirname(path), name));
+}
+
 /** What a state directory is bound to. No path in it is absolute, so a checkout can move. */
-export async function fingerprint({ agent, file, entry, model }: LoadedAgent): Promise<Binding> {
+export async function fingerprint(loaded: LoadedAgent): Promise<Binding> {
+  const { agent, file, entry, model, modules } = loaded;
   const path = realpathSync(file);
-  const imports = (await localImports(path)).toSorted();
+  const imports = (await codeOf(path, modules)).toSorted();
   return {
     'the served file': digestOf(path),
     ...Object.fromEntries(

@@ -1,14 +1,25 @@
+import { A2AConfigError } from '../machines/errors.js';
 import type { Agent } from '../runtime/agent.js';
+import { isProfile, type Profile } from '../runtime/agents/profile/profile.js';
 import type { Secrets } from '../runtime/secrets.js';
 
 /** What `serve`, `createApp` and `rebind` take. */
-export type Servable = Agent;
+export type Servable = Agent | Profile;
 
 /** Resolves what is to be served, and tells `secrets` of any that it reads on the way. */
 export async function agentOf(
   servable: Servable,
-  _secrets: Secrets,
-  _server: { durable: boolean },
+  secrets: Secrets,
+  { durable }: { durable?: boolean } = {},
 ): Promise<Agent> {
-  return servable;
+  const agent = isProfile(servable)
+    ? await (await import('./profiles/resolve.js')).resolveProfile(servable, secrets)
+    : servable;
+  if (durable && agent?.adapter?.name === 'acp' && agent.adapter.history) {
+    throw new A2AConfigError(
+      "history: true cannot be kept in a state directory for an acp profile, because a coding agent's " +
+        'own messages never reach Troupe; remove history, and its session is taken up where it can be',
+    );
+  }
+  return agent;
 }

@@ -27,7 +27,11 @@ export const serveCommand: CommandModule<object, { file: string }> = {
       declareFlags(yargs, `${group}:`, table);
     }
     return yargs
-      .positional('file', { type: 'string', demandOption: true, describe: 'The agent file' })
+      .positional('file', {
+        type: 'string',
+        demandOption: true,
+        describe: 'A module, or a YAML or JSON profile file',
+      })
       .example('$0 serve agent.ts --state-dir ./state --secret-env AGENT_TOKEN', '')
       .epilogue('Each flag has a variable: --state-dir is TROUPE_STATE_DIR.');
   },

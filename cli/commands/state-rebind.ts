@@ -9,7 +9,11 @@ export const stateRebindCommand: CommandModule<object, { dir: string; file: stri
   builder: (yargs) =>
     declareFlags(declareFlags(yargs, 'Agent:', AGENT_OPTIONS), 'Decisions:', REBIND_OPTIONS)
       .positional('dir', { type: 'string', demandOption: true, describe: 'The state directory' })
-      .positional('file', { type: 'string', demandOption: true, describe: 'The agent file' }),
+      .positional('file', {
+        type: 'string',
+        demandOption: true,
+        describe: 'A module, or a YAML or JSON profile file',
+      }),
   async handler(argv) {
     const { keepPaused, failPaused, dropSessions } = readFlags(REBIND_OPTIONS, argv);
     if (keepPaused && failPaused)

@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { type Agent, serve, type ServeOptions } from '../../index.js';
+import { type Agent, type Profile, serve, type ServeOptions } from '../../index.js';
 import { rpcClient, SECRET } from './rpc.js';
 
 export const TWO_CALLERS = {
@@ -18,7 +18,10 @@ export function recordingLogger() {
 }
 
 /** A real server on a free port, with a client for it. It is closed when the test ends. */
-export async function startServer(agent: Agent | Agent['run'], options: ServeOptions = {}) {
+export async function startServer(
+  agent: Agent | Profile | Agent['run'],
+  options: ServeOptions = {},
+) {
   const logger = recordingLogger();
   const server = await serve(
     typeof agent === 'function' ? { description: 'A test agent', run: agent } : agent,

@@ -1,4 +1,5 @@
 import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
+import { TroupeError } from '../../../machines/errors.js';
 import type { Agent, Turn } from '../../agent.js';
 
 /**
@@ -45,6 +46,9 @@ export type Pause = {
   /** JSON, for the subagent that made it. It may hold the child's conversation: show it to no one. */
   handle: unknown;
 };
+
+/** The child may have done the work, or may still be at it, so it must not be asked again. */
+export class UnknownOutcome extends TroupeError {}
 
 /** An agent that has something to let go of when one of its pauses will get no answer. */
 export interface Abandonable extends Agent {

@@ -1,0 +1,37 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { createJiti } from 'jiti';
+import * as troupe from '../index.js';
+import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { isObject } from '../runtime/json.js';
+import { Secrets } from '../runtime/secrets.js';
+
+export function checkIsFile(file: string, what: string): void {
+  if (statSync(file, { throwIfNoEntry: false })?.isFile()) return;
+  throw new A2AConfigError(`there is no ${what} ${file}`);
+}
+
+/** Runs a file, in TypeScript or JavaScript, and returns its exports. */
+export async function importFile(file: string): Promise<Record<string, unknown>> {
+  const path = resolve(file);
+  // The file gets this very copy of the package, so it needs no install of its own.
+  const virtualModules = { 'a2a-troupe': troupe };
+  try {
+    const module = await createJiti(path, { virtualModules, tsconfigPaths: true }).import(path);
+    return isObject(module) ? module : {};
+  } catch (error) {
+    const cause = new Secrets().redact(messageOf(error)).replace(/\s*\n\s*/g, ' ');
+    throw new A2AConfigError(`${file} cannot be loaded: ${cause}`, { cause: error });
+  }
+}
+
+/** The exports of one kind, by name. */
+export function exportsOf<T>(
+  module: Record<string, unknown>,
+  isWanted: (value: unknown) => value is T,
+): Map<string, T> {
+  // What a CommonJS file exports arrives as its default export.
+  const inner = isObject(module.default) && !isWanted(module.default) ? module.default : {};
+  const exported = Object.entries({ ...inner, ...module, default: module.default });
+  return new Map(exported.flatMap(([name, value]) => (isWanted(value) ? [[name, value]] : [])));
+}

@@ -1,0 +1,57 @@
+import { messageOf } from '../../../machines/errors.js';
+import type { Secrets } from '../../secrets.js';
+import { type Abandonable, type Subagent, UnknownOutcome } from '../subagents/subagent.js';
+import { blaming } from './blame.js';
+import { ARTIFACT_TOOLS, ASK_TOOL } from './built-in-tools.js';
+import { Delegation } from './delegation.js';
+import { type Exchange, pausedChildrenOf } from './exchange.js';
+import type { McpTools } from './mcp.js';
+import { ModelTurn } from './model-turn.js';
+import { modelOf } from './model.js';
+import { offerOf, type Offers } from './offer.js';
+import type { ModelProfile } from './profile.js';
+import { Toolbox } from './toolbox.js';
+
+/** What the model cannot take, its provider refuses. */
+const INPUT_MODES = ['text/plain', 'application/json', 'image/*', 'application/pdf', '*/*'];
+
+/** Makes an agent of a model profile. Whatever is wrong with the profile is found here. */
+export async function modelAgent(
+  profile: ModelProfile,
+  subagents: Subagent[],
+  secrets: Secrets,
+): Promise<Abandonable> {
+  const model = await modelOf(profile, secrets);
+  const delegation = new Delegation(subagents);
+  const servers: McpTools[] = [];
+  const offers: Offers = [];
+  for (const [name, tool] of Object.entries(profile.tools ?? {})) {
+    offers.push([name, await blaming(`tool ${name}`, () => offerOf(tool))]);
+  }
+  for (const [name, settings] of Object.entries(profile.mcp ?? {})) {
+    const { McpTools } = await import('./mcp.js');
+    await blaming(`MCP server ${name}`, async () => {
+      const server = new McpTools(name, settings, secrets);
+      servers.push(server);
+      offers.push(...(await server.offers()));
+    });
+  }
+  offers.push(...delegation.offers);
+  // A profile that can have no large result gets no tools for one: its model may not take tools.
+  if (offers.length > 0) offers.push(...ARTIFACT_TOOLS);
+  if (profile.ask) offers.push(ASK_TOOL);
+  const toolbox = new Toolbox(offers, profile.approve ?? [], delegation, secrets);
+
+  return {
+    description: profile.description,
+    inputModes: INPUT_MODES,
+    adapter: { name: 'ai-sdk', model: model.name, history: profile.history ?? false },
+    run: (turn) =>
+      new ModelTurn({ profile, model, toolbox, delegation }, turn).run().catch((error: unknown) => {
+        const Failure = error instanceof UnknownOutcome ? UnknownOutcome : Error;
+        throw new Failure(secrets.redact(messageOf(error)), { cause: error });
+      }),
+    abandon: (memo) => delegation.abandon(pausedChildrenOf(memo as unknown as Exchange)),
+    close: () => Promise.all([...servers, ...subagents].map((part) => part.close())),
+  };
+}

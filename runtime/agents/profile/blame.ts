@@ -1,0 +1,10 @@
+import { A2AConfigError, messageOf } from '../../../machines/errors.js';
+
+/** Says which part of a profile a mistake is in: `profile lead: MCP server files: …`. */
+export async function blaming<T>(part: string, step: () => T | Promise<T>): Promise<T> {
+  try {
+    return await step();
+  } catch (error) {
+    throw new A2AConfigError(`${part}: ${messageOf(error)}`, { cause: error });
+  }
+}

@@ -1,0 +1,44 @@
+/** Keeps large tool results out of the model's context, and so out of the history. */
+import type { Turn } from '../../agent.js';
+import { SessionArtifactError } from '../../session-artifacts/contract.js';
+import type { ToolOutput } from './exchange.js';
+
+const MAX_RESULT_BYTES = 100_000;
+const PREVIEW_CHARS = 1000;
+const NAMED_WHEN_FULL = 5;
+
+const asText = (value: unknown): string =>
+  typeof value === 'string' ? value : JSON.stringify(value);
+
+/** Stores a result, and gives what the model gets in its place. */
+export async function storedOutput(turn: Turn, value: unknown, name?: string): Promise<ToolOutput> {
+  const { store, list } = turn.sessionArtifacts;
+  try {
+    const { id, mediaType, bytes, expiresAt } = await store(value, { name });
+    const preview =
+      value instanceof Uint8Array
+        ? undefined
+        : asText(value).slice(0, PREVIEW_CHARS).toWellFormed();
+    const note = 'The result is stored. Use read_artifact or query_artifact with this id.';
+    return {
+      type: 'json',
+      value: { artifact: { id, mediaType, bytes, expiresAt }, note, preview },
+    };
+  } catch (error) {
+    if (!(error instanceof SessionArtifactError)) throw error;
+    // Without a history the model knows of no artifact that an earlier task stored.
+    const oldest = (await list()).slice(0, NAMED_WHEN_FULL).map(({ id }) => id);
+    const held = oldest.length > 0 ? `. The oldest are: ${oldest.join(', ')}` : '';
+    const value = `The tool ran, but its result could not be kept: ${error.message}${held}`;
+    return { type: 'error-text', value };
+  }
+}
+
+export async function bounded(turn: Turn, name: string, output: ToolOutput): Promise<ToolOutput> {
+  if (!('value' in output) || Buffer.byteLength(asText(output.value)) <= MAX_RESULT_BYTES) {
+    return output;
+  }
+  const stored = await storedOutput(turn, output.value, name);
+  const failed = output.type.startsWith('error') && stored.type === 'json';
+  return failed ? { type: 'error-json', value: stored.value } : stored;
+}

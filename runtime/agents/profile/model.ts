@@ -1,0 +1,86 @@
+import type { LanguageModel } from 'ai';
+import type { JsonObject } from '../../../machines/a2a.js';
+import { A2AConfigError, quote } from '../../../machines/errors.js';
+import type { Secrets } from '../../secrets.js';
+import type { ModelProfile } from './profile.js';
+import { secretIn } from './variables.js';
+
+export interface Model {
+  /** Such as `openai:gpt-5`. */
+  name: string;
+  model: LanguageModel;
+  providerOptions: Record<string, JsonObject>;
+}
+
+interface Provider {
+  keyVariable?: string;
+  open(id: string, at: { baseURL?: string; apiKey?: string }): Promise<LanguageModel>;
+}
+
+const PROVIDERS: Record<string, Provider> = {
+  openai: {
+    keyVariable: 'OPENAI_API_KEY',
+    open: async (id, at) => (await import('@ai-sdk/openai')).createOpenAI(at)(id),
+  },
+  anthropic: {
+    keyVariable: 'ANTHROPIC_API_KEY',
+    open: async (id, at) => (await import('@ai-sdk/anthropic')).createAnthropic(at)(id),
+  },
+  'openai-compatible': {
+    async open(id, { baseURL, apiKey }) {
+      if (!baseURL) {
+        throw new A2AConfigError(
+          'an openai-compatible model needs base_url (baseUrl in code), ' +
+            'such as http://127.0.0.1:11434/v1',
+        );
+      }
+      const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
+      const features = { includeUsage: true, supportsStructuredOutputs: true };
+      return createOpenAICompatible({ name: 'openaiCompatible', baseURL, apiKey, ...features })(id);
+    },
+  },
+};
+
+/**
+ * Strict mode refuses most schemas that callers send, and the runtime checks the result anyway.
+ * With `store`, the history would hold references to messages that OpenAI keeps only for a while.
+ */
+const DEFAULT_OPTIONS: Model['providerOptions'] = {
+  openai: { strictJsonSchema: false, store: false },
+  openaiCompatible: { strictJsonSchema: false },
+};
+
+const FORMS = Object.keys(PROVIDERS)
+  .map((provider) => `${provider}:NAME`)
+  .join(', ');
+
+function open(name: string, profile: ModelProfile, secrets: Secrets): Promise<LanguageModel> {
+  const [, prefix = '', id] = /^([^:]+):\s*(.+)$/.exec(name) ?? [];
+  const provider = Object.hasOwn(PROVIDERS, prefix) ? PROVIDERS[prefix] : undefined;
+  if (!provider || !id) throw new A2AConfigError(`the model ${quote(name)} is none of ${FORMS}`);
+  const variable = profile.apiKeyEnv ?? provider.keyVariable;
+  const apiKey = variable && secretIn(variable, `the key for ${name}`, secrets);
+  return provider.open(id, { baseURL: profile.baseUrl, apiKey });
+}
+
+/** Finds the profile's model and its key. It sends nothing. */
+export async function modelOf(profile: ModelProfile, secrets: Secrets): Promise<Model> {
+  const given = profile.model ?? process.env.TROUPE_MODEL?.trim();
+  if (!given) {
+    throw new A2AConfigError(
+      `it has no model; give one of ${FORMS} in the profile, with --model or in TROUPE_MODEL`,
+    );
+  }
+  const providerOptions = { ...DEFAULT_OPTIONS };
+  for (const [provider, options] of Object.entries(profile.providerOptions ?? {})) {
+    providerOptions[provider] = { ...providerOptions[provider], ...options };
+  }
+  if (typeof given === 'string') {
+    return { name: given, model: await open(given, profile, secrets), providerOptions };
+  }
+  if (profile.baseUrl ?? profile.apiKeyEnv) {
+    throw new A2AConfigError('a model object has its own URL and key; drop baseUrl and apiKeyEnv');
+  }
+  const name = `${given.provider}:${given.modelId}`;
+  return { name, model: given as LanguageModel, providerOptions };
+}

@@ -1,0 +1,81 @@
+import { asSchema, type FlexibleSchema, jsonSchema, type Tool as SdkTool } from 'ai';
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import { A2AConfigError } from '../../../machines/errors.js';
+import { copyJson, isObject } from '../../json.js';
+import type { Exchange, Standing, ToolOutput } from './exchange.js';
+import { storedOutput } from './large-results.js';
+import type { AnyTool, ToolContext } from './tool.js';
+
+export interface CallContext extends ToolContext {
+  exchange: Exchange;
+}
+
+/** A tool as the model is offered it, wherever it comes from. */
+export interface Offer<Input = unknown> {
+  description?: string;
+  inputSchema: FlexibleSchema<Input>;
+  needsApproval?(input: Input, context: CallContext): boolean | PromiseLike<boolean>;
+  run(input: Input, context: CallContext): Promise<Standing>;
+}
+
+export type Offers = [name: string, offer: Offer][];
+
+/** Pairs an offer with its name, and gives `run` the type of its schema. */
+export function offer<Input>(name: string, offered: Offer<Input>): Offers[number] {
+  return [name, offered as Offer];
+}
+
+export function outputOf(value: unknown): ToolOutput {
+  if (typeof value === 'string') return { type: 'text', value };
+  return { type: 'json', value: copyJson(value ?? null, 'the tool ran, but its result') };
+}
+
+function schemaOf(given: unknown): FlexibleSchema {
+  if (!isObject(given) || '~standard' in given || 'jsonSchema' in given) {
+    return asSchema(given as FlexibleSchema);
+  }
+  const lenient = { strict: false, meta: false, validateSchema: false, validateFormats: false };
+  const ajv = new Ajv2020(lenient);
+  const fits = ajv.compile(given);
+  return jsonSchema(given, {
+    validate: (value) =>
+      fits(value)
+        ? { success: true, value }
+        : { success: false, error: new Error(ajv.errorsText(fits.errors, { dataVar: 'input' })) },
+  });
+}
+
+/** A tool of the AI SDK may yield results as it goes. The last is the one that counts. */
+async function lastOf(returned: unknown): Promise<unknown> {
+  if (!isObject(returned) || !(Symbol.asyncIterator in returned)) return returned;
+  let last: unknown;
+  for await (const value of returned as AsyncIterable<unknown>) last = value;
+  return last;
+}
+
+/** One of the profile's own tools. */
+export function offerOf(given: AnyTool): Offer {
+  const tool = given as SdkTool<unknown, unknown>;
+  if (typeof tool.execute !== 'function' || !tool.inputSchema) {
+    throw new A2AConfigError('a tool needs an inputSchema and an execute function');
+  }
+  // A tool gets a copy of the messages: what it does to them must not reach the history.
+  const contextOf = ({ exchange, ...context }: CallContext) => ({
+    ...context,
+    messages: structuredClone(exchange.messages),
+  });
+  return {
+    description: tool.description,
+    inputSchema: schemaOf(tool.inputSchema),
+    needsApproval: (input, context) =>
+      typeof tool.needsApproval === 'function'
+        ? tool.needsApproval(input, contextOf(context))
+        : Boolean(tool.needsApproval),
+    async run(input, context) {
+      const { toolCallId, turn } = context;
+      const output = await lastOf(await tool.execute?.(input, contextOf(context)));
+      if (tool.toModelOutput) return tool.toModelOutput({ toolCallId, input, output });
+      return output instanceof Uint8Array ? storedOutput(turn, output) : outputOf(output);
+    },
+  };
+}

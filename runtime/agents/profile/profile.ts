@@ -1,0 +1,107 @@
+import type { JsonObject } from '../../../machines/a2a.js';
+import { isObject } from '../../json.js';
+import type { Agent } from '../../agent.js';
+import type { AcpOptions } from '../acp/options.js';
+import type { AnyTool } from './tool.js';
+
+type Card = Pick<Agent, 'description' | 'name' | 'version' | 'skills'>;
+
+interface Parent {
+  /** Profiles or hand-written agents. In a list, each goes by its `name`. */
+  subagents?: (Profile | Agent)[] | Record<string, Profile | Agent>;
+  /** Keeps the model's messages in the session, so that a later task carries on from them. */
+  history?: boolean;
+}
+
+/** Any language model of the AI SDK. */
+export interface SdkModel {
+  readonly specificationVersion: string;
+  readonly provider: string;
+  readonly modelId: string;
+}
+
+/** A model with instructions and tools. */
+export interface ModelProfile extends Card, Parent {
+  /** `openai:…`, `anthropic:…`, `openai-compatible:…` or a model. By default, `TROUPE_MODEL`. */
+  model?: string | SdkModel;
+  baseUrl?: string;
+  /** The name of the variable that holds the key. */
+  apiKeyEnv?: string;
+  instructions?: string;
+  tools?: Record<string, AnyTool>;
+  mcp?: Record<string, McpServer>;
+  /** The tools and subagents that run only with the caller's consent. */
+  approve?: string[];
+  /** Lets the model pause the task to ask its caller a question. */
+  ask?: boolean;
+  /** Calls of the model in one task; 20 by default. */
+  maxSteps?: number;
+  /** Further tries of a request that the provider turned away; 2 by default. */
+  maxRetries?: number;
+  maxOutputTokens?: number;
+  temperature?: number;
+  /** The AI SDK's `providerOptions`. */
+  providerOptions?: Record<string, JsonObject>;
+}
+
+/** A program (`command`) or an endpoint (`url`). */
+export interface McpServer {
+  command?: string;
+  args?: string[];
+  cwd?: string;
+  /** What the program gets beyond `PATH`, `HOME` and the like: names, or names with values. */
+  env?: string[] | Record<string, string>;
+  url?: string;
+  headers?: Record<string, string>;
+  /** The name of the variable that holds a bearer token for the endpoint. */
+  tokenEnv?: string;
+  /** Offers the model only these of its tools. */
+  tools?: string[];
+}
+
+/** A coding agent that speaks the Agent Client Protocol. */
+export interface CodingProfile extends Card, Parent {
+  acp: Pick<AcpOptions, 'command' | 'args' | 'cwd' | 'env' | 'permissions'>;
+}
+
+/** An A2A agent on another server. It can only be a subagent. */
+export interface RemoteProfile extends Pick<Card, 'description' | 'name'> {
+  a2a: {
+    endpoint: string;
+    /** As for `connect`. */
+    auth?: { scheme: string; [source: string]: unknown };
+    /** These three are seconds, or text such as `6h`. */
+    requestTimeout?: number | string;
+    taskTimeout?: number | string;
+    pollInterval?: number | string;
+    /** The same three, spelled as for `connect`. */
+    requestTimeoutMs?: number;
+    taskTimeoutMs?: number;
+    pollIntervalMs?: number;
+  };
+}
+
+export type ProfileOptions = ModelProfile | CodingProfile | RemoteProfile;
+
+export type Profile = ProfileOptions & { kind: 'profile' };
+
+/**
+ * Describes an agent. The result is plain data: nothing is loaded, read or checked until it is
+ * served.
+ *
+ * @example
+ * export const researcher = defineProfile({
+ *   description: 'Answers questions from the evidence',
+ *   model: 'anthropic:claude-sonnet-4-5',
+ *   instructions: 'Look at the evidence first.',
+ *   tools: { search },
+ *   history: true,
+ * });
+ */
+export function defineProfile(options: ProfileOptions): Profile {
+  return { ...options, kind: 'profile' };
+}
+
+export function isProfile(value: unknown): value is Profile {
+  return isObject(value) && value.kind === 'profile';
+}

@@ -1,0 +1,42 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { JsonObject } from '../../../machines/a2a.js';
+import type { Turn } from '../../agent.js';
+
+export interface ToolContext {
+  toolCallId: string;
+  /** Aborted when the task is canceled. */
+  abortSignal: AbortSignal;
+  turn: Turn;
+}
+
+/** Something that a profile's model can call. */
+export interface Tool<Input = JsonObject> {
+  description?: string;
+  /** A Standard Schema, such as Zod's, or a JSON Schema. Arguments that do not fit never run. */
+  inputSchema: StandardSchemaV1<unknown, Input> | JsonObject;
+  /** Returns text, JSON or bytes. What it throws is told to the model. */
+  execute(input: Input, context: ToolContext): unknown;
+  /** The same as naming it in `approve`, for every call or for some. */
+  needsApproval?: boolean | ((input: Input, context: ToolContext) => boolean | Promise<boolean>);
+}
+
+/** A `Tool`, or a tool of the AI SDK. */
+export interface AnyTool {
+  description?: string;
+  inputSchema: unknown;
+  execute?(input: never, context: never): unknown;
+}
+
+/**
+ * Gives `execute` the type of its schema; a plain object of the same shape is a tool too.
+ *
+ * @example
+ * export const weather = defineTool({
+ *   description: 'The weather in a city',
+ *   inputSchema: z.object({ city: z.string() }),
+ *   execute: ({ city }) => forecasts.get(city),
+ * });
+ */
+export function defineTool<Input = JsonObject>(tool: Tool<Input>): Tool<Input> {
+  return tool;
+}
