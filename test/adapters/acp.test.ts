@@ -1,10 +1,10 @@
-import { readdirSync, realpathSync, rmSync } from 'node:fs';
+import { readdirSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { acpAgent } from '../../index.js';
 import { codingAgent, serveCodingAgent } from '../support/acp.js';
 import { troupeServe } from '../support/command.js';
-import { folder } from '../support/files.js';
+import { folder, ROOT } from '../support/files.js';
 import { brief, resultText, stateOf, statusText } from '../support/rpc.js';
 
 afterEach(() => void vi.unstubAllEnvs());
@@ -78,6 +78,15 @@ test('files reach an agent that takes them, and fail the task of one that does n
   ]);
   const refused = await sendWith({ raw: 'AQID', mediaType: 'application/pdf' });
   expect(statusText(refused)).toContain('takes no files of type "application/pdf"');
+});
+
+test('the example serves the command in CODER, which may read and not edit', async () => {
+  const { cwd, options } = codingAgent();
+  symlinkSync(options.args[0]!, join(cwd, 'coder.mjs'));
+  const env = { CODER: 'node coder.mjs' };
+  const server = await troupeServe([join(ROOT, 'examples', 'coding-agent.ts')], { cwd, env });
+  expect(resultText(await server.send('/ask read'))).toBe('allow_once');
+  expect(resultText(await server.send('/ask edit'))).toBe('reject_once');
 });
 
 describe('a conversation', () => {

@@ -13,6 +13,7 @@ const has = (capability) => process.argv.includes(capability);
 const note = (event) => appendFileSync('events', `${JSON.stringify(event)}\n`);
 const promptsOf = (sessionId) => JSON.parse(readFileSync(`${sessionId}.session`, 'utf8'));
 const chunk = (text) => ({ sessionUpdate: 'agent_message_chunk', content: { type: 'text', text } });
+let mcpServers;
 const canceled = {};
 canceled.promise = new Promise((resolve) => (canceled.resolve = resolve));
 
@@ -28,10 +29,27 @@ async function startGrandchildren() {
   }
 }
 
+async function connectTools() {
+  const { Client } = await import('@modelcontextprotocol/sdk/client/index.js');
+  const { StdioClientTransport } = await import('@modelcontextprotocol/sdk/client/stdio.js');
+  const [{ command, args, env: variables }] = mcpServers;
+  const env = Object.fromEntries(variables.map(({ name, value }) => [name, value]));
+  const transport = new StdioClientTransport({ command, args, env });
+  const tools = new Client({ name: 'acp-agent', version: '1' });
+  await tools.connect(transport);
+  note({ pid: transport.pid, env, tools: (await tools.listTools()).tools });
+  return async (name, input) => {
+    const { content, isError } = await tools.callTool({ name, arguments: input });
+    note({ told: content[0].text });
+    return (isError ? 'error: ' : '') + content[0].text;
+  };
+}
+
 async function prompted({ params: { sessionId, prompt }, client }) {
   const update = (update) => client.notify('session/update', { sessionId, update });
   const say = (text) => update(chunk(text));
-  const text = prompt.findLast((block) => block.text?.startsWith('/')).text;
+  const order = prompt.findLast((block) => block.text?.startsWith('/'));
+  const text = order?.text ?? `/say ${prompt.at(-1).text}`;
   const [verb, ...words] = text.slice(1).split(' ');
   const earlier = promptsOf(sessionId);
   writeFileSync(`${sessionId}.session`, JSON.stringify([...earlier, text]));
@@ -43,6 +61,17 @@ async function prompted({ params: { sessionId, prompt }, client }) {
     env: () => say(JSON.stringify({ cwd: process.cwd(), env: process.env })),
     stop: () => ({ stopReason: words[0] }),
     spawn: startGrandchildren,
+    /** Each word is `subagent:task`, or `answer:text` for the question that came back last. */
+    async delegate() {
+      const call = await connectTools();
+      let told;
+      for (const [name, task] of words.map((word) => word.split(':'))) {
+        told = await (name === 'answer'
+          ? call('answer_subagent', { question_id: JSON.parse(told).question_id, answer: task })
+          : call(name, task === 'data' ? { task, final_schema: { type: 'object' } } : { task }));
+      }
+      await say(told);
+    },
     error() {
       throw RequestError.internalError({ details: `bad key ${process.env.MODEL_PASS}` });
     },
@@ -95,12 +124,17 @@ agent()
       promptCapabilities: { image: has('image') },
     },
   }))
-  .onRequest('session/new', () => {
+  .onRequest('session/new', ({ params }) => {
+    ({ mcpServers } = params);
     const sessionId = randomUUID();
     writeFileSync(`${sessionId}.session`, '[]');
     return { sessionId };
   })
-  .onRequest('session/resume', ({ params }) => (promptsOf(params.sessionId), {}))
+  .onRequest('session/resume', ({ params }) => {
+    ({ mcpServers } = params);
+    promptsOf(params.sessionId);
+    return {};
+  })
   .onRequest('session/load', async ({ params: { sessionId }, client }) => {
     for (const text of promptsOf(sessionId)) {
       await client.notify('session/update', { sessionId, update: chunk(`replayed ${text}`) });

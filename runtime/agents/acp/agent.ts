@@ -1,5 +1,5 @@
-import type { Agent } from '../../agent.js';
-import { withPeers } from '../../optional-peer.js';
+import type { Abandonable } from '../subagents/subagent.js';
+import { abandon, type Unfinished } from './delegation.js';
 import { type AcpOptions, settingsOf } from './options.js';
 
 export type { AcpOptions } from './options.js';
@@ -18,18 +18,17 @@ export type { AcpOptions } from './options.js';
  *   permissions: ['read', 'search', 'edit'],
  * });
  */
-export function acpAgent(options: AcpOptions): Agent {
+export function acpAgent(options: AcpOptions): Abandonable {
   const settings = settingsOf(options);
+  const { subagents } = settings;
   return {
     description: options.description,
     adapter: { name: 'acp' },
     async run(turn) {
-      const { takeTurn } = await withPeers(
-        'an ACP agent',
-        ['@agentclientprotocol/sdk'],
-        () => import('./turn.js'),
-      );
+      const { takeTurn } = await import('./turn.js');
       return takeTurn(turn, settings);
     },
+    abandon: (memo) => abandon(subagents, memo as Unfinished),
+    close: () => Promise.all(subagents.map((subagent) => subagent.close())),
   };
 }

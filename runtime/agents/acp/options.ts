@@ -1,6 +1,10 @@
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { A2AConfigError, quote } from '../../../machines/errors.js';
+import type { Subagent } from '../subagents/subagent.js';
+
+export const ANSWER_TOOL = 'answer_subagent';
 
 export const TOOL_KINDS = [
   'read',
@@ -28,6 +32,8 @@ export interface AcpOptions {
   env?: string[] | Record<string, string>;
   /** Which of its requests for permission are granted: none (the default), all, or these kinds. */
   permissions?: 'deny' | 'allow' | AcpToolKind[];
+  /** Agents that it can hand work to. Each reaches it as a tool of the MCP server `subagents`. */
+  subagents?: Subagent[];
 }
 
 export interface AcpSettings {
@@ -37,6 +43,7 @@ export interface AcpSettings {
   /** Only the variables that the options name. */
   env: Record<string, string>;
   allowed: readonly AcpToolKind[];
+  subagents: Subagent[];
 }
 
 function passedOn(name: string): [string, string] {
@@ -60,19 +67,42 @@ function allowedBy(permissions: AcpOptions['permissions'] = 'deny'): readonly Ac
   );
 }
 
+function checkNames(subagents: Subagent[]): void {
+  const taken = new Set([ANSWER_TOOL]);
+  for (const { name } of subagents) {
+    if (taken.has(name)) throw new A2AConfigError(`two tools would be called ${name}; rename one`);
+    taken.add(name);
+  }
+}
+
+function checkInstalled(packages: string[]): void {
+  const missing = packages.filter((name) => {
+    const folders = createRequire(import.meta.url).resolve.paths(name) ?? [];
+    return !folders.some((folder) => existsSync(resolve(folder, name)));
+  });
+  if (missing.length === 0) return;
+  throw new A2AConfigError(
+    `an ACP agent needs more packages; run: npm install ${missing.join(' ')}`,
+  );
+}
+
 /** Finds what is wrong with the options now, so that it is not the first task that does. */
 export function settingsOf(options: AcpOptions): AcpSettings {
-  const { command, args = [], env = {} } = options;
+  const { command, args = [], env = {}, subagents = [] } = options;
   const cwd = resolve(options.cwd ?? '.');
   if (!command) throw new A2AConfigError('an ACP agent needs a command');
   if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
     throw new A2AConfigError(`the ACP agent's cwd ${cwd} is not a directory`);
   }
+  checkNames(subagents);
+  const forSubagents = subagents.length > 0 ? ['@modelcontextprotocol/sdk'] : [];
+  checkInstalled(['@agentclientprotocol/sdk', ...forSubagents]);
   return {
     command,
     args,
     cwd,
     env: Array.isArray(env) ? Object.fromEntries(env.map(passedOn)) : env,
     allowed: allowedBy(options.permissions),
+    subagents,
   };
 }

@@ -1,89 +1,36 @@
-import { client, type ClientConnection, RequestError } from '@agentclientprotocol/sdk';
 import type { Turn } from '../../agent.js';
-import { dataIn, requestFor } from '../json-in-words.js';
-import { Child, grace } from './child.js';
-import { Listener } from './listener.js';
+import { dataIn } from '../json-in-words.js';
+import { Delegation } from './delegation.js';
+import { type Answer, ask } from './exchange.js';
 import type { AcpSettings } from './options.js';
-import { blockOf, recapOf, textBlock } from './prompt.js';
-import { initialize, openSession, reopener } from './session.js';
 
-/** One prompt to one process. */
-class Exchange {
-  readonly connection: ClientConnection;
-  readonly #turn: Turn;
-  readonly #settings: AcpSettings;
-  /** Set only while the prompt runs: a session that is being loaded replays its past. */
-  #prompting?: { sessionId: string; listener: Listener };
+async function converse(delegation: Delegation, settings: AcpSettings): Promise<Answer> {
+  const { turn } = delegation;
+  // After a pause, the caller's message is a subagent's answer, and no model may see it.
+  const parts = turn.memo === undefined ? turn.message.parts : [{ text: delegation.takeNews() }];
+  if (settings.subagents.length === 0) return ask(turn, settings, { parts, mcpServers: [] });
 
-  constructor(turn: Turn, settings: AcpSettings, child: Child) {
-    this.#turn = turn;
-    this.#settings = settings;
-    this.connection = client({ name: 'troupe' })
-      .onNotification('session/update', ({ params }) =>
-        this.#prompting?.listener.hear(params.update),
-      )
-      .onRequest(
-        'session/request_permission',
-        ({ params }) =>
-          this.#prompting?.listener.permit(params) ?? { outcome: { outcome: 'cancelled' } },
-      )
-      .connect(child.stream);
-  }
-
-  async run(): Promise<unknown> {
-    const [turn, { cwd, allowed }, { agent }] = [this.#turn, this.#settings, this.connection];
-    const can = await initialize(agent);
-    const prompt = [
-      ...recapOf(await turn.history()),
-      ...turn.message.parts.map((part) => blockOf(part, can.promptCapabilities)),
-      ...(turn.outputSchema ? [textBlock(requestFor(turn.outputSchema))] : []),
-    ];
-    const sessionId = await openSession(agent, can, turn.state.acpSession, { cwd, mcpServers: [] });
-    const listener = new Listener(turn, allowed);
-    turn.signal.throwIfAborted();
-    this.#prompting = { sessionId, listener };
-    const { stopReason } = await agent.request('session/prompt', { sessionId, prompt });
-    this.#prompting = undefined;
-
-    const answer = listener.lastMessage;
-    if (stopReason === 'refusal') return turn.reject(answer || 'The ACP agent refused.');
-    if (stopReason !== 'end_turn') throw new Error(`the ACP agent stopped early: ${stopReason}`);
-    if (reopener(can)) turn.state.acpSession = sessionId;
-    else turn.remember({ user: turn.text, you: answer });
-    return turn.outputSchema ? dataIn(answer) : undefined;
-  }
-
-  /** Asks the agent to stop, and hangs up on one that does not. */
-  async cancel(): Promise<void> {
-    const sessionId = this.#prompting?.sessionId;
-    if (sessionId !== undefined) {
-      this.connection.agent.notify('session/cancel', { sessionId }).catch(() => {});
-      await grace();
-    }
-    this.connection.close();
+  const { serveTools } = await import('./mcp.js');
+  const tools = await serveTools(settings.subagents, delegation);
+  try {
+    return await ask(turn, settings, { parts, mcpServers: [tools.server] });
+  } finally {
+    tools.close();
+    await delegation.stopCalls();
   }
 }
 
 export async function takeTurn(turn: Turn, settings: AcpSettings): Promise<unknown> {
-  const child = await Child.start(settings);
-  const exchange = new Exchange(turn, settings, child);
-  const { connection } = exchange;
-  const cancel = (): void => void exchange.cancel();
-  turn.signal.addEventListener('abort', cancel);
-  // Its output can stay open after its death, in the hands of a process that it started.
-  void child.ended.then(grace).then(() => connection.close());
+  const delegation = new Delegation(turn, settings.subagents);
   try {
-    turn.signal.throwIfAborted();
-    return await exchange.run();
-  } catch (error) {
-    if (turn.signal.aborted) throw error;
-    if (connection.signal.aborted) throw await child.death(error);
-    if (!(error instanceof RequestError)) throw error;
-    const details = error.data === undefined ? '' : ` ${JSON.stringify(error.data)}`;
-    throw child.failure(`failed: ${error.message}${details}`);
+    await delegation.hearCaller();
+    if (delegation.waitsForCaller) return delegation.pause();
+    const { text, refused } = await converse(delegation, settings);
+    delegation.turn.signal.throwIfAborted();
+    if (refused) return turn.reject(text || 'The ACP agent refused.');
+    if (delegation.waitsForCaller) return delegation.pause();
+    return turn.outputSchema ? dataIn(text) : undefined;
   } finally {
-    turn.signal.removeEventListener('abort', cancel);
-    connection.close();
-    await child.stop();
+    await delegation.close();
   }
 }

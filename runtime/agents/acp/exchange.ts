@@ -1,0 +1,107 @@
+import {
+  client,
+  type ClientConnection,
+  type McpServer,
+  RequestError,
+} from '@agentclientprotocol/sdk';
+import { type Part, textOf } from '../../../machines/a2a.js';
+import type { Turn } from '../../agent.js';
+import { requestFor } from '../json-in-words.js';
+import { Child, grace } from './child.js';
+import { Listener } from './listener.js';
+import type { AcpSettings } from './options.js';
+import { blockOf, recapOf, textBlock } from './prompt.js';
+import { initialize, openSession, reopener } from './session.js';
+
+export interface Prompt {
+  parts: Part[];
+  mcpServers: McpServer[];
+}
+
+export interface Answer {
+  /** What the agent said after its last use of a tool. */
+  text: string;
+  refused: boolean;
+}
+
+/** One prompt to one process. */
+class Exchange {
+  readonly connection: ClientConnection;
+  readonly #turn: Turn;
+  readonly #settings: AcpSettings;
+  /** Set only while the prompt runs: a session that is being loaded replays its past. */
+  #prompting?: { sessionId: string; listener: Listener };
+
+  constructor(turn: Turn, settings: AcpSettings, child: Child) {
+    this.#turn = turn;
+    this.#settings = settings;
+    this.connection = client({ name: 'troupe' })
+      .onNotification('session/update', ({ params }) =>
+        this.#prompting?.listener.hear(params.update),
+      )
+      .onRequest(
+        'session/request_permission',
+        ({ params }) =>
+          this.#prompting?.listener.permit(params) ?? { outcome: { outcome: 'cancelled' } },
+      )
+      .connect(child.stream);
+  }
+
+  async run({ parts, mcpServers }: Prompt): Promise<Answer> {
+    const [turn, { cwd, allowed }, { agent }] = [this.#turn, this.#settings, this.connection];
+    const can = await initialize(agent);
+    const prompt = [
+      ...recapOf(await turn.history()),
+      ...parts.map((part) => blockOf(part, can.promptCapabilities)),
+      ...(turn.outputSchema ? [textBlock(requestFor(turn.outputSchema))] : []),
+    ];
+    const sessionId = await openSession(agent, can, turn.state.acpSession, { cwd, mcpServers });
+    const listener = new Listener(turn, allowed);
+    turn.signal.throwIfAborted();
+    this.#prompting = { sessionId, listener };
+    const { stopReason } = await agent.request('session/prompt', { sessionId, prompt });
+    this.#prompting = undefined;
+
+    const text = listener.lastMessage;
+    if (stopReason === 'refusal') return { text, refused: true };
+    if (stopReason !== 'end_turn') throw new Error(`the ACP agent stopped early: ${stopReason}`);
+    if (reopener(can)) turn.state.acpSession = sessionId;
+    else turn.remember({ user: textOf(parts), you: text });
+    return { text, refused: false };
+  }
+
+  /** Asks the agent to stop, and hangs up on one that does not. */
+  async cancel(): Promise<void> {
+    const sessionId = this.#prompting?.sessionId;
+    if (sessionId !== undefined) {
+      this.connection.agent.notify('session/cancel', { sessionId }).catch(() => {});
+      await grace();
+    }
+    this.connection.close();
+  }
+}
+
+/** Starts the coding agent, has it answer one prompt, and ends it. */
+export async function ask(turn: Turn, settings: AcpSettings, prompt: Prompt): Promise<Answer> {
+  const child = await Child.start(settings);
+  const exchange = new Exchange(turn, settings, child);
+  const { connection } = exchange;
+  const cancel = (): void => void exchange.cancel();
+  turn.signal.addEventListener('abort', cancel);
+  // Its output can stay open after its death, in the hands of a process that it started.
+  void child.ended.then(grace).then(() => connection.close());
+  try {
+    turn.signal.throwIfAborted();
+    return await exchange.run(prompt);
+  } catch (error) {
+    turn.signal.throwIfAborted();
+    if (connection.signal.aborted) throw await child.death(error);
+    if (!(error instanceof RequestError)) throw error;
+    const details = error.data === undefined ? '' : ` ${JSON.stringify(error.data)}`;
+    throw child.failure(`failed: ${error.message}${details}`);
+  } finally {
+    turn.signal.removeEventListener('abort', cancel);
+    connection.close();
+    await child.stop();
+  }
+}
