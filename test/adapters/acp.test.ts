@@ -100,6 +100,12 @@ describe('a conversation', () => {
     expect(resultText(await second.send('/recall', { contextId: 'other' }))).toBe('');
   });
 
+  test('is loaded by an agent that announces session/resume and does not serve it', async () => {
+    const server = await serveCodingAgent({}, 'load', 'resume', 'unserved');
+    await server.send('/say one', { contextId: 'c' });
+    expect(resultText(await server.send('/recall', { contextId: 'c' }))).toBe('/say one');
+  });
+
   test('is recapped for an agent that cannot take up a session', async () => {
     const server = await serveCodingAgent();
     await server.send('/say one', { contextId: 'c' });

@@ -131,6 +131,7 @@ agent()
     return { sessionId };
   })
   .onRequest('session/resume', ({ params }) => {
+    if (has('unserved')) throw RequestError.methodNotFound('session/resume');
     ({ mcpServers } = params);
     promptsOf(params.sessionId);
     return {};

@@ -28,7 +28,7 @@ export function acpAgent(options: AcpOptions): Abandonable {
       const { takeTurn } = await import('./turn.js');
       return takeTurn(turn, settings);
     },
-    abandon: (memo) => abandon(subagents, memo as Unfinished),
+    abandon: (memo) => abandon(subagents, memo as unknown as Unfinished),
     close: () => Promise.all(subagents.map((subagent) => subagent.close())),
   };
 }

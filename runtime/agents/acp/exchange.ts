@@ -11,7 +11,7 @@ import { Child, grace } from './child.js';
 import { Listener } from './listener.js';
 import type { AcpSettings } from './options.js';
 import { blockOf, recapOf, textBlock } from './prompt.js';
-import { initialize, openSession, reopener } from './session.js';
+import { initialize, keepsSessions, openSession } from './session.js';
 
 export interface Prompt {
   parts: Part[];
@@ -65,7 +65,7 @@ class Exchange {
     const text = listener.lastMessage;
     if (stopReason === 'refusal') return { text, refused: true };
     if (stopReason !== 'end_turn') throw new Error(`the ACP agent stopped early: ${stopReason}`);
-    if (reopener(can)) turn.state.acpSession = sessionId;
+    if (keepsSessions(can)) turn.state.acpSession = sessionId;
     else turn.remember({ user: textOf(parts), you: text });
     return { text, refused: false };
   }

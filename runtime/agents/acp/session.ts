@@ -1,10 +1,14 @@
 import {
   type AgentCapabilities,
   type ClientContext,
+  type LoadSessionRequest,
   type NewSessionRequest,
   PROTOCOL_VERSION,
   RequestError,
 } from '@agentclientprotocol/sdk';
+import { propertyOf } from '../../../machines/errors.js';
+
+const METHOD_NOT_FOUND = -32601;
 
 /** Offers the agent neither files nor a terminal: it works in its `cwd` with its own tools. */
 export async function initialize(agent: ClientContext): Promise<AgentCapabilities> {
@@ -16,10 +20,22 @@ export async function initialize(agent: ClientContext): Promise<AgentCapabilitie
   throw new Error(`the ACP agent speaks version ${protocolVersion}, not ${PROTOCOL_VERSION}`);
 }
 
-/** The method, if any, by which this agent takes up a session in a new process. */
-export function reopener(can: AgentCapabilities): 'session/resume' | 'session/load' | undefined {
-  if (can.sessionCapabilities?.resume) return 'session/resume';
-  return can.loadSession ? 'session/load' : undefined;
+/** Whether this agent can take up a session in a new process. */
+export function keepsSessions(can: AgentCapabilities): boolean {
+  return Boolean(can.sessionCapabilities?.resume ?? can.loadSession);
+}
+
+async function reopen(
+  agent: ClientContext,
+  can: AgentCapabilities,
+  session: LoadSessionRequest,
+): Promise<unknown> {
+  if (!can.sessionCapabilities?.resume) return agent.request('session/load', session);
+  return agent.request('session/resume', session).catch((error: unknown) => {
+    // Qwen Code 0.15 announces the method, and then does not know it.
+    if (propertyOf(error, 'code') !== METHOD_NOT_FOUND || !can.loadSession) throw error;
+    return agent.request('session/load', session);
+  });
 }
 
 /** Takes up the saved session, or begins one. Returns its id. */
@@ -29,12 +45,11 @@ export async function openSession(
   saved: unknown,
   where: NewSessionRequest,
 ): Promise<string> {
-  const method = reopener(can);
-  if (!method || typeof saved !== 'string') {
+  if (!keepsSessions(can) || typeof saved !== 'string') {
     return (await agent.request('session/new', where)).sessionId;
   }
   try {
-    await agent.request(method, { ...where, sessionId: saved });
+    await reopen(agent, can, { ...where, sessionId: saved });
     return saved;
   } catch (error) {
     if (!(error instanceof RequestError)) throw error;
