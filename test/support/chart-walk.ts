@@ -1,4 +1,4 @@
-import { type AnyStateMachine, type AnyStateNode, createActor } from 'xstate';
+import { type AnyStateMachine, type AnyStateNode, createActor, type InspectionEvent } from 'xstate';
 import { getShortestPaths, getStateNodes } from 'xstate/graph';
 import { ManualClock } from './clock.js';
 
@@ -9,6 +9,12 @@ export interface Edge {
   /** What the chart emitted on this event, and on all of the way before it. */
   effects: any[];
   earlier: any[];
+}
+
+interface Walk {
+  events: (snapshot) => any[];
+  inputs?: unknown[];
+  serializeState?: (snapshot) => string;
 }
 
 const transitionsOf = (node: AnyStateNode) => [
@@ -24,33 +30,32 @@ export const timersOf = (snapshot) =>
  * Finds every state that the events can reach, takes a live actor there, and tries each event on
  * it. `untaken` names the chart's transitions that none of this set off.
  */
-export function walk(
-  chart: AnyStateMachine,
-  options: { events: (snapshot) => any[]; input?: unknown; serializeState?: (snapshot) => string },
-) {
+export function walk(chart: AnyStateMachine, { inputs = [undefined], ...options }: Walk) {
   const taken = new Set<unknown>();
-  const edges: Edge[] = [];
-  for (const { state, steps } of getShortestPaths(chart, options)) {
-    if (state.status !== 'active') continue;
-    for (const event of options.events(state)) {
-      const actor = createActor(chart, {
-        input: options.input,
-        clock: new ManualClock(),
-        inspect: (seen) => {
-          if (seen.type === '@xstate.microstep')
-            for (const one of seen._transitions) taken.add(one);
-        },
-      });
-      const effects: unknown[] = [];
-      actor.on('*', (effect) => effects.push(effect));
-      actor.start();
-      for (const step of steps.slice(1)) actor.send(step.event);
-      const [from, earlier] = [actor.getSnapshot(), effects.splice(0)];
-      actor.send(event);
-      edges.push({ from, event, to: actor.getSnapshot(), effects: [...effects], earlier });
-      actor.stop();
-    }
+  const inspect = (seen: InspectionEvent) => {
+    if (seen.type === '@xstate.microstep') for (const one of seen._transitions) taken.add(one);
+  };
+
+  function edgeAfter(input: unknown, path: any[], event): Edge {
+    const actor = createActor(chart, { input, inspect, clock: new ManualClock() });
+    const effects: unknown[] = [];
+    actor.on('*', (effect) => effects.push(effect));
+    actor.start();
+    for (const step of path) actor.send(step.event);
+    const [from, earlier] = [actor.getSnapshot(), effects.splice(0)];
+    actor.send(event);
+    const to = actor.getSnapshot();
+    actor.stop();
+    return { from, event, to, effects, earlier };
   }
+
+  const edges = inputs.flatMap((input) =>
+    getShortestPaths(chart, { ...options, input })
+      .filter(({ state }) => state.status === 'active')
+      .flatMap(({ state, steps: [_start, ...path] }) =>
+        options.events(state).map((event) => edgeAfter(input, path, event)),
+      ),
+  );
   const untaken = [chart.root, ...getStateNodes(chart.root)]
     .flatMap(transitionsOf)
     .filter((transition) => !taken.has(transition))
