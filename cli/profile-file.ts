@@ -96,9 +96,13 @@ export class ProfileFile {
       ...(tools !== undefined && {
         tools: await this.#toolsIn(tools, ['profiles', name, 'tools']),
       }),
-      ...(mcp && { mcp: mapValues(mcp, (server) => this.#located(server)) }),
+      ...(mcp && {
+        mcp: mapValues(mcp, (server) =>
+          this.#located({ ...(server.command && { cwd: '.' }), ...server }),
+        ),
+      }),
       ...(acp && { acp: this.#located(acp) }),
-      ...(a2a && { a2a: { ...a2a, auth: a2a.auth && this.#withFilesLocated(a2a.auth) } }),
+      ...(a2a && { a2a: this.#withFilesLocated(a2a) }),
     } as Profile;
     this.#loaded.set(name, profile);
     return profile;
@@ -152,19 +156,18 @@ export class ProfileFile {
   }
 
   #located<Program extends Pick<McpServer, 'command' | 'cwd'>>(program: Program): Program {
-    const { command, cwd = '.' } = program;
-    if (command === undefined) return program;
-    const isPath = command.includes('/');
+    const { command, cwd } = program;
     return {
       ...program,
-      command: isPath ? resolve(this.#folder, command) : command,
-      cwd: resolve(this.#folder, cwd),
+      ...(command?.includes('/') && { command: resolve(this.#folder, command) }),
+      ...(cwd && { cwd: resolve(this.#folder, cwd) }),
     };
   }
 
-  #withFilesLocated(auth: Record<string, unknown>): Record<string, unknown> {
-    return mapValues(auth, (value, key) =>
-      key.endsWith('File') ? resolve(this.#folder, String(value)) : value,
-    );
+  #withFilesLocated(settings: object): Record<string, unknown> {
+    return mapValues({ ...settings }, (value: unknown, key) => {
+      if (isObject(value)) return this.#withFilesLocated(value);
+      return key.endsWith('File') ? resolve(this.#folder, String(value)) : value;
+    });
   }
 }

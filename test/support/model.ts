@@ -24,6 +24,10 @@ export function lineOf({ role, content, tool_calls: called = [] }: any): string 
 /** What the last message of a request says, such as the latest tool result. */
 export const lastSaid = (request): string => request.messages.at(-1).content;
 
+/** A reply that answers the question which a subagent has just asked. */
+export const answerWith = (answer: string) => (request) =>
+  call('answer_subagent', { question_id: JSON.parse(lastSaid(request)).question_id, answer });
+
 type Reply = string | object | ((request: any) => unknown);
 
 /** A loopback server that speaks the providers' wire formats, and gives these replies in order. */

@@ -63,8 +63,7 @@ class Resolver {
       return modelAgent(profile, subagents, this.#secrets);
     }
     const { description, acp, history } = profile;
-    if (subagents.length > 0) throw new A2AConfigError('an acp profile takes no subagents');
-    return { ...acpAgent({ description, ...acp }), adapter: { name: 'acp', history } };
+    return { ...acpAgent({ description, ...acp, subagents }), adapter: { name: 'acp', history } };
   }
 
   async #subagent(name: string, child: Child): Promise<Subagent> {
