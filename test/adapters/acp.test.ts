@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { acpAgent } from '../../index.js';
 import { codingAgent, serveCodingAgent } from '../support/acp.js';
+import { dataFor } from '../support/ask-for-data.js';
 import { troupeServe } from '../support/command.js';
 import { folder, ROOT } from '../support/files.js';
 import { brief, resultText, stateOf, statusText } from '../support/rpc.js';
@@ -78,6 +79,12 @@ test('files reach an agent that takes them, and fail the task of one that does n
   ]);
   const refused = await sendWith({ raw: 'AQID', mediaType: 'application/pdf' });
   expect(statusText(refused)).toContain('takes no files of type "application/pdf"');
+});
+
+test('an output schema is asked for in words, and the last message is the data', async () => {
+  const server = await serveCodingAgent();
+  expect(await dataFor(server, { type: 'array' }, '/say [1]')).toEqual([[1]]);
+  expect(server.noted('prompt')[0].at(-1).text).toContain('{"type":"array"}');
 });
 
 test('the example serves the command in CODER, which may read and not edit', async () => {

@@ -11,6 +11,7 @@ import {
 import { expect, test } from 'vitest';
 import { fromExecutor } from '../../index.js';
 import { deferred } from '../../runtime/deferred.js';
+import { dataFor } from '../support/ask-for-data.js';
 import { troupeServe } from '../support/command.js';
 import { folder, ROOT } from '../support/files.js';
 import { brief, message, resultText, stateOf, statusText } from '../support/rpc.js';
@@ -205,7 +206,7 @@ test('a last word ends the task even if execute never returns', async () => {
 test.each([
   ['the till is empty', () => Promise.reject(new Error('the till is empty'))],
   ['without publishing', () => {}],
-  ['while its task was working', ({ status }) => status('WORKING')],
+  ['while its task was TASK_STATE_WORKING', ({ status }) => status('WORKING')],
   ['canceled the task itself. No seats', ({ status }) => status('CANCELED', 'No seats')],
   ['kind "status-update"', ({ bus }) => bus.publish({ kind: 'status-update', final: true })],
 ])('a task that cannot go on fails with the cause: %s', async (cause, script) => {
@@ -215,13 +216,7 @@ test.each([
 
 test('with an output schema, the last data part is the result', async () => {
   const server = await serveExecutor(({ reply }) => reply({ parts: [{ data: { n: 1 } }] }));
-  const { task } = await server.result('SendMessage', {
-    message: message('go', {
-      extensions: ['https://docs.kedi-lang.org/a2a/extensions/structured-output/v1/'],
-    }),
-    metadata: { kediStructuredOutput: { version: 1, schema: { type: 'object' } } },
-  });
-  expect(task.artifacts[0].parts[0].data).toEqual({ n: 1 });
+  expect(await dataFor(server, { type: 'object' })).toEqual([{ n: 1 }]);
 });
 
 test('a card whose mode is the word "text" still takes text', async () => {

@@ -14,11 +14,12 @@ import {
 } from '@langchain/langgraph';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { type Agent, fromLangGraph } from '../../index.js';
+import { type Agent, approvalRequest, fromLangGraph } from '../../index.js';
+import { dataFor } from '../support/ask-for-data.js';
 import { troupeServe } from '../support/command.js';
 import { folder, ROOT } from '../support/files.js';
 import { toolGraph } from '../support/graph.js';
-import { brief, message, resultText, stateOf, statusText } from '../support/rpc.js';
+import { brief, resultText, stateOf, statusText } from '../support/rpc.js';
 import { startServer, TWO_CALLERS } from '../support/server.js';
 
 const c = { contextId: 'c' };
@@ -177,6 +178,14 @@ describe('a pause', () => {
     expect(ran.toSorted()).toEqual(['a=<a1><a2>', 'b=<b1><b2>', 'inner', 'plain']);
   });
 
+  test('for approval gives the graph a yes or a no, and asks again for anything else', async () => {
+    const node = () => say(JSON.stringify(interrupt(approvalRequest('pay', { amount: 5 }))));
+    const server = await serveGraph(oneNode(node).compile());
+    const taskId = (await server.send('go')).id;
+    expect(statusText(await server.send('perhaps', { taskId }))).toMatch(/^Run pay/);
+    expect(resultText(await server.send('No.', { taskId }))).toBe('false');
+  });
+
   test('at a breakpoint goes on only for a yes', async () => {
     const server = await serveTools({ interruptBefore: ['tools'] });
     const paused = await server.send('look');
@@ -314,13 +323,14 @@ test('an output schema is asked for in words, and the answer is the data', async
   const node = ({ messages }) =>
     say(`\`\`\`json\n${messages[0].text.includes('"boolean"')}\n\`\`\``);
   const server = await serveGraph(oneNode(node).compile());
-  const { task } = await server.result('SendMessage', {
-    message: message('go', {
-      extensions: ['https://docs.kedi-lang.org/a2a/extensions/structured-output/v1/'],
-    }),
-    metadata: { kediStructuredOutput: { version: 1, schema: { type: 'boolean' } } },
-  });
-  expect(task.artifacts.map(({ parts }) => parts[0].data)).toEqual([true]);
+  expect(await dataFor(server, { type: 'boolean' })).toEqual([true]);
+});
+
+test("a graph's structuredResponse is the data for an output schema", async () => {
+  const State = Annotation.Root({ ...MessagesAnnotation.spec, structuredResponse: Annotation });
+  const node = () => ({ ...say('Here it is'), structuredResponse: { n: 1 } });
+  const server = await serveGraph(oneNode(node, State).compile());
+  expect(await dataFor(server, { type: 'object' })).toEqual([{ n: 1 }]);
 });
 
 test('what is not a compiled graph with messages is refused at once', () => {

@@ -7,7 +7,6 @@ import {
   type Json,
   type Message,
   type Part,
-  stateName,
   type TaskStatus,
   textOf,
 } from '../../../machines/a2a.js';
@@ -93,7 +92,7 @@ export class Relay {
         throw new Error(`the executor canceled the task itself. ${textOf(parts ?? [])}`.trim());
       default:
         throw new Error(
-          `the executor returned while its task was ${stateName(status.state ?? '') || 'in no state'}; ` +
+          `the executor returned while its task was ${status.state ?? 'in no state'}; ` +
             'it must publish a final status or a pause first',
         );
     }

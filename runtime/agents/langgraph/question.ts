@@ -3,7 +3,7 @@ import type { Json, Part } from '../../../machines/a2a.js';
 import { propertyOf } from '../../../machines/errors.js';
 import type { Turn } from '../../agent.js';
 import { isObject } from '../../json.js';
-import { approvalRequest, asksForApproval } from '../subagents/approval.js';
+import { approvalRequest, asksForApproval, verdictOf } from '../subagents/approval.js';
 
 /** What a stopped graph asks of the caller. */
 export type Question = {
@@ -33,8 +33,12 @@ export function breakpointQuestion(next: string[], lastMessage: unknown): Questi
   return { parts: approvalRequest(next.join(', '), toolCalls) };
 }
 
-/** What `interrupt()` is to return: the caller's data if there is any, or else the text. */
-export function answerTo({ wantsJson }: Question, { message, text }: Turn): unknown {
+/**
+ * What `interrupt()` is to return: the caller's data if there is any, or else the text. For an
+ * approval it is the verdict, and nothing if the caller said neither yes nor no.
+ */
+export function answerTo({ parts, wantsJson }: Question, { message, text }: Turn): unknown {
+  if (asksForApproval(parts)) return verdictOf(parts, message.parts);
   const withData = message.parts.find(({ data }) => data !== undefined);
   if (withData) return withData.data;
   try {

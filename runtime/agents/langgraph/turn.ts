@@ -9,7 +9,6 @@ import type { Json, JsonObject } from '../../../machines/a2a.js';
 import { messageOf } from '../../../machines/errors.js';
 import type { Ending, Turn } from '../../agent.js';
 import { dataIn } from '../json-in-words.js';
-import { verdictOf } from '../subagents/approval.js';
 import type { CompiledGraph } from './agent.js';
 import { Conversation } from './conversation.js';
 import { humanMessageOf } from './input.js';
@@ -56,16 +55,14 @@ class Run {
   async resume(memo: Memo): Promise<unknown> {
     const turn = this.#turn;
     const { interruptId, parts } = memo.question;
+    const answer = answerTo(memo.question, turn);
+    if (answer === undefined) return turn.inputRequired(parts, memo);
     await this.#thread.load(this.#conversation.restore(memo.checkpoints));
     if (interruptId === undefined) {
-      const verdict = verdictOf(parts, turn.message.parts);
-      if (verdict === undefined) return turn.inputRequired(parts, memo);
-      return verdict ? this.#run(null) : turn.reject('The caller did not let the graph go on.');
+      return answer ? this.#run(null) : turn.reject('The caller did not let the graph go on.');
     }
     try {
-      return await this.#run(
-        new Command({ resume: { [interruptId]: answerTo(memo.question, turn) } }),
-      );
+      return await this.#run(new Command({ resume: { [interruptId]: answer } }));
     } catch (error) {
       if (!isInvalidResume(error)) throw error;
       const complaint = { text: `That answer does not fit: ${messageOf(error)}` };
