@@ -31,6 +31,8 @@ export const ERROR_CODES = {
   CONTENT_TYPE_NOT_SUPPORTED: { jsonRpc: -32005, http: 400, grpc: 'INVALID_ARGUMENT' },
   EXTENSION_SUPPORT_REQUIRED: { jsonRpc: -32008, http: 400, grpc: 'FAILED_PRECONDITION' },
   VERSION_NOT_SUPPORTED: { jsonRpc: -32009, http: 400, grpc: 'FAILED_PRECONDITION' },
+  /** The request's own `Content-Type`, where `CONTENT_TYPE_NOT_SUPPORTED` is about a part of a message. */
+  UNSUPPORTED_MEDIA_TYPE: { jsonRpc: -32005, http: 415, grpc: 'INVALID_ARGUMENT' },
   PARSE_ERROR: { jsonRpc: -32700, http: 400, grpc: 'INVALID_ARGUMENT' },
   INVALID_REQUEST: { jsonRpc: -32600, http: 400, grpc: 'INVALID_ARGUMENT' },
   METHOD_NOT_FOUND: { jsonRpc: -32601, http: 404, grpc: 'UNIMPLEMENTED' },

@@ -84,7 +84,7 @@ export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): Step {
   return async (ctx, next) => {
     if (ctx.request.length !== 0 && ctx.is(JSON_TYPES) === false) {
       const message = `Content-Type must be application/json, not ${quote(ctx.request.type)}`;
-      throw new ProtocolError('CONTENT_TYPE_NOT_SUPPORTED', message);
+      throw new ProtocolError('UNSUPPORTED_MEDIA_TYPE', message);
     }
     // A body parser of the host's, mounted ahead of ours, may have read the stream already.
     if (!ctx.req.readableEnded) await read(ctx);

@@ -32,6 +32,7 @@ const longestFirst = Object.entries(BEHAVIOURS).toSorted(([a], [b]) => b.length 
 export default {
   name: 'conformance',
   description: 'Does what the A2A test kit asks for',
+  extendedCard: { description: 'Does what the A2A test kit asks for, by message id' },
   run(turn) {
     const match = longestFirst.find(([prefix]) => turn.message.messageId.startsWith(prefix));
     return match ? match[1](turn) : 'Done';
