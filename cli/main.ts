@@ -2,6 +2,8 @@
 import { createRequire } from 'node:module';
 import yargs from 'yargs';
 import { hideBin } from 'yargs/helpers';
+import { chartCommand } from './commands/chart.js';
+import { inspectCommand } from './commands/inspect.js';
 import { serveCommand } from './commands/serve.js';
 import { stateRebindCommand } from './commands/state-rebind.js';
 import { exitWith, UsageError } from './exit.js';
@@ -19,6 +21,8 @@ try {
     .command('state', "Work on a stopped server's state directory", (state) =>
       state.command(stateRebindCommand).demandCommand(1, 'name a state command'),
     )
+    .command(inspectCommand)
+    .command(chartCommand)
     .demandCommand(1, 'name a command')
     .parserConfiguration({ 'camel-case-expansion': false, 'dot-notation': false })
     .strict()

@@ -4,6 +4,7 @@ import type { SERVER_OPTIONS } from '../transport/options.js';
 import { checkReach, type Server, serveService } from '../transport/serve.js';
 import { Service } from '../transport/service.js';
 import { loadAgent, type LoadedAgent } from './agent-file.js';
+import type { CONSOLE_OPTIONS } from './console-options.js';
 import { exampleRequest } from './example-request.js';
 import { exit, exitWith } from './exit.js';
 import type { AGENT_OPTIONS, SERVER_AUTH_OPTIONS } from './options.js';
@@ -14,6 +15,7 @@ export interface ServeFlags {
   agent: Values<typeof AGENT_OPTIONS>;
   auth: Values<typeof SERVER_AUTH_OPTIONS>;
   server: Values<typeof SERVER_OPTIONS>;
+  console: Values<typeof CONSOLE_OPTIONS>;
   printExample: boolean;
 }
 
@@ -60,10 +62,14 @@ export async function runServer(flags: ServeFlags): Promise<void> {
   const { stateDir } = flags.server;
   checkReach(flags.server);
   const auth = await serverAuthFromFlags(flags.auth, flags.server);
+  const liveConsole = flags.console.open
+    ? new (await import('./live-console.js')).LiveConsole(flags.console)
+    : undefined;
   const loaded = await loadAgent(flags.file, flags.agent);
   const binding = stateDir === undefined ? undefined : await bindingFor(loaded);
-  const settings = { ...flags.server, auth, binding };
+  const settings = { ...flags.server, auth, binding, inspect: liveConsole?.actors.inspect };
   const service = await Service.prepare(loaded.agent, settings, rebindCommand(flags));
+  const consoleUrl = await liveConsole?.open(service);
   const server = await serveService(service);
 
   outliveStrayErrors(service);
@@ -73,6 +79,7 @@ export async function runServer(flags: ServeFlags): Promise<void> {
     'serving',
   );
   process.stdout.write(`${server.url}\n`);
+  if (consoleUrl) process.stdout.write(`Console: ${consoleUrl}\n`);
   if (flags.printExample) {
     process.stdout.write(`\nTry it:\n\n${exampleRequest(server.url, loaded.agent, settings)}\n\n`);
   }

@@ -7,6 +7,8 @@ import {
   SERVICE_OPTIONS,
   SESSION_ARTIFACT_OPTIONS,
 } from '../../transport/options.js';
+import { CONSOLE_OPTIONS } from '../console-options.js';
+import { UsageError } from '../exit.js';
 import { declareFlags, readFlags } from '../flags.js';
 import { AGENT_OPTIONS, GREETING_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
 
@@ -17,6 +19,7 @@ export const SERVE_FLAG_GROUPS = {
   Limits: LIMIT_OPTIONS,
   'Session artifacts': SESSION_ARTIFACT_OPTIONS,
   'Push notifications': PUSH_OPTIONS,
+  Console: CONSOLE_OPTIONS,
 };
 
 export const serveCommand: CommandModule<object, { file: string }> = {
@@ -41,8 +44,12 @@ export const serveCommand: CommandModule<object, { file: string }> = {
       agent: readFlags(AGENT_OPTIONS, argv),
       auth: readFlags(SERVER_AUTH_OPTIONS, argv),
       server: readFlags(SERVER_OPTIONS, argv),
+      console: readFlags(CONSOLE_OPTIONS, argv),
       ...readFlags(GREETING_OPTIONS, argv),
     };
+    if ('inspect-port' in argv && !flags.console.open) {
+      throw new UsageError('--inspect-port does nothing without --inspect');
+    }
     const { runServer } = await import('../server-process.js');
     await runServer(flags);
   },

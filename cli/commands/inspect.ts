@@ -1,0 +1,21 @@
+import type { CommandModule } from 'yargs';
+import { CONSOLE_PORT_OPTIONS } from '../console-options.js';
+import { declareFlags, readFlags } from '../flags.js';
+
+export const inspectCommand: CommandModule<object, { dir: string }> = {
+  command: 'inspect <dir>',
+  describe: 'Open a read-only console on a state directory or a backup',
+  builder: (yargs) =>
+    declareFlags(yargs, 'Console:', CONSOLE_PORT_OPTIONS).positional('dir', {
+      type: 'string',
+      demandOption: true,
+      describe: 'The state directory or backup',
+    }),
+  async handler(argv) {
+    const { port } = readFlags(CONSOLE_PORT_OPTIONS, argv);
+    const { openReadOnly } = await import('../../storage/read-only.js');
+    const { openConsole } = await import('../../transport/console/listener.js');
+    const store = await openReadOnly(argv.dir);
+    process.stdout.write(`${await openConsole({ name: argv.dir, store: () => store }, port)}\n`);
+  },
+};

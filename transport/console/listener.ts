@@ -1,0 +1,51 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import type { AddressInfo } from 'node:net';
+import { Router } from '@koa/router';
+import Koa, { type Middleware } from 'koa';
+import { A2AConfigError, messageOf, propertyOf } from '../../machines/errors.js';
+import { ProtocolError } from '../../machines/protocol-error.js';
+import { addActions } from './actions.js';
+import { guard } from './guard.js';
+import { addPages } from './pages.js';
+import { addReads } from './reads.js';
+import { addStreams } from './streams.js';
+import type { Subject } from './subject.js';
+
+const LOOPBACK = '127.0.0.1';
+
+/** In plain words, and with the cause: whoever has the token may read the whole store anyway. */
+function answerErrors({ live }: Subject): Middleware {
+  return async (ctx, next) => {
+    try {
+      await next();
+    } catch (error) {
+      ctx.status = error instanceof ProtocolError ? error.codes.http : 500;
+      ctx.type = 'text';
+      ctx.body = live?.service.secrets.redact(messageOf(error)) ?? messageOf(error);
+    }
+  };
+}
+
+/** Serves the console on loopback for the rest of the process's life. Resolves with its URL. */
+export async function openConsole(subject: Subject, port: number): Promise<string> {
+  const token = randomBytes(24).toString('hex');
+  const router = new Router();
+  await addPages(router, token, subject.live);
+  addReads(router, subject);
+  addStreams(router, subject.live);
+  if (subject.live) addActions(router, subject.live.service);
+
+  const app = new Koa().use(answerErrors(subject)).use(guard(token)).use(router.routes());
+  // All that is left for Koa to report is a browser that hung up.
+  app.silent = true;
+  const http = app.listen(port, LOOPBACK);
+  try {
+    await once(http, 'listening');
+  } catch (error) {
+    const problem = propertyOf(error, 'code') === 'EADDRINUSE' ? 'it is in use' : messageOf(error);
+    const message = `the console cannot listen on port ${port}: ${problem}; choose another --inspect-port`;
+    throw new A2AConfigError(message, { cause: error });
+  }
+  return `http://${LOOPBACK}:${(http.address() as AddressInfo).port}/?token=${token}`;
+}

@@ -1,0 +1,83 @@
+import { stateName, TASK_STATES, type TaskState } from '../../machines/a2a.js';
+import { quote } from '../../machines/errors.js';
+import { invalidParams } from '../../machines/protocol-error.js';
+import type { StoreReader, TaskFilter, TaskPosition, TaskRecord } from '../../storage/store.js';
+import type { Titles } from './titles.js';
+import type { Listing, TaskRow } from './views.js';
+
+const PAGE_SIZE = 50;
+
+type Scope = TaskFilter['scope'];
+
+function statesOf(name: string | null): readonly TaskState[] {
+  if (!name) return TASK_STATES;
+  const state = TASK_STATES.find((known) => stateName(known) === name);
+  if (state) return [state];
+  const known = TASK_STATES.map(stateName).join(', ');
+  throw invalidParams('state', `must be one of ${known}, not ${quote(name)}`);
+}
+
+function positionOf(before: string | null): TaskPosition | undefined {
+  if (!before) return undefined;
+  const [, statusAt, taskId] = /^(\d{1,15})_([\w-]{1,64})$/.exec(before) ?? [];
+  if (taskId) return { statusAt: Number(statusAt), taskId };
+  throw invalidParams('before', `must be a position that a listing gave, not ${quote(before)}`);
+}
+
+/** The indexes to read. A context belongs to a principal, so alone it is sought under each. */
+async function scopesOf(store: StoreReader, query: URLSearchParams): Promise<Scope[]> {
+  const [principal, contextId, ticketRunId] = ['principal', 'context', 'ticketRun'].map(
+    (name) => query.get(name) || undefined,
+  );
+  if (ticketRunId && (principal || contextId)) {
+    throw invalidParams('ticketRun', 'cannot be combined with a principal or a context');
+  }
+  if (ticketRunId) return [{ ticketRunId }];
+  if (principal) return [{ principal, contextId }];
+  if (!contextId) return [undefined];
+  const scopes: Scope[] = [];
+  for (const someone of await store.principals()) {
+    const scope = { principal: someone, contextId };
+    if ((await store.countTasks({ scope, states: TASK_STATES })) > 0) scopes.push(scope);
+  }
+  return scopes;
+}
+
+async function countsOf(store: StoreReader, scopes: Scope[]): Promise<Listing['counts']> {
+  const counts: Listing['counts'] = [];
+  for (const state of TASK_STATES) {
+    let count = 0;
+    for (const scope of scopes) count += await store.countTasks({ scope, states: [state] });
+    counts.push([state, count]);
+  }
+  return counts;
+}
+
+export async function rowOf(titles: Titles, record: TaskRecord): Promise<TaskRow> {
+  const { taskId, principal, contextId, state, statusAt } = record;
+  return { ...(await titles.nameOf(taskId)), principal, contextId, state, statusAt };
+}
+
+/** A page of tasks, the latest to change first. It reads indexes and counters, and scans nothing. */
+export async function listingOf(
+  store: StoreReader,
+  titles: Titles,
+  query: URLSearchParams,
+): Promise<Listing> {
+  const [states, after] = [statesOf(query.get('state')), positionOf(query.get('before'))];
+  const scopes = await scopesOf(store, query);
+  const heads = await Promise.all(
+    scopes.map((scope) =>
+      store.listTasks({ scope, states, after, order: 'newest', limit: PAGE_SIZE + 1 }),
+    ),
+  );
+  const records = heads
+    .flat()
+    .toSorted((a, b) => b.statusAt - a.statusAt || (a.taskId < b.taskId ? 1 : -1));
+  const last = records.length > PAGE_SIZE ? records[PAGE_SIZE - 1] : undefined;
+  return {
+    tasks: await Promise.all(records.slice(0, PAGE_SIZE).map((record) => rowOf(titles, record))),
+    counts: await countsOf(store, scopes),
+    older: last && `${last.statusAt}_${last.taskId}`,
+  };
+}

@@ -1,0 +1,41 @@
+import { go } from './place.js';
+
+export const KEYS = 'Keys: J and K go through the list, / filters it, and N writes a new message.';
+
+function step(by: number): void {
+  const rows = [...document.querySelectorAll<HTMLElement>('.row')];
+  const focused = rows.findIndex((row) => row === document.activeElement);
+  const at = focused >= 0 ? focused : rows.findIndex((row) => row.hasAttribute('aria-current'));
+  const row = rows[Math.max(0, at + by)];
+  row?.focus();
+  row?.click();
+}
+
+/** The box may appear only once the page has moved. */
+export function writeNew(): void {
+  go({ view: '', task: '' });
+  const focus = (): unknown => document.querySelector<HTMLElement>('.blank textarea')?.focus();
+  document.addEventListener('drawn', focus, { once: true });
+  focus();
+}
+
+const ANYWHERE: Record<string, () => void> = {
+  j: () => step(1),
+  k: () => step(-1),
+  n: writeNew,
+  '/': () => document.querySelector<HTMLElement>('search input')?.focus(),
+};
+const IN_THE_LIST: typeof ANYWHERE = { ArrowDown: () => step(1), ArrowUp: () => step(-1) };
+
+export function onKey(event: KeyboardEvent): void {
+  const { key, target, ctrlKey, metaKey, altKey } = event;
+  if (!(target instanceof HTMLElement) || ctrlKey || metaKey || altKey) return;
+  if (target.matches('input, textarea')) {
+    if (key === 'Escape') target.blur();
+    return;
+  }
+  const command = ANYWHERE[key] ?? (target.matches('.row') ? IN_THE_LIST[key] : undefined);
+  if (!command) return;
+  event.preventDefault();
+  command();
+}

@@ -1,0 +1,110 @@
+import { isTerminal, stateName, type TaskState, textOf } from '../../../machines/a2a.js';
+import { type NumberedEvent, RESULT_NAME, type TaskEvent } from '../../../machines/task-log.js';
+import { type Child, h } from './dom.js';
+import { badge, counted, duration } from './words.js';
+
+const STEPS_SHOWN = 50;
+const STEP_CHARS = 300;
+
+/** An event within a stay, or a run of like ones. Only a status has a time. */
+interface Step {
+  text: string;
+  at?: number;
+  times: number;
+}
+
+/** The time that a task spent in one state. */
+export interface Stay {
+  state: TaskState;
+  from: number;
+  until?: number;
+  /** What the agent or the server said on entering it. */
+  opening?: string;
+  steps: Step[];
+}
+
+const cut = (text: string): string =>
+  text.length > STEP_CHARS ? `${text.slice(0, STEP_CHARS)}…` : text;
+
+function wordsOf(event: TaskEvent): string {
+  if (!('status' in event)) {
+    const name =
+      'artifact' in event ? (event.artifact.name ?? event.artifact.artifactId) : RESULT_NAME;
+    return `Wrote to ${name}`;
+  }
+  const { status, received, metadata } = event;
+  if (received) return 'Received a message';
+  if (metadata && status.state === 'TASK_STATE_WORKING') {
+    return `Set metadata: ${Object.keys(metadata).join(', ')}`;
+  }
+  return textOf(status.message?.parts ?? []);
+}
+
+export function staysOf(log: NumberedEvent[]): Stay[] {
+  const stays: Stay[] = [];
+  for (const { event } of log) {
+    const status = 'status' in event ? event.status : undefined;
+    const at = status?.timestamp ? Date.parse(status.timestamp) : undefined;
+    const last = stays.at(-1);
+    const enters = status !== undefined && status.state !== last?.state;
+    if (enters && last) last.until = at;
+    const text = cut(wordsOf(event));
+    if (enters)
+      stays.push({
+        state: status.state,
+        from: at ?? 0,
+        opening: status.message && text,
+        steps: [],
+      });
+
+    const steps = stays.at(-1)?.steps ?? [];
+    const previous = steps.at(-1);
+    if (previous?.text === text) previous.times++;
+    else if (text) steps.push({ text, at: enters ? undefined : at, times: 1 });
+  }
+  return stays;
+}
+
+function stepsOf({ steps, from }: Stay): Child {
+  const hidden = steps.length - STEPS_SHOWN;
+  return [
+    hidden > 0 && h('li', {}, h('i', {}, `${counted(hidden, 'earlier event')} not shown`)),
+    steps
+      .slice(-STEPS_SHOWN)
+      .map(({ text, at, times }) =>
+        h(
+          'li',
+          {},
+          h('bdi', {}, text),
+          h('span', {}, times > 1 && `× ${times} `, at !== undefined && `+${duration(at - from)}`),
+        ),
+      ),
+  ];
+}
+
+/** `now` is left out when nothing is known to be going on, so that no clock runs. */
+export function timeline(stays: Stay[], now: number | undefined): HTMLElement {
+  const spans = stays.map(({ state, from, until = isTerminal(state) ? undefined : now }) =>
+    until === undefined ? undefined : until - from,
+  );
+  const total = spans.reduce((sum: number, ms) => sum + (ms ?? 0), 0);
+  const items = stays.map((stay, index) => {
+    const [ms, began] = [spans[index], new Date(stay.from)];
+    return h(
+      'li',
+      { 'data-state': stateName(stay.state) },
+      h(
+        'div',
+        { class: 'stay' },
+        badge(stay.state),
+        h('time', { title: began.toISOString() }, began.toLocaleTimeString('en-GB')),
+        ms !== undefined && [
+          h('progress', { value: ms, max: total || 1, 'aria-hidden': true }),
+          h('b', {}, duration(ms), stay.until === undefined && ' so far'),
+        ],
+      ),
+      h('ul', {}, stepsOf(stay)),
+    );
+  });
+  return h('ol', { class: 'timeline' }, items);
+}

@@ -1,0 +1,62 @@
+import { readFile } from 'node:fs/promises';
+import { extname } from 'node:path';
+import type { Router } from '@koa/router';
+import { sessionChart } from '../../machines/session.js';
+import { taskChart } from '../../machines/task.js';
+import { diagramOf } from '../charts/diagram.js';
+import { toSvg } from '../charts/svg.js';
+import { OWN_CONTENT_ONLY } from './guard.js';
+import type { Live } from './subject.js';
+
+/** The build bundles `page/` into these. */
+const ASSETS = ['console.js', 'bridge.js', 'style.css', 'icon.svg'];
+
+function pageOf(script: string, token: string, body: string): string {
+  return `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Troupe</title>
+<link rel="icon" href="icon.svg?token=${token}">
+<link rel="stylesheet" href="style.css?token=${token}">
+<script type="module" src="${script}?token=${token}"></script>
+<body>${body}</body>
+</html>`;
+}
+
+async function chartTemplates(): Promise<string> {
+  const templates = [taskChart, sessionChart].map(async (chart) => {
+    const svg = await toSvg(diagramOf(chart));
+    return `<template id="${chart.id}-template">${svg.slice(svg.indexOf('<svg'))}</template>`;
+  });
+  return (await Promise.all(templates)).join('');
+}
+
+export async function addPages(
+  router: Router,
+  token: string,
+  live: Live | undefined,
+): Promise<void> {
+  const page = pageOf('console.js', token, await chartTemplates());
+  router.get('/', (ctx) => {
+    ctx.body = page;
+  });
+  for (const name of ASSETS) {
+    const bytes = await readFile(new URL(`page/${name}`, import.meta.url));
+    router.get(`/${name}`, (ctx) => {
+      ctx.type = extname(name);
+      ctx.body = bytes;
+    });
+  }
+  if (!live) return;
+  // A page of its own, so that the console's policy need allow nothing from outside.
+  const { origin, href } = new URL(live.statelyUrl);
+  router.get('/stately', (ctx) => {
+    ctx.set('Content-Security-Policy', `${OWN_CONTENT_ONLY}; frame-src ${origin}`);
+    ctx.body = pageOf(
+      'bridge.js',
+      token,
+      `<data hidden value="${encodeURIComponent(href)}"></data>`,
+    );
+  });
+}

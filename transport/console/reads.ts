@@ -1,0 +1,63 @@
+import type { Router } from '@koa/router';
+import type { Context } from 'koa';
+import { invalidParams, taskNotFound } from '../../machines/protocol-error.js';
+import type { NumberedEvent } from '../../machines/task-log.js';
+import { listingOf } from './listing.js';
+import type { Subject } from './subject.js';
+import { storedTask, taskViewOf } from './task-view.js';
+import { Titles } from './titles.js';
+import type { Overview, Sessions } from './views.js';
+
+const LOG_PAGE_BYTES = 1024 * 1024;
+const SHOWN = { principals: 200, sessions: 100, queued: 10 };
+
+function overviewOf({ name, live }: Subject): Overview {
+  if (!live) return { subject: name };
+  const { slots } = live.service.operator().activity();
+  return { subject: name, live: { slots, refusal: live.service.refusal() } };
+}
+
+async function logPageOf(subject: Subject, query: URLSearchParams): Promise<NumberedEvent[]> {
+  const store = subject.store();
+  const { taskId, lastEvent: through } = await storedTask(store, query.get('task') ?? '');
+  const after = Number(query.get('after'));
+  if (!Number.isInteger(after) || after < 0)
+    throw invalidParams('after', 'must be an event number');
+  const events = await store.events(taskId, { after, through, maxBytes: LOG_PAGE_BYTES });
+  if (!events) throw taskNotFound(taskId);
+  return events;
+}
+
+async function sessionsOf(subject: Subject, titles: Titles): Promise<Sessions> {
+  const busy = subject.live?.service.operator().activity().sessions ?? [];
+  const shown = busy.toSorted((a, b) => b.queue.length - a.queue.length).slice(0, SHOWN.sessions);
+  const rows = shown.map(async ({ principal, contextId, state, holder, queue }) => ({
+    principal,
+    contextId,
+    state,
+    holder: holder ? await titles.nameOf(holder) : undefined,
+    queue: await Promise.all(queue.slice(0, SHOWN.queued).map((taskId) => titles.nameOf(taskId))),
+    queued: queue.length,
+  }));
+  const sessions = await Promise.all(rows);
+  return { sessions, busy: busy.length, stored: await subject.store().countSessions() };
+}
+
+/** What any console answers. Nothing here reads a task's webhooks, which hold credentials. */
+export function addReads(router: Router, subject: Subject): void {
+  const titles = new Titles(subject);
+  const reads: Record<string, (query: URLSearchParams) => unknown> = {
+    overview: () => overviewOf(subject),
+    tasks: (query) => listingOf(subject.store(), titles, query),
+    task: (query) => taskViewOf(subject, titles, query.get('task') ?? ''),
+    log: (query) => logPageOf(subject, query),
+    sessions: () => sessionsOf(subject, titles),
+    principals: async () =>
+      (await subject.store().principals()).toSorted().slice(0, SHOWN.principals),
+  };
+  for (const [name, read] of Object.entries(reads)) {
+    router.get(`/api/${name}`, async (ctx: Context) => {
+      ctx.body = await read(ctx.URL.searchParams);
+    });
+  }
+}

@@ -1,0 +1,18 @@
+import type { StoreReader } from '../../storage/store.js';
+import type { Actors } from '../inspector/actors.js';
+import type { Service } from '../service.js';
+
+/** What a console looks at: a running server, or a state directory alone. */
+export interface Subject {
+  name: string;
+  /** Throws a `ProtocolError` while a server is starting, and once it has stopped. */
+  store(): StoreReader;
+  live?: Live;
+}
+
+export interface Live {
+  service: Service;
+  actors: Actors;
+  /** The page of Stately's inspector. */
+  statelyUrl: string;
+}

@@ -1,0 +1,80 @@
+import { isActive, isPaused } from '../../machines/a2a.js';
+import { propertyOf } from '../../machines/errors.js';
+import { OUTFITTER_KEY } from '../../machines/lineage.js';
+import { taskNotFound } from '../../machines/protocol-error.js';
+import { foldTask } from '../../machines/task-log.js';
+import type { StoreReader, TaskRecord } from '../../storage/store.js';
+import { rowOf } from './listing.js';
+import type { Subject } from './subject.js';
+import type { Titles } from './titles.js';
+import type { Link, TaskView, Wait } from './views.js';
+
+const RELATIONS = ['parent', 'retryOf', 'supersedes'] as const;
+
+/** Whoever's it is. */
+export async function storedTask(store: StoreReader, taskId: string): Promise<TaskRecord> {
+  const record = await store.task(taskId);
+  if (!record) throw taskNotFound(taskId);
+  return record;
+}
+
+async function linksOf(store: StoreReader, record: TaskRecord): Promise<Link[]> {
+  const lineage = foldTask(record, (await store.outline(record)) ?? []).metadata?.[OUTFITTER_KEY];
+  const links: Link[] = [];
+  for (const relation of RELATIONS) {
+    const locator = propertyOf(lineage, relation);
+    const [taskId, agentInterface] = ['taskId', 'agentInterface'].map((name) =>
+      propertyOf(locator, name),
+    );
+    if (typeof taskId !== 'string' || typeof agentInterface !== 'string') continue;
+    links.push({ relation, taskId, agentInterface, stored: !!(await store.task(taskId)) });
+  }
+  return links;
+}
+
+async function waitOf(
+  { live }: Subject,
+  titles: Titles,
+  record: TaskRecord,
+): Promise<Wait | undefined> {
+  const { taskId, state, statusAt } = record;
+  if (isPaused(state)) {
+    const timeoutMs = live?.service.settings.pauseTimeoutMs;
+    return { for: 'caller', deadline: timeoutMs ? statusAt + timeoutMs : undefined };
+  }
+  if (!isActive(state)) return undefined;
+  if (!live) return { for: 'server' };
+
+  const { sessions, slots } = live.service.operator().activity();
+  const session = sessions.find(({ queue }) => queue.includes(taskId));
+  if (!session) return undefined;
+  const { holder, queue } = session;
+  const ahead = [...(holder ? [holder] : []), ...queue.slice(0, queue.indexOf(taskId))];
+  const [first, behind] = [ahead[0], ahead.at(-1)];
+  if (!first || !behind) return { for: 'slot', slots };
+  return {
+    for: 'task',
+    ahead: ahead.length,
+    behind: await titles.nameOf(behind),
+    first: await titles.nameOf(first),
+    session: session.state,
+  };
+}
+
+/** All but the task's log, which the page reads piece by piece and keeps. */
+export async function taskViewOf(
+  subject: Subject,
+  titles: Titles,
+  taskId: string,
+): Promise<TaskView> {
+  const store = subject.store();
+  const record = await storedTask(store, taskId);
+  return {
+    ...(await rowOf(titles, record)),
+    lastEvent: record.lastEvent,
+    turn: record.snapshot.context.turn,
+    ticketRunId: record.ticketRunId,
+    links: await linksOf(store, record),
+    wait: await waitOf(subject, titles, record),
+  };
+}

@@ -1,0 +1,32 @@
+import { textOf } from '../../machines/a2a.js';
+import type { Subject } from './subject.js';
+import type { TaskName } from './views.js';
+
+const TITLE_CHARS = 200;
+const REMEMBERED = 4096;
+
+/** Names tasks by their first words. Those never change, and a message can be megabytes long. */
+export class Titles {
+  readonly #subject: Subject;
+  readonly #known = new Map<string, string>();
+
+  constructor(subject: Subject) {
+    this.#subject = subject;
+  }
+
+  async nameOf(taskId: string): Promise<TaskName> {
+    const title = this.#known.get(taskId) ?? (await this.#read(taskId));
+    return { taskId, title: title ?? '' };
+  }
+
+  async #read(taskId: string): Promise<string | undefined> {
+    const [first] = (await this.#subject.store().events(taskId, { after: 0, through: 1 })) ?? [];
+    if (!first || !('status' in first.event)) return undefined;
+    const text = textOf(first.event.received?.parts ?? []).trimStart();
+    // Copied, because a slice would keep the whole message in memory.
+    const title = Buffer.from(text.slice(0, TITLE_CHARS)).toString();
+    if (this.#known.size >= REMEMBERED) this.#known.clear();
+    this.#known.set(taskId, title);
+    return title;
+  }
+}

@@ -1,0 +1,81 @@
+/** What the console's server tells its page. */
+import type { TaskState } from '../../machines/a2a.js';
+
+/** The principal of the tasks that the console starts. No credential gives one of this kind. */
+export const OPERATOR = 'operator:local';
+
+export interface Slots {
+  size: number;
+  inUse: number;
+}
+
+export interface Overview {
+  /** The agent's name, or the state directory's path. */
+  subject: string;
+  /** Left out for a state directory, which can only be read. */
+  live?: { slots: Slots; refusal?: string };
+}
+
+export interface TaskName {
+  taskId: string;
+  /** The opening words of its first message. */
+  title: string;
+}
+
+export interface TaskRow extends TaskName {
+  principal: string;
+  contextId: string;
+  state: TaskState;
+  statusAt: number;
+}
+
+export interface Listing {
+  tasks: TaskRow[];
+  /** Under every filter but that by state. */
+  counts: [TaskState, number][];
+  /** The `before` of the next page, if there is one. */
+  older?: string;
+}
+
+export type Wait =
+  /** `first` is what the whole queue waits on, and is `behind` itself when nothing is between. */
+  | { for: 'task'; behind: TaskName; ahead: number; first: TaskName; session: SessionState }
+  | { for: 'slot'; slots: Slots }
+  | { for: 'caller'; deadline?: number }
+  /** The task is stored as submitted or working, and only a server could say more. */
+  | { for: 'server' };
+
+export interface Link {
+  relation: 'parent' | 'retryOf' | 'supersedes';
+  taskId: string;
+  agentInterface: string;
+  /** Whether this store has that task. */
+  stored: boolean;
+}
+
+export interface TaskView extends TaskRow {
+  lastEvent: number;
+  turn: number;
+  ticketRunId?: string;
+  links: Link[];
+  wait?: Wait;
+}
+
+export type SessionState = 'idle' | 'waiting' | 'running' | 'stopping' | 'stuck';
+
+export interface SessionRow {
+  principal: string;
+  contextId: string;
+  state: SessionState;
+  holder?: TaskName;
+  /** The head of the queue; `queued` counts all of it. */
+  queue: TaskName[];
+  queued: number;
+}
+
+export interface Sessions {
+  /** The longest queues first; `busy` counts them all. */
+  sessions: SessionRow[];
+  busy: number;
+  stored: number;
+}
