@@ -7,7 +7,8 @@ import { approvalRequest } from '../../runtime/agents/subagents/approval.js';
 import { localSubagent } from '../../runtime/agents/subagents/local.js';
 import { UnknownOutcome } from '../../runtime/agents/subagents/subagent.js';
 import { codingAgent } from '../support/acp.js';
-import { newStateDir } from '../support/files.js';
+import { troupeServe } from '../support/command.js';
+import { folder, newStateDir } from '../support/files.js';
 import { resultText, stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -176,4 +177,15 @@ test('two subagents of one name are refused before anything is served', () => {
   const twin = localSubagent('twin', { description: 'Either', run() {} });
   const options = { ...codingAgent().options, subagents: [twin, twin] };
   expect(() => acpAgent(options)).toThrow('two tools would be called twin');
+});
+
+test('a profile file gives a coding agent its subagents, another coding agent among them', async () => {
+  const profileOf = ({ options: { description, ...acp } }) => ({ description, acp });
+  const profiles = {
+    lead: { ...profileOf(codingAgent()), subagents: ['junior'] },
+    junior: profileOf(codingAgent()),
+  };
+  const cwd = folder({ 'team.json': JSON.stringify({ profiles, export: ['lead'] }) });
+  const server = await troupeServe(['team.json'], { cwd });
+  expect(resultText(await server.send('/delegate junior:/work'))).toBe('Let me look.\n\nDone.');
 });
