@@ -1,11 +1,15 @@
-import { statSync } from 'node:fs';
+import { statfsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { A2AConfigError } from '../machines/errors.js';
+import { A2AConfigError, messageOf, TroupeError } from '../machines/errors.js';
 
 export const MANIFEST_FILE = 'troupe.json';
 export const LOCK_FILE = 'troupe.lock';
 export const DATA_FILE = 'data.mdb';
-const LMDB_READERS_FILE = 'lock.mdb';
+export const SEAL_FILE = 'troupe.seal';
+export const LMDB_READERS_FILE = 'lock.mdb';
+
+/** LMDB dies of SIGBUS when it creates its files on a full disk. */
+const ROOM_TO_CREATE = 256 * 1024;
 
 /** A word as it must be typed in a POSIX shell. */
 export function shellWord(word: string): string {
@@ -16,7 +20,7 @@ export function shellWord(word: string): string {
 export function checkPrivate(directory: string): void {
   const user = process.getuid?.();
   if (user === undefined) return; // Windows has no such modes
-  const files = [MANIFEST_FILE, LOCK_FILE, DATA_FILE, LMDB_READERS_FILE];
+  const files = [MANIFEST_FILE, LOCK_FILE, SEAL_FILE, DATA_FILE, LMDB_READERS_FILE];
   for (const path of [directory, ...files.map((file) => join(directory, file))]) {
     const stats = statSync(path, { throwIfNoEntry: false });
     if (!stats) continue;
@@ -33,4 +37,18 @@ export function checkPrivate(directory: string): void {
       );
     }
   }
+}
+
+export function checkRoom(directory: string): void {
+  const { bavail, bsize } = statfsSync(directory);
+  if (bavail * bsize < ROOM_TO_CREATE) {
+    throw new A2AConfigError(`the disk of ${directory} is full; free some space`);
+  }
+}
+
+/** Gives an error of the file system the name of the directory that it concerns. */
+export function explain(directory: string, error: unknown): unknown {
+  if (error instanceof TroupeError) return error;
+  const message = `state directory ${directory} cannot be used: ${messageOf(error)}`;
+  return new A2AConfigError(message, { cause: error });
 }

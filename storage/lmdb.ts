@@ -1,18 +1,11 @@
 import { join } from 'node:path';
-import { crc32 } from 'node:zlib';
 import { open, type RangeOptions, type RootDatabase } from 'lmdb';
 import { propertyOf } from '../machines/errors.js';
+import { checksum, CHECKSUM_LENGTH } from './data-file/checksum.js';
+import { ReaderWatch } from './data-file/readers.js';
 import { DATA_FILE } from './directory-files.js';
 import type { KeyRange, Keyspace, KeyWriter } from './keyspace.js';
-import { isCutShort } from './lmdb-length.js';
 import { StoreDamaged } from './store.js';
-
-const CHECKSUM_LENGTH = 8;
-
-/** LMDB notices no changed byte, so each value starts with a CRC-32 of its key and itself. */
-function checksum(key: string, value: string): string {
-  return crc32(value, crc32(key)).toString(16).padStart(CHECKSUM_LENGTH, '0');
-}
 
 function toRangeOptions({ from, to, descending, limit }: KeyRange): RangeOptions {
   return descending
@@ -20,18 +13,19 @@ function toRangeOptions({ from, to, descending, limit }: KeyRange): RangeOptions
     : { start: from, end: to, limit };
 }
 
-/** State on disk. The caller holds the directory's lock. */
+/** State on disk. The caller holds the directory's lock, and has checked the data file. */
 export class LmdbKeyspace implements Keyspace, KeyWriter {
   readonly #db: RootDatabase<string, string>;
+  readonly #readers: ReaderWatch;
 
-  private constructor(db: RootDatabase<string, string>) {
+  private constructor(db: RootDatabase<string, string>, directory: string) {
     this.#db = db;
+    this.#readers = new ReaderWatch(db, join(directory, DATA_FILE));
   }
 
-  static async open(directory: string, { readOnly = false } = {}): Promise<LmdbKeyspace> {
+  static async open(directory: string): Promise<LmdbKeyspace> {
     const options = {
       path: directory,
-      readOnly,
       noSubdir: false,
       encoding: 'string' as const,
       permissionsMode: 0o600,
@@ -40,14 +34,7 @@ export class LmdbKeyspace implements Keyspace, KeyWriter {
       overlappingSync: false,
       eventTurnBatching: false,
     };
-    const db = open<string, string>(options);
-    if (isCutShort(db, directory)) {
-      await db.close();
-      throw new StoreDamaged(
-        `${join(directory, DATA_FILE)} is cut short; restore it from a backup`,
-      );
-    }
-    return new LmdbKeyspace(db);
+    return new LmdbKeyspace(open<string, string>(options), directory);
   }
 
   get(key: string): string | undefined {
@@ -77,7 +64,10 @@ export class LmdbKeyspace implements Keyspace, KeyWriter {
   async transact<T>(work: (writer: KeyWriter) => T): Promise<T> {
     try {
       // Child transactions share one sync, yet each rolls back alone when its work throws.
-      return await this.#db.childTransaction(() => work(this));
+      return await this.#db.childTransaction(() => {
+        this.#readers.look();
+        return work(this);
+      });
     } catch (error) {
       // When the sync fails, the real cause comes in a second promise.
       await propertyOf(error, 'commitError');
@@ -86,6 +76,7 @@ export class LmdbKeyspace implements Keyspace, KeyWriter {
   }
 
   close(): Promise<void> {
+    this.#readers.close();
     return this.#db.close();
   }
 }

@@ -1,27 +1,51 @@
-import { statSync } from 'node:fs';
-import { join } from 'node:path';
 import { A2AConfigError } from '../machines/errors.js';
-import { DATA_FILE, MANIFEST_FILE } from './directory-files.js';
+import type { Snapshot } from './data-file/snapshot.js';
+import { explain, MANIFEST_FILE } from './directory-files.js';
 import { KeyedStore } from './keyed-store.js';
-import { LmdbKeyspace } from './lmdb.js';
-import { readManifest } from './manifest.js';
-import { StoreDamaged, type StoreReader } from './store.js';
+import type { KeyReader } from './keyspace.js';
+import { type Manifest, readManifest } from './manifest.js';
+import { checkUnlessSealed, takeSnapshot } from './soundness.js';
+import type { StoreReader } from './store.js';
 
 export interface ReadOnlyStore extends StoreReader {
   close(): Promise<void>;
 }
 
+export function requireManifest(directory: string): Manifest {
+  const manifest = readManifest(directory);
+  if (manifest) return manifest;
+  throw new A2AConfigError(`${directory} is not a state directory: it has no ${MANIFEST_FILE}`);
+}
+
+export function storeOver(rows: () => KeyReader, close = (): void => {}): ReadOnlyStore {
+  return new KeyedStore({
+    get: (key) => rows().get(key),
+    keys: (range) => rows().keys(range),
+    count: (range) => rows().count(range),
+    transact: () => Promise.reject(new TypeError('this store is open for reading only')),
+    close: async () => close(),
+  });
+}
+
 /**
- * Opens a state directory or a backup without its lock, so a server may be running on it. Each
- * read sees the latest commit.
+ * Opens a state directory or a backup without its lock, so a server may be running on it. Nothing
+ * in it is created or changed. Reads in one turn of the event loop see one commit, the latest.
  */
 export async function openReadOnly(path: string): Promise<ReadOnlyStore> {
-  if (!readManifest(path)) {
-    throw new A2AConfigError(`${path} is not a state directory: it has no ${MANIFEST_FILE}`);
+  try {
+    requireManifest(path);
+    checkUnlessSealed(path);
+  } catch (error) {
+    throw explain(path, error);
   }
-  const data = join(path, DATA_FILE);
-  if (!statSync(data, { throwIfNoEntry: false })?.size) {
-    throw new StoreDamaged(`${data} is missing or empty; restore it from a backup`);
-  }
-  return new KeyedStore(await LmdbKeyspace.open(path, { readOnly: true }));
+  let snapshot: Snapshot | undefined;
+  // Held no longer, because a server's file grows while it keeps old pages for a reader.
+  const letGo = (): void => {
+    snapshot?.close();
+    snapshot = undefined;
+  };
+  return storeOver(() => {
+    if (!snapshot) setImmediate(letGo);
+    return (snapshot ??= takeSnapshot(path));
+  }, letGo);
 }

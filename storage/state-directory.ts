@@ -1,24 +1,21 @@
-import { existsSync, mkdirSync, statfsSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { TASK_STATES } from '../machines/a2a.js';
-import { A2AConfigError, messageOf, TroupeError } from '../machines/errors.js';
+import { A2AConfigError } from '../machines/errors.js';
 import { type Binding, bindingChanges } from './binding.js';
-import { checkPrivate, DATA_FILE, LOCK_FILE, MANIFEST_FILE } from './directory-files.js';
+import {
+  checkPrivate,
+  checkRoom,
+  explain,
+  LMDB_READERS_FILE,
+  LOCK_FILE,
+} from './directory-files.js';
 import { KeyedStore } from './keyed-store.js';
 import { LmdbKeyspace } from './lmdb.js';
 import { DirectoryLock } from './lock.js';
 import { readManifest, syncDirectory, writeManifest } from './manifest.js';
-import { type Store, StoreDamaged } from './store.js';
-
-/** LMDB dies of SIGBUS when it creates a database on a full disk. */
-const ROOM_TO_CREATE = 256 * 1024;
-
-/** Gives an error of the file system the name of the directory that it concerns. */
-function explain(path: string, error: unknown): unknown {
-  if (error instanceof TroupeError) return error;
-  const message = `state directory ${path} cannot be used: ${messageOf(error)}`;
-  return new A2AConfigError(message, { cause: error });
-}
+import { seal } from './seal.js';
+import { checkNeverUsed, checkUnlessSealed } from './soundness.js';
+import type { Store } from './store.js';
 
 /**
  * A state directory, claimed in two steps. Construction checks and locks but writes nothing, so a
@@ -65,9 +62,13 @@ export class StateDirectory {
     try {
       this.#own().sign();
       this.checkBinding(binding);
-      if (!this.#binding) this.#checkRoom();
-      store = new KeyedStore(await LmdbKeyspace.open(this.path), () => this.release());
-      if (!this.#binding) await this.#adopt(store, binding);
+      if (!this.#binding || !existsSync(join(this.path, LMDB_READERS_FILE))) checkRoom(this.path);
+      store = new KeyedStore(await LmdbKeyspace.open(this.path), () => this.#leave());
+      if (!this.#binding) {
+        // The manifest is written last, so a directory that has one has a database too.
+        await store.probe();
+        this.bind(binding);
+      }
       return store;
     } catch (error) {
       await store?.close();
@@ -88,11 +89,14 @@ export class StateDirectory {
 
   #inspect(): void {
     this.#binding = readManifest(this.path)?.binding;
-    const data = join(this.path, DATA_FILE);
-    // LMDB would take a missing or empty file for a new database, and every task would be gone.
-    if (this.#binding && !statSync(data, { throwIfNoEntry: false })?.size) {
-      throw new StoreDamaged(`${data} is missing or empty; restore it from a backup`);
-    }
+    if (!this.#binding) checkNeverUsed(this.path);
+    // Without the lock, nothing found now would still hold at `open`.
+    else if (this.#lock) checkUnlessSealed(this.path);
+  }
+
+  #leave(): void {
+    if (this.#binding && this.#lock?.isHeld) seal(this.path);
+    this.release();
   }
 
   #own(): DirectoryLock {
@@ -102,23 +106,5 @@ export class StateDirectory {
     this.#lock = new DirectoryLock(this.path);
     this.#inspect(); // again, because until now another process was free to create it
     return this.#lock;
-  }
-
-  #checkRoom(): void {
-    const { bavail, bsize } = statfsSync(this.path);
-    if (bavail * bsize < ROOM_TO_CREATE) {
-      throw new A2AConfigError(`the disk of state directory ${this.path} is full; free some space`);
-    }
-  }
-
-  /** The manifest is written last, so a directory that has one has a database too. */
-  async #adopt(store: Store, binding: Binding): Promise<void> {
-    if ((await store.countTasks({ states: TASK_STATES })) > 0) {
-      throw new StoreDamaged(
-        `state directory ${this.path} holds tasks but no ${MANIFEST_FILE}; restore it from a backup`,
-      );
-    }
-    await store.probe();
-    this.bind(binding);
   }
 }

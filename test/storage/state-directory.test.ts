@@ -1,11 +1,9 @@
 import { chmodSync, chownSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { open } from 'lmdb';
 import { expect, test } from 'vitest';
 import { rebind } from '../../index.js';
-import { LmdbKeyspace } from '../../storage/lmdb.js';
-import { contentsOf, folder, newStateDir } from '../support/files.js';
+import { contentsOf, newStateDir } from '../support/files.js';
 import { resultText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -23,7 +21,7 @@ test('the directory is created 0700 and its files 0600', async () => {
   const { stateDir } = await usedDirectory();
   const modeOf = (name) => (statSync(join(stateDir, name)).mode & 0o777).toString(8);
   expect(modeOf('.')).toBe('700');
-  expect(readdirSync(stateDir).map(modeOf)).toEqual(['600', '600', '600', '600']);
+  expect(readdirSync(stateDir).map(modeOf)).toEqual(Array(5).fill('600'));
 });
 
 test.each([
@@ -78,40 +76,23 @@ test.each([
   ['deleted', (data) => rmSync(data), 'missing or empty'],
   ['emptied', (data) => truncateSync(data, 0), 'missing or empty'],
   ['cut at a page', (data) => truncateSync(data, 4 * 4096), 'cut short'],
-  ['cut inside a page', (data) => truncateSync(data, statSync(data).size - 100), 'cut short'],
-  ['without its manifest', (data) => rmSync(join(data, '../troupe.json')), 'holds tasks but no'],
+  ['cut inside a page', (data) => truncateSync(data, 3 * 4096 + 100), 'cut short'],
+  [
+    'without its manifest',
+    (data) => rmSync(join(data, '../troupe.json')),
+    'has been used but has no',
+  ],
 ])('a database that is %s is refused', async (_, damage, complaint) => {
   const { stateDir, data } = await usedDirectory();
   damage(data);
   await expect(startServer(echo, { stateDir })).rejects.toThrow(complaint);
 });
 
-test('a sound database opens though its last pages were never written', async () => {
-  const path = folder();
-  const db = open({ path, encoding: 'string', overlappingSync: false });
-  const isShort = () => {
-    const { lastPageNumber, pageSize } = db.getStats() as any;
-    return statSync(join(path, 'data.mdb')).size <= lastPageNumber * pageSize;
-  };
-  for (let round = 1; round < 50 && !isShort(); round++) {
-    await db.transaction(() => {
-      const passing = Array.from({ length: round * 100 }, (_, index) => `passing${index}`);
-      db.putSync('kept', 'x');
-      for (const key of passing) db.putSync(key, 'x'.repeat(300));
-      for (const key of passing) db.removeSync(key);
-    });
-  }
-  expect(isShort()).toBe(true);
-  await db.close();
-  const keyspace = await LmdbKeyspace.open(path);
-  expect([...keyspace.keys({ from: 'a', to: 'z' })]).toEqual(['kept']);
-  await keyspace.close();
-});
-
-test('a changed byte is an error for that task, never a wrong answer', async () => {
+test('a byte that changes under a running server is an error for that task alone', async () => {
   const { stateDir, data, task } = await usedDirectory();
-  writeFileSync(data, readFileSync(data, 'latin1').replaceAll('a-marker', 'a-market'), 'latin1');
   const server = await startServer(echo, { stateDir });
+  const changed = readFileSync(data, 'latin1').replaceAll('a-marker', 'a-market');
+  writeFileSync(data, changed, { encoding: 'latin1', flag: 'r+' });
   expect((await server.call('GetTask', { id: task.id })).reason).toBe('INTERNAL');
   expect(server.logged.at(-1).stack).toContain('checksum');
   expect(resultText(await server.send('others work'))).toBe('others work');

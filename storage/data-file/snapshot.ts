@@ -1,0 +1,64 @@
+import { join } from 'node:path';
+import { quote } from '../../machines/errors.js';
+import { DATA_FILE } from '../directory-files.js';
+import type { KeyRange, KeyReader } from '../keyspace.js';
+import { checksum, CHECKSUM_LENGTH } from './checksum.js';
+import { DataFile, type OnDamage, refuse } from './file.js';
+import { type Header, readHeader } from './header.js';
+import type { Page } from './page.js';
+import { floorIndex, Tree } from './tree.js';
+
+/** The rows as the latest commit left them. Until it is closed, a server reuses none of its pages. */
+export class Snapshot implements KeyReader {
+  readonly file: DataFile;
+  readonly header: Header;
+  readonly rows: Tree;
+
+  constructor(directory: string, onDamage: OnDamage = refuse) {
+    this.file = new DataFile(join(directory, DATA_FILE));
+    try {
+      this.header = readHeader(this.file, onDamage);
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+    this.rows = new Tree(this.file, this.header, this.header.rows, (page, start, end) =>
+      page.toString('latin1', start, end),
+    );
+  }
+
+  get(key: string): string | undefined {
+    const leaf = this.rows.leafFor(key);
+    const index = leaf ? floorIndex(leaf.keys, key) : -1;
+    return leaf?.keys[index] === key ? this.valueAt(leaf, index).toString() : undefined;
+  }
+
+  *keys(range: KeyRange, onDamage: OnDamage = refuse): Iterable<string> {
+    let left = range.limit ?? Infinity;
+    for (const { keys } of this.rows.leaves(range, onDamage)) {
+      const inRange = keys.filter((key) => key >= range.from && key < range.to);
+      if (range.descending) inRange.reverse();
+      yield* inRange.slice(0, left);
+      left -= inRange.length;
+      if (left <= 0) return;
+    }
+  }
+
+  count(range: KeyRange): number {
+    let count = 0;
+    for (const _ of this.keys(range)) count++;
+    return count;
+  }
+
+  /** A row's value, if its checksum holds. */
+  valueAt(leaf: Page, index: number): Buffer {
+    const [key = '', stored] = [leaf.keys[index], leaf.value(index)];
+    const value = stored.subarray(CHECKSUM_LENGTH);
+    if (stored.toString('latin1', 0, CHECKSUM_LENGTH) === checksum(key, value)) return value;
+    throw this.file.damaged(`the checksum of the record ${quote(key)} does not match`);
+  }
+
+  close(): void {
+    this.file.close();
+  }
+}
