@@ -5,7 +5,11 @@ import { hideBin } from 'yargs/helpers';
 import { chartCommand } from './commands/chart.js';
 import { inspectCommand } from './commands/inspect.js';
 import { serveCommand } from './commands/serve.js';
+import { stateBackupCommand, stateRestoreCommand } from './commands/state-copy.js';
+import { stateExportCommand } from './commands/state-export.js';
+import { stateInfoCommand } from './commands/state-info.js';
 import { stateRebindCommand } from './commands/state-rebind.js';
+import { stateVerifyCommand } from './commands/state-verify.js';
 import { exitWith, UsageError } from './exit.js';
 
 const { version } = createRequire(import.meta.url)('a2a-troupe/package.json') as {
@@ -18,8 +22,15 @@ try {
     .scriptName('troupe')
     .usage('Serve and call AI agents over A2A, durably.\n\n$0 <command>')
     .command(serveCommand)
-    .command('state', "Work on a stopped server's state directory", (state) =>
-      state.command(stateRebindCommand).demandCommand(1, 'name a state command'),
+    .command('state', 'Check, back up, export or rebind a state directory', (state) =>
+      state
+        .command(stateInfoCommand)
+        .command(stateVerifyCommand)
+        .command(stateBackupCommand)
+        .command(stateRestoreCommand)
+        .command(stateExportCommand)
+        .command(stateRebindCommand)
+        .demandCommand(1, 'name a state command'),
     )
     .command(inspectCommand)
     .command(chartCommand)

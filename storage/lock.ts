@@ -1,22 +1,8 @@
-import {
-  closeSync,
-  constants,
-  existsSync,
-  ftruncateSync,
-  openSync,
-  readFileSync,
-  writeSync,
-} from 'node:fs';
+import { closeSync, constants, ftruncateSync, openSync, readFileSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { tryLock } from 'fs-native-extensions';
 import { A2AConfigError } from '../machines/errors.js';
 import { LOCK_FILE } from './directory-files.js';
-
-/** The process that last opened the directory to write, which may have ended since. */
-export function lastOwner(directory: string): number | undefined {
-  const path = join(directory, LOCK_FILE);
-  return (existsSync(path) && Number.parseInt(readFileSync(path, 'utf8'), 10)) || undefined;
-}
 
 /**
  * The right to write a state directory. The operating system holds it for an open file, so it
@@ -30,7 +16,7 @@ export class DirectoryLock {
     const fd = openSync(path, constants.O_RDWR | constants.O_CREAT, 0o600);
     if (!tryLock(fd)) {
       closeSync(fd);
-      const pid = lastOwner(directory);
+      const pid = Number.parseInt(readFileSync(path, 'utf8'), 10);
       throw new A2AConfigError(
         `state directory ${directory} is in use by ${pid ? `process ${pid}` : 'another process'}; ` +
           'stop it or choose another --state-dir',

@@ -7,6 +7,8 @@ export interface TreeRoot {
   /** Zero for an empty tree, which has no page. */
   depth: number;
   entries: number;
+  /** How many pages the tree takes up. */
+  pages: number;
 }
 
 export interface Header {
@@ -41,8 +43,11 @@ export const UNSURE_OF_LAST_COMMIT = 'its two headers disagree on which commit w
 function treeAt(bytes: Buffer, { at, flags }: { at: number; flags: number }): TreeRoot | undefined {
   const depth = bytes.readUInt16LE(at + 6);
   const [entries, page] = [int64(bytes, at + 32), int64(bytes, at + 40)];
+  const pages = int64(bytes, at + 8) + int64(bytes, at + 16) + int64(bytes, at + 24);
   const isSound = depth === 0 ? page === NO_PAGE && entries === 0 : depth <= MAX_DEPTH;
-  return isSound && bytes.readUInt16LE(at + 4) === flags ? { page, depth, entries } : undefined;
+  return isSound && bytes.readUInt16LE(at + 4) === flags
+    ? { page, depth, entries, pages }
+    : undefined;
 }
 
 function decode(file: DataFile, bytes: Buffer, page: number): Header {

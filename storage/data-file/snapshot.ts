@@ -8,6 +8,11 @@ import { type Header, readHeader } from './header.js';
 import type { Page } from './page.js';
 import { floorIndex, Tree } from './tree.js';
 
+function countBefore(keys: string[], key: string): number {
+  const index = floorIndex(keys, key);
+  return keys[index] === key ? index : index + 1;
+}
+
 /** The rows as the latest commit left them. Until it is closed, a server reuses none of its pages. */
 export class Snapshot implements KeyReader {
   readonly file: DataFile;
@@ -36,7 +41,7 @@ export class Snapshot implements KeyReader {
   *keys(range: KeyRange, onDamage: OnDamage = refuse): Iterable<string> {
     let left = range.limit ?? Infinity;
     for (const { keys } of this.rows.leaves(range, onDamage)) {
-      const inRange = keys.filter((key) => key >= range.from && key < range.to);
+      const inRange = keys.slice(countBefore(keys, range.from), countBefore(keys, range.to));
       if (range.descending) inRange.reverse();
       yield* inRange.slice(0, left);
       left -= inRange.length;

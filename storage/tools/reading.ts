@@ -1,0 +1,76 @@
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import { TroupeError } from '../../machines/errors.js';
+import type { NumberedEvent } from '../../machines/task-log.js';
+import { type OnDamage, refuse } from '../data-file/file.js';
+import type { Snapshot } from '../data-file/snapshot.js';
+import { explain, LOCK_FILE } from '../directory-files.js';
+import type { Manifest } from '../manifest.js';
+import { requireManifest, storeOver } from '../read-only.js';
+import { type Key, lastSegment, under } from '../rows.js';
+import { takeSnapshot } from '../soundness.js';
+import { StoreDamaged, type StoreReader, type TaskRecord } from '../store.js';
+
+/** Stands for the part of a key that differs from row to row. */
+const ANY = 'ANY';
+
+/** One commit of a state directory or a backup, for as long as a command takes to go through it. */
+export class Reading {
+  readonly manifest: Manifest;
+  readonly snapshot: Snapshot;
+  readonly store: StoreReader;
+  readonly #directory: string;
+  readonly #lastStart: number | undefined;
+  readonly #onDamage: OnDamage;
+
+  constructor(directory: string, onDamage: OnDamage = refuse) {
+    this.#directory = directory;
+    this.#onDamage = onDamage;
+    try {
+      this.manifest = requireManifest(directory);
+      this.#lastStart = this.#startedAt();
+      this.snapshot = takeSnapshot(directory, onDamage);
+    } catch (error) {
+      throw explain(directory, error);
+    }
+    this.store = storeOver(() => this.snapshot);
+  }
+
+  /** A new server knows nothing of the pages that the one before it kept for this reader. */
+  readonly onDamage: OnDamage = (damage) => {
+    if (this.#startedAt() === this.#lastStart) return this.#onDamage(damage);
+    throw new TroupeError(`a server started on ${this.#directory} while it was read; try again`);
+  };
+
+  /** Does `work`, and says of any damage that it meets what it concerns. */
+  async about<T>(subject: string, work: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof StoreDamaged)) throw error;
+      this.onDamage(new StoreDamaged(`${subject}: ${error.message}`));
+      return undefined;
+    }
+  }
+
+  /** Every row of one kind, found without the indexes, which may be what is damaged. */
+  *every<Value>(keyOf: (name: string) => Key<Value>): Iterable<[name: string, key: Key<Value>]> {
+    const [before = '', after = ''] = keyOf(ANY).split(ANY);
+    for (const key of this.snapshot.keys(under(before), this.onDamage)) {
+      const name = key.slice(before.length, key.length - after.length);
+      if (key.endsWith(after) && name === lastSegment(name)) yield [name, key];
+    }
+  }
+
+  async log({ taskId, lastEvent }: TaskRecord): Promise<NumberedEvent[]> {
+    return (await this.store.events(taskId, { after: 0, through: lastEvent })) ?? [];
+  }
+
+  close(): void {
+    this.snapshot.close();
+  }
+
+  #startedAt(): number | undefined {
+    return statSync(join(this.#directory, LOCK_FILE), { throwIfNoEntry: false })?.mtimeMs;
+  }
+}
