@@ -1,0 +1,63 @@
+/** Each contestant is a process of its own, with authentication on. */
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { Client, SECRET } from './client.mjs';
+
+const here = (path) => join(import.meta.dirname, path);
+
+export const TROUPE = here('../../dist/cli/main.js');
+const SERVE = [TROUPE, 'serve', here('agent.mjs'), '--port', '0'];
+
+export const DURABLE = 'Troupe, state directory';
+export const IN_MEMORY = 'Troupe, in memory';
+export const SDK_IN_MEMORY = 'SDK, in memory';
+export const SDK_ON_SQLITE = 'SDK, SQLite';
+export const BARE = 'Bare Koa';
+
+const COMMANDS = {
+  [DURABLE]: (directory) => [...SERVE, '--state-dir', directory],
+  [IN_MEMORY]: () => SERVE,
+  [SDK_IN_MEMORY]: () => [here('peers/sdk-server.mjs')],
+  [SDK_ON_SQLITE]: (directory) => [here('peers/sdk-server.mjs'), directory],
+  [BARE]: () => [here('bare-koa.mjs')],
+};
+
+/** SQLite's driver has to be compiled, so only `npm run bench` installs it. */
+export const CONTESTANTS = Object.keys(COMMANDS).filter(
+  (name) => name !== SDK_ON_SQLITE || existsSync(here('peers/node_modules/better-sqlite3')),
+);
+
+const scratch = mkdtempSync(join(tmpdir(), 'troupe-bench-'));
+process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
+
+export const newDirectory = () => join(mkdtempSync(join(scratch, 'run-')), 'state');
+
+/** Starts a contestant, hands it to `work`, and stops it with `signal`. */
+export async function withServer(name, work, how = {}) {
+  const { directory = newDirectory(), flags = [], signal = 'SIGTERM' } = how;
+  const [program, ...args] = COMMANDS[name](directory);
+  const child = fork(program, [...args, ...flags], {
+    execArgv: ['--expose-gc', '--import', here('probe.mjs'), ...process.execArgv],
+    env: { ...process.env, TROUPE_SECRET: SECRET, TROUPE_SHUTDOWN_GRACE: '0' },
+    // Troupe logs each task as it does by default; nobody reads that here.
+    stdio: ['ignore', 'pipe', name.startsWith('Troupe') ? 'ignore' : 'inherit', 'ipc'],
+  });
+  const exited = once(child, 'exit');
+  const [url] = await Promise.race([once(createInterface(child.stdout), 'line'), exited]);
+  if (typeof url !== 'string')
+    throw new Error(`${name} did not start: ${child.spawnargs.join(' ')}`);
+  const usage = async (what) => (child.send(what), (await once(child, 'message'))[0]);
+  const client = new Client(url);
+  try {
+    return await work({ client, directory, usage });
+  } finally {
+    await client.close();
+    child.kill(signal);
+    await exited;
+    if (!how.directory) rmSync(directory, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,218 @@
+/** The rows of docs/performance.md. `scale` shrinks every size, for a run that only has to work. */
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import {
+  BARE,
+  CONTESTANTS,
+  DURABLE,
+  newDirectory,
+  SDK_IN_MEMORY,
+  SDK_ON_SQLITE,
+  TROUPE,
+  withServer,
+} from './contestants.mjs';
+import { alternate, inParallel, lasting, median, timeOf, times, typicalTime } from './measure.mjs';
+import { ratio, table, verdict } from './report.mjs';
+
+const ROOM_FOR_ALL = ['--max-tasks-per-principal', '1000000', '--max-sessions', '1000000'];
+
+async function throughput({ rounds, scale }) {
+  const samples = await alternate(rounds, CONTESTANTS, (name) =>
+    withServer(name, async ({ client, usage }) => {
+      await inParallel(64, lasting(scale(4000)), () => client.echo());
+      const [before, began] = [await usage('cpu'), performance.now()];
+      const tasks = await inParallel(64, lasting(scale(5000)), () => client.echo());
+      const [seconds, after] = [(performance.now() - began) / 1000, await usage('cpu')];
+      return { 'tasks/s': tasks / seconds, 'CPU ms/task': (after.cpuMs - before.cpuMs) / tasks };
+    }),
+  );
+  table('Blocking echo, 64 clients, a new context each', samples);
+  verdict('× the SDK on SQLite', ratio(samples, 'tasks/s', DURABLE, SDK_ON_SQLITE), { atLeast: 5 });
+  verdict('× the SDK in memory', ratio(samples, 'tasks/s', DURABLE, SDK_IN_MEMORY), { atLeast: 1 });
+}
+
+async function latency({ rounds, scale }) {
+  const samples = await alternate(rounds, CONTESTANTS, (name) =>
+    withServer(name, async ({ client, usage }) => {
+      const tasks = scale(1000);
+      await inParallel(1, times(2 * tasks), () => client.echo());
+      const before = await usage('cpu');
+      const ms = await typicalTime(tasks, () => client.echo());
+      return { ms, 'CPU ms/task': ((await usage('cpu')).cpuMs - before.cpuMs) / tasks };
+    }),
+  );
+  table('Blocking echo, one client', samples);
+  verdict('× the latency of the SDK on SQLite', ratio(samples, 'ms', DURABLE, SDK_ON_SQLITE), {
+    atMost: 1,
+  });
+}
+
+async function streaming({ rounds, scale }) {
+  const LONG = `${DURABLE}, ten times the chunks`;
+  const chunks = scale(2000);
+  const cases = [...CONTESTANTS.filter((name) => name !== BARE), LONG];
+  const samples = await alternate(rounds, cases, async (which) => {
+    const [name, length] = which === LONG ? [DURABLE, 10 * chunks] : [which, chunks];
+    const ms = await withServer(name, async ({ client }) => {
+      await inParallel(1, times(20), () => client.stream(scale(100)));
+      return timeOf(() => client.stream(length));
+    });
+    if (name !== DURABLE) return { ms };
+    const bytes = await withServer(name, async ({ client, directory }) => {
+      await client.stream(length);
+      return statSync(join(directory, 'data.mdb')).size;
+    });
+    return { ms, 'disk KB': bytes / 1000 };
+  });
+  table(`A stream of ${chunks} chunks`, samples);
+  const sdks = [SDK_IN_MEMORY, SDK_ON_SQLITE].filter((name) => name in samples);
+  const lead = Math.min(...sdks.map((sdk) => ratio(samples, 'ms', sdk, DURABLE)));
+  verdict('× the speed of the faster SDK', lead, { atLeast: 20 });
+  verdict('× the time for ten times the chunks', ratio(samples, 'ms', LONG, DURABLE), {
+    atMost: 12,
+  });
+  verdict('× the disk for ten times the chunks', ratio(samples, 'disk KB', LONG, DURABLE), {
+    atMost: 12,
+  });
+}
+
+async function conversation({ rounds, scale }) {
+  const turns = [10, Math.max(20, scale(1000))];
+  const say = `remember ${'x'.repeat(1000)}`;
+  const samples = await withServer(DURABLE, async ({ client }) => {
+    // Both turns are taken on one warm server, each in twenty conversations of that length.
+    const upTo = async (turn) => {
+      const contexts = Array.from({ length: 20 }, () => randomUUID());
+      await inParallel(20, times(20), async (index) => {
+        for (let n = 1; n < turn; n++) await client.ask(say, `turn ${n}`, contexts[index]);
+      });
+      return contexts;
+    };
+    await upTo(scale(200));
+    return alternate(
+      rounds,
+      turns.map((turn) => `Turn ${turn}`),
+      async (name) => {
+        const turn = Number(name.slice('Turn '.length));
+        const contexts = await upTo(turn);
+        return {
+          ms: await typicalTime(20, (index) => client.ask(say, `turn ${turn}`, contexts[index])),
+        };
+      },
+    );
+  });
+  table('A conversation that remembers 1 KB a turn', samples);
+  const [early, late] = Object.keys(samples);
+  verdict(`× the time of ${early.toLowerCase()}`, ratio(samples, 'ms', late, early), {
+    atMost: 1.5,
+  });
+}
+
+async function stored({ rounds, scale }) {
+  const stores = {};
+  for (const size of [scale(10_000), scale(100_000)]) {
+    const [how, ids] = [{ directory: newDirectory(), flags: ROOM_FOR_ALL }, []];
+    const fill = ({ client }) =>
+      inParallel(64, times(size), async () => ids.push((await client.echo()).id));
+    await withServer(DURABLE, fill, how);
+    stores[`${size} tasks`] = { how, ids };
+  }
+  const samples = await alternate(rounds, Object.keys(stores), async (name) => {
+    const { how, ids } = stores[name];
+    const start = (signal) => {
+      const began = performance.now();
+      return withServer(DURABLE, async () => performance.now() - began, { ...how, signal });
+    };
+    const read = async ({ client }) => {
+      const get = async () => {
+        const id = ids[Math.floor(Math.random() * ids.length)];
+        assert.equal((await client.call('GetTask', { id })).id, id);
+      };
+      const list = async () =>
+        assert.equal((await client.call('ListTasks', {})).totalSize, ids.length);
+      return {
+        'GetTask ms': await typicalTime(scale(3000), get),
+        'ListTasks ms': await typicalTime(scale(300), list),
+      };
+    };
+    return {
+      ...(await withServer(DURABLE, read, how)),
+      'start ms': await start('SIGKILL'),
+      'start after kill -9 ms': await start('SIGTERM'),
+    };
+  });
+  table(`Stored tasks (${ROOM_FOR_ALL.join(' ')})`, samples);
+  const [few, many] = Object.keys(stores);
+  for (const figure of Object.keys(samples[few])) {
+    verdict(`× ${figure}`, ratio(samples, figure, many, few), { atMost: 1.5 });
+  }
+}
+
+async function openStreams({ rounds, scale }) {
+  const streams = scale(5000);
+  const flags = ['--max-concurrency', '6000', '--max-pending-tasks', '6000'];
+  const hold = async ({ client, usage }) => {
+    await inParallel(1, times(scale(1000)), () => client.echo());
+    const idle = await typicalTime(scale(200), () => client.echo());
+    const before = await usage('heap');
+    await inParallel(64, times(streams), () => client.hold());
+    return {
+      'heap KB each': ((await usage('heap')).heapBytes - before.heapBytes) / streams / 1000,
+      'new task ms': await typicalTime(scale(200), () => client.echo()),
+      'new task with none open ms': idle,
+    };
+  };
+  const samples = await alternate(rounds, [DURABLE], (name) => withServer(name, hold, { flags }));
+  table(`${streams} open streams on running tasks (${flags.join(' ')})`, samples);
+  verdict('KB of heap each', median(samples[DURABLE]['heap KB each']), { atMost: 40 });
+}
+
+async function pausedTasks({ rounds, scale }) {
+  const tasks = scale(100_000);
+  const pause = async ({ client, usage }) => {
+    const empty = await usage('heap');
+    await inParallel(64, times(tasks), () => client.pause());
+    return { 'more heap MB': ((await usage('heap')).heapBytes - empty.heapBytes) / 1e6 };
+  };
+  const samples = await alternate(Math.min(rounds, 2), [DURABLE], (name) =>
+    withServer(name, pause, { flags: ROOM_FOR_ALL }),
+  );
+  table(`${tasks} paused tasks (${ROOM_FOR_ALL.join(' ')})`, samples);
+  verdict('MB over an empty server', median(samples[DURABLE]['more heap MB']), { atMost: 20 });
+}
+
+async function startUp({ rounds }) {
+  const node = (...args) => timeOf(() => execFileSync(process.execPath, args));
+  const directory = newDirectory();
+  const firstAnswer = () => {
+    const began = performance.now();
+    const ask = async ({ client }) => (await client.echo(), performance.now() - began);
+    return withServer(DURABLE, ask, { directory });
+  };
+  const cases = {
+    'node -e 0': () => node('-e', '0'),
+    'troupe --help': () => node(TROUPE, '--help'),
+    'troupe serve, to its first answer': firstAnswer,
+  };
+  const samples = await alternate(3 * rounds, Object.keys(cases), async (name) => ({
+    ms: await cases[name](),
+  }));
+  table('Start-up', samples);
+  const [bare, help, serve] = Object.keys(cases);
+  verdict(`× ${bare} for help`, ratio(samples, 'ms', help, bare), { atMost: 3 });
+  verdict(`× ${bare} to the first answer`, ratio(samples, 'ms', serve, bare), { atMost: 12 });
+}
+
+export const ROWS = {
+  throughput,
+  latency,
+  streaming,
+  conversation,
+  stored,
+  openStreams,
+  pausedTasks,
+  startUp,
+};

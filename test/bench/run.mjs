@@ -1,0 +1,24 @@
+/** `npm run bench -- [ROW…] [--rounds N] [--quick]` prints the tables of docs/performance.md. */
+import { availableParallelism, cpus, totalmem } from 'node:os';
+import { parseArgs } from 'node:util';
+import { ROWS } from './rows.mjs';
+
+const { values, positionals } = parseArgs({
+  options: { rounds: { type: 'string', default: '5' }, quick: { type: 'boolean' } },
+  allowPositionals: true,
+});
+const unknown = positionals.find((name) => !Object.hasOwn(ROWS, name));
+if (unknown)
+  throw new Error(`there is no row ${unknown}; choose from ${Object.keys(ROWS).join(', ')}`);
+
+const plan = values.quick
+  ? { rounds: 1, scale: (size) => Math.ceil(size / 200) }
+  : { rounds: Number(values.rounds), scale: (size) => size };
+
+const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
+console.log(
+  `Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}, ${memory}`,
+);
+if (values.quick)
+  console.log('A quick run shows that the benchmark works. Its figures mean nothing.');
+for (const name of positionals.length > 0 ? positionals : Object.keys(ROWS)) await ROWS[name](plan);
