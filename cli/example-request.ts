@@ -16,8 +16,9 @@ export function exampleRequest(url: string, agent: Agent, settings: Settings): s
   const text = agent.skills?.flatMap((skill) => skill.examples ?? [])[0] ?? 'Hello';
   const message = { messageId: `try-${Date.now()}`, role: 'ROLE_USER', parts: [{ text }] };
   const request = { jsonrpc: '2.0', id: 1, method: 'SendStreamingMessage', params: { message } };
+  const certificate = settings.tlsClientCa ? ' --cert "$CERT" --key "$KEY"' : '';
   return [
-    `curl -sSN ${shellWord(url + settings.rpcPath)}${credentialArguments(settings)}`,
+    `curl -sSN ${shellWord(url + settings.rpcPath)}${certificate}${credentialArguments(settings)}`,
     "-H 'Content-Type: application/json' -H 'A2A-Version: 1.0'",
     `-d ${shellWord(JSON.stringify(request))}`,
   ].join(' ');

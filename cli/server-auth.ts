@@ -67,7 +67,7 @@ export async function serverAuthFromFlags(
   });
   onlySource({ '--tls-client-ca': tlsClientCa, '--allow-unauthenticated': allowUnauthenticated });
   if (jwt) return jwt;
-  // Naming a scheme asks for a secret as well as the certificate.
+  // A certificate is enough, unless a secret or another scheme than the default is given too.
   if (allowUnauthenticated || (tlsClientCa && !source && flags.scheme === 'bearer'))
     return undefined;
   if (credentialsFile !== undefined) {

@@ -9,7 +9,7 @@ export const REST_PATH = '/rest';
 
 export type ProtocolBinding = 'JSONRPC' | 'HTTP+JSON' | 'GRPC';
 
-export function publicBaseUrl({ settings: { publicUrl } }: Backend): string | undefined {
+function publicBaseUrl({ settings: { publicUrl } }: Backend): string | undefined {
   return publicUrl && new URL(publicUrl).href.replace(/\/+$/, '');
 }
 
@@ -29,6 +29,14 @@ export function baseUrlOf(ctx: Context, backend: Backend): string {
   const [fullPath = ''] = ctx.originalUrl.split('?');
   const mountPath = fullPath.startsWith('/') ? fullPath.slice(0, -ctx.path.length) : '';
   return origin + mountPath;
+}
+
+/** The same for a gRPC call, whose `authority` has the gRPC port and so gives only the name. */
+export function baseUrlBeside(authority: string, backend: Backend): string {
+  const name = authority.replace(/:\d+$/, '');
+  const url = new URL(backend.listening.url ?? 'http://localhost');
+  if (isLoopback(name)) url.hostname = name;
+  return publicBaseUrl(backend) ?? url.origin;
 }
 
 export function interfaceOf(

@@ -7,6 +7,7 @@ import { answerErrors, authenticate, type Backend, type Step } from './exchange.
 import { REST_PATH } from './interfaces.js';
 import { jsonBody } from './json-body.js';
 import { jsonRpc, renderRpcError } from './json-rpc.js';
+import { LEGACY_CARD_PATH } from './legacy/card.js';
 import { renderRestError, rest, REST_ROUTES } from './rest.js';
 
 /** Every route, as one middleware. Other requests pass on to the next. */
@@ -33,7 +34,10 @@ export function routesOf(backend: Backend): Middleware {
   });
 
   const cardGuards = settings.publicCard && !settings.allowUnauthenticated ? [] : [guard];
-  route('get', AGENT_CARD_PATH, rpcErrors, ...cardGuards, serveCard(backend));
+  const card = serveCard(backend);
+  for (const path of [AGENT_CARD_PATH, ...(settings.legacy ? [LEGACY_CARD_PATH] : [])]) {
+    route('get', path, rpcErrors, ...cardGuards, card);
+  }
   if (signer) route('get', CARD_KEYS_PATH, (ctx) => void (ctx.body = { keys: [signer.publicKey] }));
 
   const rpcPath = settings.rpcPath.replace(/(?<=.)\/$/, '');

@@ -1,14 +1,11 @@
-import { once } from 'node:events';
 import { createServer, type RequestListener, type Server as HttpServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
-import type { AddressInfo, Server as Listener } from 'node:net';
 import Koa from 'koa';
-import { A2AConfigError, messageOf, propertyOf } from '../machines/errors.js';
-import { systemClock, within } from '../runtime/clock.js';
+import { A2AConfigError } from '../machines/errors.js';
 import { withPeers } from '../runtime/optional-peer.js';
 import type { Served } from './create-app.js';
-import type { GrpcServer } from './grpc/server.js';
 import { REQUEST_TIMEOUT_MS } from './json-body.js';
+import { Listener } from './listener.js';
 import { authorityOf, isLoopback, originOf } from './loopback.js';
 import type { Servable } from './servable.js';
 import { Service } from './service.js';
@@ -27,9 +24,6 @@ export interface Server extends Served {
  * send could cross that close, and its caller could not know whether it had arrived.
  */
 const KEEP_ALIVE_MS = 75_000;
-
-/** At shutdown, how long the last responses get to leave. */
-const HANG_UP_MS = 1000;
 
 export function checkReach({ host, publicUrl, allowUnauthenticated }: Settings): void {
   if (isLoopback(host)) return;
@@ -69,72 +63,64 @@ function httpServerOf(
   return createTlsServer({ ...options, ...tls, ...asking, handshakeTimeout }, onRequest);
 }
 
-async function grpcOf(service: Service, tls: Tls | undefined): Promise<GrpcServer | undefined> {
-  const { grpcPort, grpcPublicAddress } = service.settings;
+async function bindGrpc(
+  service: Service,
+  tls: Tls | undefined,
+  listeners: Listener[],
+): Promise<string | undefined> {
+  const { host, grpcPort, grpcPublicAddress } = service.settings;
   if (grpcPort === undefined) {
     if (grpcPublicAddress) throw new A2AConfigError('--grpc-public-address needs --grpc-port');
     return undefined;
   }
   const peers = ['@grpc/grpc-js', '@bufbuild/protobuf'];
-  const { grpcServerOf } = await withPeers('--grpc-port', peers, () => import('./grpc/server.js'));
-  return grpcServerOf(service, tls);
+  const { grpcListenerOf } = await withPeers(
+    '--grpc-port',
+    peers,
+    () => import('./grpc/server.js'),
+  );
+  const listener = grpcListenerOf(service, tls);
+  listeners.push(listener);
+  const { address, port } = await listener.bind(host, grpcPort, '--grpc-port');
+  service.listening.grpcPort = port;
+  return authorityOf(address, port);
 }
 
-/** Resolves with an address that this machine can dial. */
-async function listen(
-  listener: Listener,
-  { host, port, flag }: { host: string; port?: number; flag: string },
-): Promise<{ address: string; port: number }> {
-  try {
-    await once(listener.listen({ host: host.replace(/^\[(.*)\]$/, '$1'), port }), 'listening');
-  } catch (error) {
-    const message =
-      propertyOf(error, 'code') === 'EADDRINUSE'
-        ? `port ${port} on ${host} is already in use; stop what uses it or choose another ${flag}`
-        : `cannot listen on ${host}, port ${port}: ${messageOf(error)}`;
-    throw new A2AConfigError(message, { cause: error });
-  }
-  const { address, port: bound } = listener.address() as AddressInfo;
-  const reachable = address === '0.0.0.0' ? '127.0.0.1' : address === '::' ? '::1' : address;
-  return { address: reachable, port: bound };
-}
-
-async function hangUp(http: HttpServer): Promise<void> {
-  const closed = new Promise((resolve) => http.close(resolve));
-  const closeIdle = setInterval(() => http.closeIdleConnections(), 10);
-  await within(systemClock, HANG_UP_MS, closed);
-  clearInterval(closeIdle);
-  http.closeAllConnections();
-  await closed;
+async function bindHttp(
+  service: Service,
+  tls: Tls | undefined,
+  listeners: Listener[],
+): Promise<string> {
+  const http = httpServerOf(service, tls);
+  const listener = new Listener(http, () => http.closeIdleConnections());
+  listeners.push(listener);
+  const { address, port } = await listener.bind(
+    service.settings.host,
+    service.settings.port,
+    '--port',
+  );
+  return (service.listening.url = originOf(tls ? 'https' : 'http', address, port));
 }
 
 /** Binds the ports of a prepared service, and then starts it. */
 export async function serveService(service: Service): Promise<Server> {
-  const { settings, listening } = service;
-  const { host, port, grpcPort } = settings;
-  let http: HttpServer | undefined;
-  let grpc: GrpcServer | undefined;
-  const hangUpAll = (): Promise<unknown> =>
-    Promise.all([http && hangUp(http), grpc?.hangUp(HANG_UP_MS)]);
+  const listeners: Listener[] = [];
+  const hangUp = (): Promise<unknown> => Promise.all(listeners.map((one) => one.hangUp()));
   try {
-    const tls = await tlsOf(settings);
-    [http, grpc] = [httpServerOf(service, tls), await grpcOf(service, tls)];
-    // First, because the card names it.
-    const target =
-      grpc && (await listen(grpc.listener, { host, port: grpcPort, flag: '--grpc-port' }));
-    listening.grpcPort = target?.port;
-    const bound = await listen(http, { host, port, flag: '--port' });
-    listening.url = originOf(tls ? 'https' : 'http', bound.address, bound.port);
+    const tls = await tlsOf(service.settings);
+    // First, because the card names its port.
+    const grpcAddress = await bindGrpc(service, tls, listeners);
+    const url = await bindHttp(service, tls, listeners);
     await service.start();
     return {
-      url: listening.url,
-      grpcAddress: target && authorityOf(target.address, target.port),
+      url,
+      grpcAddress,
       resume: (taskId, message) => service.resume(taskId, message),
-      close: (how) => service.close(how?.graceMs).finally(hangUpAll),
+      close: (how) => service.close(how?.graceMs).finally(hangUp),
     };
   } catch (error) {
     service.abandon();
-    await hangUpAll();
+    await hangUp();
     throw error;
   }
 }

@@ -56,6 +56,7 @@ test('a card asked for without a version is the 1.0 card plus the fields of 0.3'
     securitySchemes: { api_key: { type: 'apiKey', in: 'header', name: 'X-API-Key' } },
     security: [{ api_key: [] }],
   });
+  expect(await (await fetch(`${server.url}/.well-known/agent.json`)).json()).toEqual(both);
   const { headers } = await fetchCard(server);
   expect(headers.get('vary')).toBe('A2A-Version');
   expect(headers.get('etag')).not.toBe((await fetchCard(server, NO_VERSION)).headers.get('etag'));

@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { newStateDir } from '../support/files.js';
 import { officialClient } from '../support/official-clients.js';
 import { puppet } from '../support/puppet.js';
-import { brief, message, SECRET } from '../support/rpc.js';
+import { brief, message, resultText, SECRET } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
 const HEADERS = { authorization: `Bearer ${SECRET}`, 'a2a-version': '1.0' };
@@ -75,6 +75,13 @@ test('without a credential, a foreign authority is refused', async () => {
   expect((await rawCall(server, 'ListTasks', EMPTY)).code).toBe('OK');
   const foreign = { 'grpc.default_authority': 'foreign.test' };
   expect((await rawCall(server, 'ListTasks', EMPTY, {}, foreign)).code).toBe('PERMISSION_DENIED');
+});
+
+test('the interface of a call is the one that the card gives the same caller', async () => {
+  const server = await startServer((turn) => turn.lineage.task.agentInterface, { grpcPort: 0 });
+  const client = await officialClient('GRPC', server.url.replace('127.0.0.1', 'localhost'));
+  const { task } = await client.send({ message: message('x') });
+  expect(resultText(task)).toBe(server.grpcAddress!.replace('127.0.0.1', 'localhost'));
 });
 
 test('a reader that lags holds up nobody, and misses nothing', async () => {

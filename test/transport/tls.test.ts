@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { credentials } from '@grpc/grpc-js';
 import { Agent, fetch as undiciFetch } from 'undici';
@@ -88,6 +90,16 @@ test('with a secret as well, the caller needs both, and the card says so', async
     securityRequirements: [{ schemes: { mtls: {}, bearer: {} } }],
   });
   expect(await principalBy('JSONRPC', url, alice)).toBe('cert:CN=alice');
+});
+
+test('a connection that never begins its handshake does not hold up close', async () => {
+  const server = await startServer(whoami, { ...tlsOptions(authority()), stallTimeoutMs: 0 });
+  const sockets = [server.url, server.grpcAddress!].map((place) =>
+    connect(Number(place.split(':').at(-1)), '127.0.0.1').on('error', () => {}),
+  );
+  await Promise.all(sockets.map((socket) => once(socket, 'connect')));
+  await server.close();
+  await expect.poll(() => sockets.map(({ closed }) => closed)).toEqual([true, true]);
 });
 
 test('TLS files that cannot be used are named before any state is made', async () => {

@@ -5,7 +5,7 @@ import { Metadata, type ServerDuplexStream, status, type StatusObject } from '@g
 import { ProtocolError } from '../../machines/protocol-error.js';
 import type { Arrival } from '../arrival.js';
 import { type Backend, refusalOf } from '../exchange.js';
-import { publicBaseUrl } from '../interfaces.js';
+import { baseUrlBeside } from '../interfaces.js';
 import { activatedExtensions, invocationOf } from '../invocation.js';
 import { REQUEST_TIMEOUT_MS } from '../json-body.js';
 import type { Method } from '../methods.js';
@@ -64,7 +64,7 @@ export async function serveCall(
     const invocation = invocationOf(backend, {
       binding: 'GRPC',
       version: PROTOCOL_VERSION,
-      baseUrl: publicBaseUrl(backend) ?? backend.listening.url ?? '',
+      baseUrl: baseUrlBeside(call.getHost(), backend),
       principal,
       params: codec.decode(await requestOf(call, signal)),
       extensions: arrival.header('a2a-extensions'),

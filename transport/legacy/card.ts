@@ -1,6 +1,9 @@
 import type { AgentCard, SecurityScheme } from '../../machines/agent-card.js';
 import { LEGACY_VERSION } from '../version.js';
 
+/** Where the card was before 0.3, and where clients of that time still look. */
+export const LEGACY_CARD_PATH = '/.well-known/agent.json';
+
 function legacyScheme(scheme: SecurityScheme): object {
   const { httpAuthSecurityScheme: http, apiKeySecurityScheme: key } = scheme;
   const { openIdConnectSecurityScheme: oidc } = scheme;
