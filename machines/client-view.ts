@@ -1,0 +1,175 @@
+import {
+  type Artifact,
+  isPaused,
+  isTerminal,
+  type Message,
+  type Part,
+  type StreamResponse,
+  type Task,
+  type TaskArtifactUpdate,
+  type TaskStatus,
+} from './a2a.js';
+import type { Sighting } from './client.js';
+
+/** An artifact's text parts are chunks of one text, so nothing goes between them. */
+export function chunkText(parts: readonly Part[]): string {
+  return parts.map((part) => part.text ?? '').join('');
+}
+
+const same = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
+
+/** What `now` adds to `before`, wherever the peer has cut its text. Nothing if it is no sequel. */
+function additionTo(before: readonly Part[], now: readonly Part[]): Part[] | undefined {
+  if ([...before, ...now].every((part) => part.text !== undefined)) {
+    const [had, has] = [chunkText(before), chunkText(now)];
+    if (!has.startsWith(had)) return undefined;
+    return has === had ? [] : [{ text: has.slice(had.length) }];
+  }
+  return same(before, now.slice(0, before.length)) ? now.slice(before.length) : undefined;
+}
+
+const keyOf = ({ state, timestamp, message }: TaskStatus): unknown[] => [
+  state,
+  timestamp,
+  message?.parts,
+];
+
+/**
+ * A remote task as one call has seen it. Snapshots and updates go in, from any number of streams
+ * and polls; what comes out through `report` tells each thing once.
+ */
+export class TaskView {
+  readonly #report: (news: StreamResponse) => void;
+  readonly #artifacts = new Map<string, Artifact>();
+  #task?: Omit<Task, 'artifacts'>;
+  #isAnnounced = false;
+  /** The pause that this call answers. Some peers go on showing it for a while. */
+  #answered?: TaskStatus;
+  /** The agent's last word, if that was a message outside any status. */
+  reply?: Message;
+
+  constructor(report: (news: StreamResponse) => void) {
+    this.#report = report;
+  }
+
+  get task(): Task | undefined {
+    const artifacts = [...this.#artifacts.values()];
+    return this.#task && { ...this.#task, ...(artifacts.length > 0 && { artifacts }) };
+  }
+
+  /** Takes in, without reporting it, the task as it stood before the message with this id. */
+  recall({ artifacts = [], ...task }: Task, messageId: string): void {
+    for (const artifact of artifacts) this.#keep(artifact);
+    this.#task = task;
+    const isResend = task.history?.some((message) => message.messageId === messageId);
+    if (isPaused(task.status.state) && !isResend) this.#answered = task.status;
+  }
+
+  /** `opensStream` says that more is to come on the same connection. */
+  take(response: StreamResponse, opensStream = false): Sighting {
+    this.reply = undefined;
+    if ('task' in response) return this.#takeSnapshot(response.task, opensStream);
+    if ('message' in response) {
+      this.reply = response.message;
+      this.#report(response);
+      return this.#isAnnounced ? this.#sighting(false) : this.replied();
+    }
+    const update = 'statusUpdate' in response ? response.statusUpdate : response.artifactUpdate;
+    const task = (this.#task ??= {
+      id: update.taskId,
+      contextId: update.contextId,
+      status: 'status' in update ? update.status : { state: 'TASK_STATE_WORKING' },
+    });
+    this.#announce(task);
+    if ('artifact' in update) {
+      this.#takeChunk({ ...update, ...this.#ids() });
+      return this.#sighting(false);
+    }
+    this.#answered = undefined;
+    task.status = update.status;
+    if (update.metadata) task.metadata = { ...task.metadata, ...update.metadata };
+    this.#report({ statusUpdate: { ...update, ...this.#ids() } });
+    return this.#sighting(true);
+  }
+
+  /** The agent has answered with `reply`, and no more will come. */
+  replied(): Sighting {
+    const { taskId = this.#task?.id, contextId = this.#task?.contextId } = this.reply ?? {};
+    return { taskId, contextId, isOutcome: true };
+  }
+
+  #takeSnapshot({ artifacts = [], ...task }: Task, opensStream: boolean): Sighting {
+    const before = this.#isAnnounced ? this.#task : undefined;
+    const isBehind = before && isTerminal(before.status.state) && !isTerminal(task.status.state);
+    if (isBehind) return { ...this.#sighting(false), isSnapshot: true };
+
+    const isStale = this.#isAnswered(task.status, opensStream);
+    if (!isStale) this.#answered = undefined;
+    const status: TaskStatus = isStale ? { state: 'TASK_STATE_SUBMITTED' } : task.status;
+    const contextId = task.contextId || (this.#task?.contextId ?? '');
+    this.#task = { ...this.#task, ...task, contextId, status };
+    this.#announce(this.#task);
+    for (const artifact of artifacts) this.#catchUp(artifact);
+    if (!before || !same(keyOf(before.status), keyOf(status))) {
+      this.#report({ statusUpdate: { ...this.#ids(), status } });
+    }
+    return { ...this.#sighting(true), isSnapshot: true };
+  }
+
+  #isAnswered({ state, timestamp, message }: TaskStatus, opensStream: boolean): boolean {
+    const answered = this.#answered;
+    if (state !== answered?.state || timestamp !== answered.timestamp) return false;
+    if (message) return same(message, answered.message);
+    // With nothing to tell two pauses apart, a poll that was not believed would never end.
+    return timestamp !== undefined || answered.message !== undefined || opensStream;
+  }
+
+  #announce(task: Omit<Task, 'artifacts'>): void {
+    if (this.#isAnnounced) return;
+    this.#isAnnounced = true;
+    this.#report({ task: { ...task } });
+  }
+
+  #catchUp(artifact: Artifact): void {
+    const known = this.#artifacts.get(artifact.artifactId);
+    const added = known && additionTo(known.parts, artifact.parts);
+    this.#keep(artifact);
+    if (added?.length === 0) return;
+    const news = { ...artifact, parts: added ?? artifact.parts };
+    this.#report({ artifactUpdate: { ...this.#ids(), artifact: news, append: Boolean(added) } });
+  }
+
+  #takeChunk(update: TaskArtifactUpdate): void {
+    const { parts, ...fields } = update.artifact;
+    const known = update.append ? this.#artifacts.get(fields.artifactId) : undefined;
+    if (known) {
+      const metadata = fields.metadata && { metadata: { ...known.metadata, ...fields.metadata } };
+      Object.assign(known, fields, metadata);
+      for (const part of parts) known.parts.push(part);
+    } else {
+      this.#keep(update.artifact);
+    }
+    this.#report({ artifactUpdate: { ...update, append: Boolean(known) } });
+  }
+
+  /** A copy, since chunks are added to it after the original has been reported. */
+  #keep(artifact: Artifact): void {
+    this.#artifacts.set(artifact.artifactId, { ...artifact, parts: [...artifact.parts] });
+  }
+
+  #ids(): { taskId: string; contextId: string } {
+    return { taskId: this.#task?.id ?? '', contextId: this.#task?.contextId ?? '' };
+  }
+
+  #sighting(tellsStatus: boolean): Sighting {
+    const { id: taskId, contextId, status } = this.#task ?? {};
+    const state = status?.state;
+    const hasStopped = state !== undefined && (isTerminal(state) || isPaused(state));
+    return {
+      taskId,
+      contextId: contextId || undefined,
+      state,
+      isOutcome: tellsStatus && hasStopped,
+    };
+  }
+}

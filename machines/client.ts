@@ -1,0 +1,316 @@
+import { and, assign, fromCallback, fromPromise, not, setup, stateIn } from 'xstate';
+import type { TaskState } from './a2a.js';
+import type { TroupeError } from './errors.js';
+
+/** `send` waits for the outcome and `start` only for the task id. `request` is safe to repeat. */
+export type Goal = 'send' | 'start' | 'watch' | 'request';
+
+export interface ClientInput {
+  goal: Goal;
+  /** The task to watch, or the paused one that the message answers. */
+  taskId?: string;
+  contextId?: string;
+  messageId?: string;
+  timing: { timeoutMs: number; silenceMs: number; pollIntervalMs: number; retries: number };
+}
+
+/** What the peer's card says it can do. */
+export interface Abilities {
+  streams: boolean;
+  replays: boolean;
+}
+
+/** All that the chart learns of an answer. Content stays outside it, and so out of snapshots. */
+export interface Sighting {
+  taskId?: string;
+  contextId?: string;
+  state?: TaskState;
+  /** The task has finished or newly paused, or the agent has replied without one. */
+  isOutcome: boolean;
+  /** It restates the whole task, so it does not show that a stream is delivering. */
+  isSnapshot?: boolean;
+}
+
+export interface Outlook {
+  /** The peer may have acted on the request. */
+  mayHaveArrived: boolean;
+  /** An outage is worth waiting out, a fault a few more tries, and a refusal none. */
+  retry: 'patiently' | 'briefly' | 'never';
+  retryAfterMs?: number;
+}
+
+/** A request that failed. The chart's actors reject with this. */
+export class Setback extends Error {
+  readonly error: TroupeError;
+  readonly outlook: Outlook;
+
+  constructor(error: TroupeError, outlook: Outlook) {
+    super(error.message);
+    this.error = error;
+    this.outlook = outlook;
+  }
+}
+
+export interface ClientContext extends ClientInput, Abilities {
+  state?: TaskState;
+  /** Requests that have failed in a row. */
+  failures: number;
+  /** Subscriptions in a row that have delivered nothing new. */
+  resubscribes: number;
+  /** Events may have been missed, so the outcome must be read from the task itself. */
+  mayHaveGap: boolean;
+  /** What the last request failed with, until one succeeds. */
+  setback?: unknown;
+}
+
+export type StreamNews =
+  /** Bytes came, if only a heartbeat. */
+  | { type: 'heard' }
+  | { type: 'sighted'; output: Sighting }
+  /** Without an error, the peer ended the stream. */
+  | { type: 'broke'; error?: unknown };
+
+export type ClientEvent = StreamNews | { type: 'abort' };
+
+export const MAX_RESUBSCRIBES = 3;
+/** With no task at stake, a peer that is not there is most likely a wrong address. */
+const RETRIES_WITHOUT_A_TASK = 2;
+const FIRST_BACKOFF_MS = 200;
+const LONGEST_BACKOFF_MS = 10_000;
+/** A longer `Retry-After` is waited out only for a task that is being watched. */
+const LONGEST_BRIEF_WAIT_MS = 60_000;
+
+/** Of an error that nobody foresaw, assume the worst. */
+function outlookOf(error: unknown): Outlook {
+  return error instanceof Setback ? error.outlook : { mayHaveArrived: true, retry: 'never' };
+}
+
+type Carrier = { event: object };
+const errorOf = ({ event }: Carrier): unknown => ('error' in event ? event.error : undefined);
+const outputOf = <T>({ event }: Carrier): T => ('output' in event ? event.output : {}) as T;
+
+function provided<T>(): ReturnType<typeof fromPromise<T>> {
+  return fromPromise<T>(() => Promise.reject(new Error('the client chart was given no I/O')));
+}
+
+const settle = { guard: 'isOutcome', target: '#client.settled', actions: 'noteSighting' } as const;
+const fail = { target: '#client.failed', actions: 'noteSetback' } as const;
+const retry = { guard: 'mayRetry', target: 'waiting', actions: 'noteSetback' } as const;
+const backOff = { after: { backoff: 'asking' } } as const;
+const confirm = {
+  target: '#client.polling',
+  actions: ['noteSighting', 'giveUpStreaming'],
+} as const;
+const streamLost = [
+  { guard: 'mayResubscribe', target: '#client.resubscribing.waiting', actions: 'noteSetback' },
+  {
+    guard: 'isToldToWait',
+    target: '#client.polling.waiting',
+    actions: ['noteSetback', 'giveUpStreaming'],
+  },
+  { target: '#client.polling', actions: 'giveUpStreaming' },
+] as const;
+
+/**
+ * One outbound call. No transition leads back to `sending`, so a message is sent at most once,
+ * and none cancels anything, so giving up ends only the watching.
+ */
+export const clientChart = setup({
+  types: {} as { context: ClientContext; input: ClientInput; events: ClientEvent },
+  actors: {
+    /** Reads the card, and checks that this call can be made to this peer. */
+    discover: provided<Abilities>(),
+    /** Reads the paused task, to tell the pause that is being answered from the next one. */
+    recall: provided<void>(),
+    /** Resolves with the first answer. A stream that it opened is left for `listen`. */
+    send: provided<Sighting>(),
+    /** Opens a stream for `listen`. */
+    subscribe: provided<void>(),
+    /** Sends `StreamNews` from the open stream, and closes it when stopped. */
+    listen: fromCallback(() => {}),
+    poll: provided<Sighting>(),
+    request: provided<void>(),
+  },
+  guards: {
+    wants: ({ context }, { goal }: { goal: Goal }) => context.goal === goal,
+    answersAPause: ({ context }) => context.taskId !== undefined,
+    canStream: ({ context }) => context.streams,
+    canReplay: ({ context }) => context.replays,
+    mayHaveGap: ({ context }) => context.mayHaveGap,
+    isOutcome: (args) => outputOf<Sighting>(args).isOutcome,
+    isSnapshot: (args) => outputOf<Sighting>(args).isSnapshot === true,
+    mayHaveArrived: (args) => outlookOf(errorOf(args)).mayHaveArrived,
+    isOutage: (args) => outlookOf(errorOf(args)).retry === 'patiently',
+    isToldToWait: (args) => outlookOf(errorOf(args)).retryAfterMs !== undefined,
+    mayRetry: (args) => {
+      const { failures, taskId, timing } = args.context;
+      const { retry, retryAfterMs } = outlookOf(errorOf(args));
+      if (retry === 'never' || failures >= timing.retries) return false;
+      if (retryAfterMs !== undefined) return retryAfterMs <= LONGEST_BRIEF_WAIT_MS;
+      return taskId !== undefined || failures < RETRIES_WITHOUT_A_TASK;
+    },
+    mayResubscribe: (args) =>
+      args.context.resubscribes < MAX_RESUBSCRIBES &&
+      (errorOf(args) === undefined || outlookOf(errorOf(args)).retry !== 'never'),
+  },
+  delays: {
+    timeout: ({ context }) => context.timing.timeoutMs,
+    silence: ({ context }) => context.timing.silenceMs,
+    pollInterval: ({ context }) => context.timing.pollIntervalMs,
+    backoff: ({ context: { failures, setback } }) => {
+      const ceiling = Math.min(FIRST_BACKOFF_MS * 2 ** (failures - 1), LONGEST_BACKOFF_MS);
+      // Jitter, so that the callers of a restarted server do not all come back at once.
+      return (outlookOf(setback).retryAfterMs ?? 0) + (ceiling * (1 + Math.random())) / 2;
+    },
+  },
+  actions: {
+    noteAbilities: assign((args) => ({
+      ...outputOf<Abilities>(args),
+      failures: 0,
+      setback: undefined,
+    })),
+    noteSighting: assign((args) => {
+      const { context } = args;
+      const { taskId, contextId, state, isSnapshot } = outputOf<Sighting>(args);
+      return {
+        taskId: taskId ?? context.taskId,
+        contextId: contextId ?? context.contextId,
+        state,
+        failures: 0,
+        resubscribes: isSnapshot ? context.resubscribes : 0,
+        setback: undefined,
+      };
+    }),
+    noteSetback: assign((args) => ({
+      failures: args.context.failures + 1,
+      setback: errorOf(args),
+    })),
+    countResubscribe: assign(({ context }) => ({
+      resubscribes: context.resubscribes + 1,
+      mayHaveGap: true,
+    })),
+    giveUpStreaming: assign({ streams: false }),
+  },
+}).createMachine({
+  id: 'client',
+  context: ({ input }) => ({
+    ...input,
+    streams: false,
+    replays: false,
+    failures: 0,
+    resubscribes: 0,
+    mayHaveGap: false,
+  }),
+  initial: 'discovering',
+  after: {
+    timeout: [{ guard: stateIn('sending'), target: '.ambiguous' }, { target: '.timed_out' }],
+  },
+  on: { abort: '.aborted' },
+  states: {
+    discovering: {
+      initial: 'asking',
+      states: {
+        asking: {
+          invoke: {
+            src: 'discover',
+            onDone: { target: 'discovered', actions: 'noteAbilities' },
+            onError: [retry, fail],
+          },
+        },
+        waiting: backOff,
+        discovered: { type: 'final' },
+      },
+      onDone: [
+        { guard: { type: 'wants', params: { goal: 'request' } }, target: 'requesting' },
+        { guard: { type: 'wants', params: { goal: 'watch' } }, target: 'polling' },
+        { guard: 'answersAPause', target: 'recalling' },
+        { target: 'sending' },
+      ],
+    },
+    requesting: {
+      initial: 'asking',
+      states: {
+        asking: { invoke: { src: 'request', onDone: '#client.settled', onError: [retry, fail] } },
+        waiting: backOff,
+      },
+    },
+    recalling: {
+      initial: 'asking',
+      states: {
+        asking: {
+          // If the task cannot be read, the peer's answer to the message says why.
+          invoke: {
+            src: 'recall',
+            onDone: '#client.sending',
+            onError: [retry, { guard: 'isOutage', ...fail }, { target: '#client.sending' }],
+          },
+        },
+        waiting: backOff,
+      },
+    },
+    sending: {
+      on: { abort: 'ambiguous' },
+      invoke: {
+        src: 'send',
+        onDone: [
+          { ...settle, guard: { type: 'wants', params: { goal: 'start' } } },
+          // A peer that replays leaves large artifacts out of a stream's opening snapshot.
+          { ...confirm, guard: and(['isOutcome', 'isSnapshot', 'canReplay']) },
+          settle,
+          { guard: 'canStream', target: 'streaming', actions: 'noteSighting' },
+          { target: 'polling.resting', actions: 'noteSighting' },
+        ],
+        onError: [{ guard: 'mayHaveArrived', target: 'ambiguous', actions: 'noteSetback' }, fail],
+      },
+    },
+    streaming: {
+      invoke: { src: 'listen' },
+      initial: 'listening',
+      states: { listening: { after: { silence: streamLost } } },
+      on: {
+        heard: '.listening',
+        sighted: [
+          { ...confirm, guard: and(['isOutcome', 'mayHaveGap']) },
+          settle,
+          { target: '.listening', actions: 'noteSighting' },
+        ],
+        broke: streamLost,
+      },
+    },
+    resubscribing: {
+      initial: 'asking',
+      states: {
+        asking: {
+          entry: 'countResubscribe',
+          invoke: { src: 'subscribe', onDone: '#client.streaming', onError: streamLost },
+        },
+        waiting: backOff,
+      },
+    },
+    polling: {
+      initial: 'asking',
+      states: {
+        asking: {
+          invoke: {
+            src: 'poll',
+            onDone: [
+              settle,
+              { guard: not('canStream'), target: 'resting', actions: 'noteSighting' },
+              { target: '#client.resubscribing', actions: 'noteSighting' },
+            ],
+            onError: [{ ...retry, guard: 'isOutage' }, retry, fail],
+          },
+        },
+        resting: { after: { pollInterval: 'asking' } },
+        waiting: backOff,
+      },
+    },
+    settled: { type: 'final' },
+    ambiguous: { type: 'final' },
+    timed_out: { type: 'final' },
+    aborted: { type: 'final' },
+    failed: { type: 'final' },
+  },
+});
+
+export type ClientChart = typeof clientChart;

@@ -1,0 +1,133 @@
+import { createActor, type SnapshotFrom, toPromise } from 'xstate';
+import { stateName, type StreamResponse } from '../../machines/a2a.js';
+import { type ClientChart, type ClientInput, Setback } from '../../machines/client.js';
+import { TaskView } from '../../machines/client-view.js';
+import { A2AConfigError, messageOf, TroupeError } from '../../machines/errors.js';
+import { systemClock } from '../../runtime/clock.js';
+import { duration } from '../option-kinds.js';
+import { CallIo, type Plan } from './call-io.js';
+import { Discovery } from './discovery.js';
+import {
+  A2AAbortError,
+  A2AAmbiguousSendError,
+  A2ATaskTimeoutError,
+  A2ATransportError,
+} from './errors.js';
+import { Http } from './http.js';
+import type { ClientSettings } from './options.js';
+import { callEventOf } from './outcome.js';
+import type { WatchOptions } from './remote.js';
+
+type Stop = { reason: unknown };
+
+/** Why a call that did not settle has ended. */
+function errorOf({ value, context }: SnapshotFrom<ClientChart>, stop?: Stop): TroupeError {
+  const { taskId, contextId, messageId, state, setback, timing } = context;
+  const known = { taskId, contextId, messageId, state };
+  const failure = setback instanceof Setback ? setback.error : setback;
+  if (value === 'failed') {
+    const error =
+      failure instanceof TroupeError
+        ? failure
+        : new A2ATransportError(messageOf(failure), { reason: 'UNKNOWN', cause: failure });
+    return Object.assign(error, known, { taskId: taskId ?? error.taskId });
+  }
+  const rest =
+    state && taskId ? `; task ${taskId} was ${stateName(state)} and is not canceled` : '';
+  const last = failure === undefined ? '' : ` (the last request failed: ${messageOf(failure)})`;
+  const gaveUp = stop
+    ? new A2AAbortError(`stopped waiting: ${messageOf(stop.reason)}${rest}`, {
+        ...known,
+        cause: stop.reason,
+      })
+    : new A2ATaskTimeoutError(`stopped waiting after ${timing.timeoutMs} ms${rest}${last}`, {
+        ...known,
+        cause: failure,
+      });
+  if (value !== 'ambiguous') return gaveUp;
+  const cause = failure ?? gaveUp;
+  return new A2AAmbiguousSendError(
+    `message ${messageId} may or may not have reached the agent, and was not sent again: ${messageOf(cause)}`,
+    { ...known, cause },
+  );
+}
+
+let calls = 0;
+
+/** Runs each call to one agent as an actor of the client chart. */
+export class Caller {
+  readonly http: Http;
+  readonly discovery: Discovery;
+  readonly #settings: ClientSettings;
+  readonly #running = new Set<(reason: unknown) => void>();
+  #isClosed = false;
+
+  constructor(settings: ClientSettings) {
+    this.#settings = settings;
+    this.http = new Http(settings);
+    this.discovery = new Discovery(this.http, settings);
+  }
+
+  /** Every outbound call starts and ends here. It resolves with what was seen, once settled. */
+  async run(plan: Plan, options: Omit<WatchOptions, 'schema'>): Promise<TaskView> {
+    const { signal, onEvent } = options;
+    if (this.#isClosed) throw new A2AConfigError('this remote was closed; call connect() again');
+    let stop: Stop | undefined;
+    let hasNews = false;
+    const abort = (reason: unknown): void => {
+      stop ??= { reason };
+      const tell = (): void => {
+        if (actor.getSnapshot().status === 'active') actor.send({ type: 'abort' });
+      };
+      // The chart hears of an answer after `onEvent` does, and its error should name the task.
+      if (hasNews) setImmediate(tell);
+      else tell();
+    };
+    const onAbort = (): void => abort(signal?.reason);
+    const report = async (news: StreamResponse): Promise<void> => {
+      hasNews = true;
+      if (!stop) await onEvent?.(callEventOf(news));
+    };
+    const view = new TaskView((news) => void report(news).catch(abort));
+
+    const io = new CallIo(plan, this.discovery, view, this.#settings.maxResponseBytes);
+    const actor = createActor(io.chart(), {
+      id: `client:${plan.name}:${++calls}`,
+      input: this.#inputOf(plan, options.timeoutMs),
+      inspect: this.#settings.inspect,
+      clock: systemClock,
+    });
+    this.#running.add(abort);
+    signal?.addEventListener('abort', onAbort);
+    try {
+      const ended = toPromise(actor.start());
+      if (signal?.aborted) abort(signal.reason);
+      await ended;
+    } finally {
+      signal?.removeEventListener('abort', onAbort);
+      this.#running.delete(abort);
+      io.hangUp();
+    }
+    const snapshot = actor.getSnapshot();
+    if (snapshot.value !== 'settled') throw errorOf(snapshot, stop);
+    return view;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const abort of this.#running) abort(new Error('the remote was closed'));
+    await this.http.close();
+  }
+
+  #inputOf(plan: Plan, ownTimeoutMs: number | undefined): ClientInput {
+    const { taskTimeoutMs, requestTimeoutMs: silenceMs, pollIntervalMs, retries } = this.#settings;
+    const { goal, taskId } = plan;
+    const timeoutMs = ownTimeoutMs ?? (goal === 'request' ? 0 : taskTimeoutMs);
+    if (!duration.accepts(timeoutMs)) {
+      throw new A2AConfigError(`timeoutMs must be ${duration.expects}`);
+    }
+    const { messageId, contextId } = 'draft' in plan ? plan.draft.message : {};
+    const timing = { timeoutMs: timeoutMs || Infinity, silenceMs, pollIntervalMs, retries };
+    return { goal, taskId, contextId, messageId, timing };
+  }
+}

@@ -1,0 +1,86 @@
+/** What an Agent Card and the caller's settings agree on. */
+import type {
+  AgentCard,
+  AgentInterface,
+  SecurityRequirement,
+  SecurityScheme,
+} from '../../machines/agent-card.js';
+import { A2AConfigError, quote } from '../../machines/errors.js';
+import type { Dialect } from './dialects.js';
+import { A2AAuthError } from './errors.js';
+import type { ClientSettings } from './options.js';
+
+function dialectOf({ url, protocolBinding, protocolVersion, tenant }: AgentInterface): Dialect[] {
+  const name = protocolBinding.toUpperCase().replace(/[^A-Z]/g, '');
+  const isRest = name === 'HTTPJSON' || name === 'REST';
+  const isLegacy = /^v?0\.[23]\b/.test(protocolVersion);
+  if (!(isRest || name === 'JSONRPC') || !(isLegacy || /^(v?1\b|$)/.test(protocolVersion)))
+    return [];
+  const binding = isRest ? 'HTTP+JSON' : 'JSONRPC';
+  return [isLegacy ? { url, binding, version: '0.3' } : { url, binding, version: '1.0', tenant }];
+}
+
+/** The first interface that we speak, in the newest version, on the origin that served the card. */
+export function chooseDialect(card: AgentCard, settings: ClientSettings): Dialect {
+  const { cardUrl, transports, protocolVersion } = settings;
+  const rank = ({ binding }: Dialect): number =>
+    transports?.findIndex((name) => name === binding.toLowerCase()) ?? 0;
+  const spoken = card.supportedInterfaces
+    .flatMap(dialectOf)
+    .filter((one) => rank(one) >= 0 && one.version === (protocolVersion ?? one.version))
+    .filter(({ url }) => url !== '' && URL.canParse(url, cardUrl.href))
+    .map((one) => ({ ...one, url: new URL(one.url, cardUrl).href }))
+    .toSorted((a, b) => rank(a) - rank(b) || b.version.localeCompare(a.version));
+  const chosen = spoken.find(({ url }) => new URL(url).origin === cardUrl.origin);
+  if (chosen) return chosen;
+  if (spoken[0]) {
+    throw new A2AConfigError(
+      `the Agent Card at ${cardUrl.origin} points to another origin, ${new URL(spoken[0].url).origin}; ` +
+        'if you trust that one, use it as the endpoint',
+    );
+  }
+  const offered = card.supportedInterfaces.map((one) =>
+    quote(`${one.protocolBinding} ${one.protocolVersion}`),
+  );
+  throw new A2AConfigError(
+    `the Agent Card offers ${offered.slice(0, 8).join(', ') || 'no interface'}, but this call needs ` +
+      `${transports?.join(' or ') ?? 'jsonrpc or http+json'} in A2A ${protocolVersion ?? '1.0 or 0.3'}`,
+  );
+}
+
+/** A scheme in the words of our options: `bearer`, `api_key in header X-Key`. */
+function nameOf(scheme: SecurityScheme = {}): string {
+  const { httpAuthSecurityScheme: http, apiKeySecurityScheme: key } = scheme;
+  if (http) return http.scheme?.toLowerCase() ?? '';
+  if (key) return `api_key in ${key.location?.toLowerCase()} ${key.name}`;
+  if (scheme.oauth2SecurityScheme || scheme.openIdConnectSecurityScheme) return 'bearer';
+  return scheme.mtlsSecurityScheme ? 'a client certificate' : 'a scheme that it does not define';
+}
+
+/** Throws unless the credential meets a requirement. Returns the card's header for an API key. */
+export function matchSecurity(card: AgentCard, settings: ClientSettings): string | undefined {
+  const { credential, clientCertFile } = settings;
+  const headerIn = (need: string): string | undefined =>
+    /^api_key in header ([\w-]+)$/.exec(need)?.[1];
+  const isMet = (need: string): boolean => {
+    if (need === 'a client certificate') return clientCertFile !== undefined;
+    if (credential?.scheme !== 'api_key') return need === credential?.scheme;
+    const header = headerIn(need)?.toLowerCase();
+    return header !== undefined && header === (credential.header?.toLowerCase() ?? header);
+  };
+  const needsOf = ({ schemes = {} }: Partial<SecurityRequirement>): string[] =>
+    Object.keys(schemes).map((name) => nameOf(card.securitySchemes?.[name]));
+  const choices = (card.securityRequirements ?? []).map(needsOf);
+  if (choices.length === 0) return undefined;
+  const met = choices.find(
+    (needs) => needs.every(isMet) && new Set(needs.flatMap((one) => headerIn(one) ?? [])).size <= 1,
+  );
+  if (met) return met.map(headerIn).find(Boolean);
+
+  const wanted = choices.slice(0, 8).map((needs) => quote(needs.join(' and ')));
+  const header = credential?.header === undefined ? '' : ` in header ${credential.header}`;
+  const given = credential ? `the credential is ${credential.scheme}${header}` : 'none was given';
+  throw new A2AAuthError(
+    `the Agent Card requires the credential ${wanted.join(' or ')}, but ${given}`,
+  );
+}

@@ -1,0 +1,90 @@
+/** How each operation is spelled on each binding, in each version. */
+import type { Message, Part, SendMessageRequest } from '../../machines/a2a.js';
+import { isObject } from '../../runtime/json.js';
+import { WRAPPED_DATA } from './answers.js';
+import type { HttpRequest } from './http.js';
+
+export interface Dialect {
+  url: string;
+  binding: 'JSONRPC' | 'HTTP+JSON';
+  version: '1.0' | '0.3';
+  tenant?: string;
+}
+
+/** The JSON-RPC method in 1.0 and in 0.3, and the HTTP+JSON route. */
+const OPERATIONS = {
+  send: ['SendMessage', 'message/send', 'POST', '/message:send'],
+  stream: ['SendStreamingMessage', 'message/stream', 'POST', '/message:stream'],
+  subscribe: ['SubscribeToTask', 'tasks/resubscribe', 'POST', '/tasks/{id}:subscribe'],
+  get: ['GetTask', 'tasks/get', 'GET', '/tasks/{id}'],
+  cancel: ['CancelTask', 'tasks/cancel', 'POST', '/tasks/{id}:cancel'],
+  list: ['ListTasks', 'tasks/list', 'GET', '/tasks'],
+  extendedCard: [
+    'GetExtendedAgentCard',
+    'agent/getAuthenticatedExtendedCard',
+    'GET',
+    '/extendedAgentCard',
+  ],
+} as const;
+
+export type Operation = keyof typeof OPERATIONS;
+
+function legacyPart(part: Part, isProto: boolean): object {
+  const { text, raw, url, data, filename: name, mediaType: mimeType, metadata } = part;
+  const tagged = (kind: string, value: unknown, extra = metadata): object =>
+    isProto ? { [kind]: value } : { kind, [kind]: value, metadata: extra };
+  if (text !== undefined) return tagged('text', text);
+  if (data === undefined) {
+    const content = isProto
+      ? { fileWithBytes: raw, fileWithUri: url }
+      : { bytes: raw, uri: url, name };
+    return tagged('file', { ...content, mimeType });
+  }
+  const object = isObject(data) ? data : { value: data };
+  const marked = object === data ? metadata : { ...metadata, [WRAPPED_DATA]: true };
+  return tagged('data', isProto ? { data: object } : object, marked);
+}
+
+function legacyMessage({ parts, ...message }: Message, isProto: boolean): object {
+  const content = parts.map((part) => legacyPart(part, isProto));
+  return isProto
+    ? { ...message, content }
+    : { ...message, kind: 'message', role: 'user', parts: content };
+}
+
+/** A send's parameters as this dialect has them. */
+export function sendParams({ binding, version }: Dialect, request: SendMessageRequest): object {
+  if (version === '1.0') return request;
+  const { returnImmediately, ...configuration } = request.configuration ?? {};
+  return {
+    ...request,
+    message: legacyMessage(request.message, binding === 'HTTP+JSON'),
+    configuration: { ...configuration, blocking: !returnImmediately },
+  };
+}
+
+export function routeOf(
+  { url: base, binding, version, tenant }: Dialect,
+  operation: Operation,
+  params: object,
+): Pick<HttpRequest, 'method' | 'url' | 'body'> {
+  const [name, legacyName, verb, route] = OPERATIONS[operation];
+  const isLegacy = version === '0.3';
+  const url = new URL(base);
+  if (binding === 'JSONRPC') {
+    const call = { method: isLegacy ? legacyName : name, params: { tenant, ...params } };
+    return { method: 'POST', url, body: { jsonrpc: '2.0', id: 1, ...call } };
+  }
+  const { id = '', ...rest }: { id?: string } = params;
+  const prefix = isLegacy ? '/v1' : tenant ? `/${encodeURIComponent(tenant)}` : '';
+  const path = isLegacy && operation === 'extendedCard' ? '/card' : route;
+  url.pathname =
+    url.pathname.replace(/\/+$/, '') + prefix + path.replace('{id}', encodeURIComponent(id));
+  if (verb === 'POST' && !(isLegacy && operation === 'subscribe')) {
+    return { method: 'POST', url, body: rest };
+  }
+  for (const [key, value] of Object.entries<string | number | boolean | undefined>(rest)) {
+    if (value !== undefined) url.searchParams.set(key, String(value));
+  }
+  return { method: 'GET', url };
+}

@@ -1,0 +1,182 @@
+import type {
+  GetTaskRequest,
+  ListTasksRequest,
+  ListTasksResponse,
+  SendMessageRequest,
+  StreamResponse,
+  Task,
+} from '../../machines/a2a.js';
+import type { AgentCard, AgentExtension } from '../../machines/agent-card.js';
+import { propertyOf } from '../../machines/errors.js';
+import type { TaskLocator } from '../../machines/lineage.js';
+import { isObject } from '../../runtime/json.js';
+import { AnswerReader } from './answers.js';
+import { type Dialect, type Operation, routeOf, sendParams } from './dialects.js';
+import { eventsOf } from './event-stream.js';
+import { bodyOf, type Http, type HttpResponse, jsonOrText } from './http.js';
+import { peerSetback, unusable } from './setbacks.js';
+
+export interface PeerEvent {
+  response: StreamResponse;
+  id?: string;
+  /** The length of its JSON. */
+  size: number;
+}
+
+/** `undefined` is a sign of life that holds no event. */
+export type PeerStream = AsyncGenerator<PeerEvent | undefined>;
+
+export interface PeerTerms {
+  card: AgentCard;
+  dialect: Dialect;
+  apiKeyHeader?: string;
+  maxResponseBytes: number;
+}
+
+/** The A2A operations on one interface of one agent. Each is one request, never repeated here. */
+export class Peer {
+  readonly #http: Http;
+  readonly #terms: PeerTerms;
+  readonly #reader: AnswerReader;
+
+  constructor(http: Http, terms: PeerTerms) {
+    const { binding, version } = terms.dialect;
+    this.#http = http;
+    this.#terms = terms;
+    this.#reader = new AnswerReader(binding === 'HTTP+JSON' && version === '0.3');
+  }
+
+  get card(): AgentCard {
+    return this.#terms.card;
+  }
+
+  extension(uri: string): AgentExtension | undefined {
+    return this.card.capabilities.extensions?.find((extension) => extension.uri === uri);
+  }
+
+  locatorOf(taskId: string): TaskLocator {
+    const { url, binding: protocolBinding, version: protocolVersion, tenant } = this.#terms.dialect;
+    const agentInterface = new URL(url).href;
+    return { agentInterface, protocolBinding, protocolVersion, ...(tenant && { tenant }), taskId };
+  }
+
+  /** An answer that is not streamed comes as a stream of one event. */
+  async send(
+    request: SendMessageRequest,
+    streams: boolean,
+    signal: AbortSignal,
+  ): Promise<PeerStream> {
+    const { dialect } = this.#terms;
+    const { extensions, taskId } = request.message;
+    const name = dialect.version === '0.3' ? 'X-A2A-Extensions' : 'A2A-Extensions';
+    const headers = extensions ? { [name]: extensions.join(', ') } : {};
+    const params = sendParams(dialect, request);
+    const response = await this.#request(streams ? 'stream' : 'send', params, signal, headers);
+    return this.#streamOf(response, taskId);
+  }
+
+  async subscribe(
+    id: string,
+    lastEventId: string | undefined,
+    signal: AbortSignal,
+  ): Promise<PeerStream> {
+    const headers: Record<string, string> = lastEventId ? { 'Last-Event-ID': lastEventId } : {};
+    const response = await this.#request('subscribe', { id }, signal, headers);
+    if (isEventStream(response)) clearTimeout(response.deadline);
+    return this.#streamOf(response, id);
+  }
+
+  async getTask(request: GetTaskRequest, signal: AbortSignal): Promise<Task> {
+    return this.#reader.task(await this.#ask('get', request, signal));
+  }
+
+  async cancelTask(id: string, signal: AbortSignal): Promise<Task> {
+    return this.#reader.task(await this.#ask('cancel', { id }, signal));
+  }
+
+  async listTasks(request: ListTasksRequest, signal: AbortSignal): Promise<ListTasksResponse> {
+    return this.#reader.page(await this.#ask('list', request, signal));
+  }
+
+  extendedCard(signal: AbortSignal): Promise<unknown> {
+    return this.#ask('extendedCard', {}, signal);
+  }
+
+  async #ask(operation: Operation, params: object, signal: AbortSignal): Promise<unknown> {
+    return this.#answerOf(await this.#request(operation, params, signal));
+  }
+
+  #request(
+    operation: Operation,
+    params: object,
+    signal: AbortSignal,
+    extra: Record<string, string> = {},
+  ): Promise<HttpResponse> {
+    const { dialect, apiKeyHeader } = this.#terms;
+    const streams = operation === 'stream' || operation === 'subscribe';
+    const headers = {
+      Accept: streams ? 'text/event-stream' : 'application/json',
+      'A2A-Version': dialect.version,
+      ...extra,
+    };
+    const isSend = operation === 'send' || operation === 'stream';
+    const route = routeOf(dialect, operation, params);
+    return this.#http.request({ ...route, headers, apiKeyHeader, isSend }, signal);
+  }
+
+  async #answerOf(response: HttpResponse): Promise<unknown> {
+    const reading = bodyOf(response, this.#terms.maxResponseBytes);
+    if (response.status < 300) return resultOf(response, await reading);
+    // The status says enough, even if the body that explains it is cut short.
+    throw peerSetback(response, await reading.catch(() => undefined));
+  }
+
+  async #streamOf(response: HttpResponse, taskId?: string): Promise<PeerStream> {
+    if (isEventStream(response)) return this.#events(response, taskId);
+    const only = this.#reader.response(await this.#answerOf(response), taskId) ?? notAnEvent();
+    return (async function* (): PeerStream {
+      yield { response: only, size: 0 };
+    })();
+  }
+
+  async *#events(source: HttpResponse, knownTaskId?: string): PeerStream {
+    let taskId = knownTaskId;
+    for await (const event of eventsOf(source.chunks, this.#terms.maxResponseBytes)) {
+      if (!event || /^(\[DONE\]|ping|keep-?alive|\{\}|)$/i.test(event.data.trim())) {
+        source.deadline.refresh();
+        yield undefined;
+        continue;
+      }
+      const { data, id, event: name = 'message' } = event;
+      const body = jsonOrText(data);
+      if (name === 'error') throw peerSetback(source, body);
+      const isOwnKind = name !== 'message' && !isObject(body);
+      const response = isOwnKind
+        ? undefined
+        : this.#reader.response(resultOf(source, body), taskId);
+      if (!response && name !== 'message') continue;
+      if (response && 'task' in response) taskId ??= response.task.id;
+      // From the first event on, the chart watches for silence.
+      clearTimeout(source.deadline);
+      yield { response: response ?? notAnEvent(), id, size: data.length };
+    }
+  }
+}
+
+function isEventStream(response: HttpResponse): boolean {
+  return (
+    response.status < 300 && /^text\/event-stream/i.test(response.header('content-type') ?? '')
+  );
+}
+
+function notAnEvent(): never {
+  throw unusable("the agent's answer is not A2A: it holds no task, message or update");
+}
+
+/** What is inside the envelope, if the binding has one. An error in it is thrown. */
+function resultOf(response: HttpResponse, body: unknown): unknown {
+  if (typeof body === 'string') throw unusable(`the answer of ${response.url.origin} is not JSON`);
+  const isBareError = typeof propertyOf(body, 'code') === 'number';
+  if (propertyOf(body, 'error') || isBareError) throw peerSetback(response, body);
+  return isObject(body) && ('jsonrpc' in body || 'result' in body) ? body.result : body;
+}

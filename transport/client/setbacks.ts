@@ -1,0 +1,136 @@
+/** What each way of failing says about the request: may it have arrived, and is it worth another try? */
+import { type Outlook, Setback } from '../../machines/client.js';
+import { messageOf, propertyOf } from '../../machines/errors.js';
+import { ERROR_CODES } from '../../machines/protocol-error.js';
+import { isObject } from '../../runtime/json.js';
+import { A2AAuthError, A2ATransportError } from './errors.js';
+
+const REFUSED: Outlook = { mayHaveArrived: false, retry: 'never' };
+const BUSY: Outlook = { mayHaveArrived: false, retry: 'patiently' };
+const LOST: Outlook = { mayHaveArrived: true, retry: 'patiently' };
+const FAULTY: Outlook = { mayHaveArrived: true, retry: 'briefly' };
+const UNUSABLE: Outlook = { mayHaveArrived: true, retry: 'never' };
+
+const LONGEST_QUOTE = 500;
+
+export function unusable(problem: string, reason = 'INVALID_RESPONSE'): Setback {
+  return new Setback(new A2ATransportError(problem, { reason }), UNUSABLE);
+}
+
+export function tooLarge(what: string, maxBytes: number): Setback {
+  return unusable(`${what} is larger than the limit of ${maxBytes} bytes`, 'RESPONSE_TOO_LARGE');
+}
+
+export function endedEarly(): Setback {
+  const problem = 'the agent closed the stream before it sent an event';
+  return new Setback(new A2ATransportError(problem, { reason: 'CONNECTION_LOST' }), LOST);
+}
+
+/** A failure below HTTP. `wasSent` is false as long as no byte of a body has left. */
+export function networkSetback(origin: string, cause: unknown, wasSent: boolean): Setback {
+  const code = String(propertyOf(cause, 'code'));
+  // With several addresses to try, Node gives an error that has only a code.
+  const detail = messageOf(propertyOf(cause, 'reason') ?? cause) || code;
+  if (/ALERT_(CERTIFICATE_|UNKNOWN_CA|BAD_CERTIFICATE)/.test(code)) {
+    const problem = `${origin} needs a client certificate that it trusts: ${detail}`;
+    return new Setback(new A2AAuthError(problem, { cause }), REFUSED);
+  }
+  const advice = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/.test(code)
+    ? '; for a private authority, name its certificate in caFile (--ca-file)'
+    : '';
+  const error = wasSent
+    ? new A2ATransportError(`the connection to ${origin} failed: ${detail}`, {
+        reason: 'CONNECTION_LOST',
+        cause,
+      })
+    : new A2ATransportError(`${origin} cannot be reached: ${detail}${advice}`, {
+        reason: 'UNREACHABLE',
+        cause,
+      });
+  return new Setback(error, wasSent ? LOST : BUSY);
+}
+
+/** The JSON-RPC codes that say the request was turned down, and so that nothing ran. */
+const REFUSALS = new Map([
+  ...Object.entries(ERROR_CODES)
+    .filter(([, { jsonRpc }]) => jsonRpc !== -32000 && jsonRpc !== -32603)
+    .map(([reason, { jsonRpc }]) => [jsonRpc, reason] as const)
+    .toReversed(),
+  [-32007, 'EXTENDED_AGENT_CARD_NOT_CONFIGURED'],
+]);
+
+const BY_STATUS = new Map([
+  [404, 'NOT_FOUND'],
+  [408, 'REQUEST_STALLED'],
+  [413, 'REQUEST_TOO_LARGE'],
+  [429, 'LIMIT_REACHED'],
+]);
+
+function outlookOf(status: number, code: number | undefined, reason: string): Outlook {
+  if (status === 408 || status === 429 || reason === 'NOT_ACCEPTING_WORK') return BUSY;
+  if (reason === 'STORAGE_FAILED' || reason === 'INVALID_AGENT_RESPONSE') return UNUSABLE;
+  if (REFUSALS.has(code ?? 0) || [...REFUSALS.values()].includes(reason)) return REFUSED;
+  if (status > 500) return LOST;
+  if (status === 500 || code === -32603) return FAULTY;
+  // "See Other" is the one redirect that follows the work.
+  return status >= 300 && status !== 303 ? REFUSED : UNUSABLE;
+}
+
+function retryAfterOf(header: string | undefined): number | undefined {
+  if (!header) return undefined;
+  const ms = /^[\d.]+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
+  return Number.isNaN(ms) ? undefined : Math.max(ms, 0);
+}
+
+export interface ErrorAnswer {
+  url: URL;
+  status: number;
+  header(name: string): string | undefined;
+  /** Takes the credential out of what the peer wrote. */
+  redact(text: string): string;
+}
+
+/** Reads an error of any binding and version. `body` is JSON, or the text that was not. */
+export function peerSetback(answer: ErrorAnswer, body: unknown): Setback {
+  const stated = propertyOf(body, 'error') ?? body;
+  const number = Number(propertyOf(stated, 'code'));
+  const code = number < 0 ? number : undefined;
+  // Inside a stream, HTTP+JSON carries the status in the error itself.
+  const status = answer.status < 300 && number >= 400 && number < 600 ? number : answer.status;
+  const details = [propertyOf(stated, 'details'), propertyOf(stated, 'data')].flat();
+  const info = details.filter(isObject).find((detail) => typeof detail.reason === 'string');
+  const named = /^[A-Z_]{1,64}$/.exec(String(info?.reason))?.[0];
+  const reason =
+    named ??
+    REFUSALS.get(code ?? 0) ??
+    BY_STATUS.get(status) ??
+    (code === -32006 ? 'INVALID_AGENT_RESPONSE' : undefined) ??
+    (status >= 500 || code === -32603 ? 'INTERNAL' : 'UNKNOWN');
+
+  const words = [stated, propertyOf(stated, 'message'), propertyOf(stated, 'detail')].find(
+    (text): text is string => typeof text === 'string' && !/^\s*(<|$)/.test(text),
+  );
+  const said = (text = ''): string => answer.redact(text).trim().slice(0, LONGEST_QUOTE);
+  const label = code !== undefined && status < 300 ? `error ${code}` : `HTTP ${status}`;
+  const where = answer.url.origin + answer.url.pathname;
+  const problem = `${where} answered ${label}${words ? `: ${said(words)}` : ''}`;
+
+  if (status === 401 || status === 403) {
+    const challenge = said(answer.header('www-authenticate'));
+    const error = new A2AAuthError(problem + (challenge && ` (it asks for ${challenge})`));
+    return new Setback(error, REFUSED);
+  }
+  const outlook = outlookOf(status, code, reason);
+  if (status >= 300 && status < 400) {
+    const target = said(answer.header('location')?.split('?')[0]);
+    const message = `${where} redirects to ${target}, and no redirect is followed; use the final address`;
+    return new Setback(new A2ATransportError(message, { reason: 'REDIRECT', status }), outlook);
+  }
+  const retryAfterMs = retryAfterOf(answer.header('retry-after'));
+  const id = propertyOf(info?.metadata, 'taskId');
+  const taskId = typeof id === 'string' ? id : undefined;
+  const error = new A2ATransportError(problem, { reason, status, code, retryAfterMs, taskId });
+  // An error that names its task leaves no doubt about what became of the message.
+  const mayHaveArrived = outlook.mayHaveArrived && taskId === undefined;
+  return new Setback(error, { ...outlook, mayHaveArrived, retryAfterMs });
+}
