@@ -2,7 +2,8 @@ import { isTerminal, type Json, stateName } from '../machines/a2a.js';
 import type { NumberedEvent } from '../machines/task-log.js';
 import { total } from './counts.js';
 import { appendEvents, readEvents, readOutline } from './event-log.js';
-import type { Keyspace, KeyWriter } from './keyspace.js';
+import { GroupCommit, type Transaction } from './group-commit.js';
+import type { Keyspace } from './keyspace.js';
 import { EVERYONE, keys, receiptName, scopeName } from './layout.js';
 import { addReceipt, forgetOrphans } from './receipts.js';
 import { dropExcess, makeRoom } from './retention.js';
@@ -51,16 +52,18 @@ function checkSuccession(stored: TaskRecord | undefined, { task, events }: Commi
 /** The `Store` on an ordered keyspace. Memory and LMDB share all of it. */
 export class KeyedStore implements Store {
   readonly #keyspace: Keyspace;
+  readonly #writes: GroupCommit;
   readonly #afterClose?: () => void;
 
   constructor(keyspace: Keyspace, afterClose?: () => void) {
     this.#keyspace = keyspace;
+    this.#writes = new GroupCommit(keyspace);
     this.#afterClose = afterClose;
   }
 
   commit(commit: Commit, retention: Retention): Promise<void> {
     const { task, carry } = commit;
-    return this.#keyspace.transact((writer) => {
+    return this.#writes.run((writer) => {
       const stored = read(writer, keys.task(task.taskId));
       checkSuccession(stored, commit);
       if (!stored) {
@@ -114,7 +117,7 @@ export class KeyedStore implements Store {
     taskId: string,
     change: (webhooks: Webhook[], task: TaskRecord) => Webhook[],
   ): Promise<boolean> {
-    return this.#keyspace.transact((writer) => {
+    return this.#writes.run((writer) => {
       const task = read(writer, keys.task(taskId));
       if (task) writeWebhooks(writer, task, change(readWebhooks(writer, taskId), task));
       return task !== undefined;
@@ -161,7 +164,7 @@ export class KeyedStore implements Store {
   }
 
   clearSessions(): Promise<void> {
-    return this.#keyspace.transact(clearSessions);
+    return this.#writes.run(clearSessions);
   }
 
   trim(retention: Retention): Promise<void> {
@@ -173,18 +176,19 @@ export class KeyedStore implements Store {
   }
 
   probe(): Promise<void> {
-    return this.#keyspace.transact((writer) => writer.put(keys.probe, ''));
+    return this.#writes.run((writer) => writer.put(keys.probe, ''));
   }
 
   async close(): Promise<void> {
     try {
+      await this.#writes.settled();
       await this.#keyspace.close();
     } finally {
       this.#afterClose?.();
     }
   }
 
-  async #inBatches(cleanUp: (writer: KeyWriter) => number): Promise<void> {
-    while ((await this.#keyspace.transact(cleanUp)) === CLEAN_UP_BATCH);
+  async #inBatches(cleanUp: (writer: Transaction) => number): Promise<void> {
+    while ((await this.#writes.run(cleanUp)) === CLEAN_UP_BATCH);
   }
 }

@@ -24,6 +24,8 @@ export interface SessionRow extends SessionId {
   historyLength: number;
   historyBytes: number;
   hasArtifacts?: boolean;
+  /** Whether any turn has stored anything under its checkpoint. */
+  hasCheckpoint?: boolean;
   /** When its last unfinished task finished; absent while it has one. */
   idleSince?: number;
 }
@@ -83,11 +85,12 @@ export const prefixes = {
 
 export const keys = {
   task: (taskId: string): Key<TaskRecord> => `${taskPrefix(taskId)}record`,
-  milestone: (taskId: string, id: number): Key<TaskEvent> =>
-    prefixes.milestones(taskId) + ordinal(id),
-  /** Any event that is not a milestone. */
-  detail: (taskId: string, id: number): Key<TaskEvent> =>
-    `${taskPrefix(taskId)}detail/${ordinal(id)}`,
+  /** Events from the one with this number on, with a milestone among them. */
+  milestones: (taskId: string, firstId: number): Key<TaskEvent[]> =>
+    prefixes.milestones(taskId) + ordinal(firstId),
+  /** The same, with none. */
+  details: (taskId: string, firstId: number): Key<TaskEvent[]> =>
+    `${taskPrefix(taskId)}detail/${ordinal(firstId)}`,
   carry: (taskId: string): Key<Carry> => `${taskPrefix(taskId)}carry`,
   taskIndex: (scope: string, state: TaskState, { statusAt, taskId }: TaskPosition): string =>
     `${prefixes.taskIndex(scope, state)}${ordinal(statusAt)}/${taskId}`,

@@ -1,11 +1,10 @@
 /** A receipt lives as long as its task, and then for a while as an orphan. */
-import { recount } from './counts.js';
-import type { KeyWriter } from './keyspace.js';
+import type { Transaction } from './group-commit.js';
 import { EVERYONE, keys, prefixes, receiptName } from './layout.js';
 import { lastSegment, mark, mustRead, read, under, write } from './rows.js';
 import { type Commit, CommitRefused } from './store.js';
 
-export function addReceipt(writer: KeyWriter, { task, receipt }: Commit): void {
+export function addReceipt(writer: Transaction, { task, receipt }: Commit): void {
   if (!receipt) return;
   const name = receiptName(task.principal, receipt.messageId);
   const earlier = read(writer, keys.receipt(name));
@@ -19,23 +18,30 @@ export function addReceipt(writer: KeyWriter, { task, receipt }: Commit): void {
   mark(writer, prefixes.receiptsOfTask(task.taskId) + name);
 }
 
-export function orphanReceipts(writer: KeyWriter, taskId: string, droppedAt: number): void {
-  const names = Array.from(writer.keys(under(prefixes.receiptsOfTask(taskId))), lastSegment);
-  for (const name of names) {
-    write(writer, keys.receipt(name), { ...mustRead(writer, keys.receipt(name)), droppedAt });
+/** `rows` are the keys of a task that is being dropped. */
+export function orphanReceipts(
+  writer: Transaction,
+  taskId: string,
+  rows: string[],
+  droppedAt: number,
+): void {
+  const prefix = prefixes.receiptsOfTask(taskId);
+  for (const name of rows.filter((key) => key.startsWith(prefix)).map(lastSegment)) {
+    const { digest } = mustRead(writer, keys.receipt(name));
+    write(writer, keys.receipt(name), { taskId, digest, droppedAt });
     mark(writer, keys.orphanReceipt(droppedAt, name));
-    recount(writer, EVERYONE, { to: 'orphanReceipts' });
+    writer.counts.move(EVERYONE, undefined, 'orphanReceipts');
   }
 }
 
-function forgetOrphan(writer: KeyWriter, orphanKey: string): void {
+function forgetOrphan(writer: Transaction, orphanKey: string): void {
   writer.remove(orphanKey);
   writer.remove(keys.receipt(lastSegment(orphanKey)));
-  recount(writer, EVERYONE, { from: 'orphanReceipts' });
+  writer.counts.move(EVERYONE, 'orphanReceipts', undefined);
 }
 
 /** Forgets up to `limit` orphans, oldest first, and says how many that was. */
-export function forgetOrphans(writer: KeyWriter, limit: number, droppedBy?: number): number {
+export function forgetOrphans(writer: Transaction, limit: number, droppedBy?: number): number {
   const range = { ...under(prefixes.orphanReceipts), limit };
   if (droppedBy !== undefined) range.to = keys.orphanReceipt(Math.max(0, droppedBy + 1), '');
   const orphans = Array.from(writer.keys(range));

@@ -1,21 +1,20 @@
 import { TASK_STATES } from '../machines/a2a.js';
-import { type Counter, total } from './counts.js';
-import type { KeyWriter } from './keyspace.js';
+import type { Counter } from './counts.js';
+import type { Transaction } from './group-commit.js';
 import { EVERYONE, keys, prefixes, principalScope } from './layout.js';
 import { forgetOrphans, orphanReceipts } from './receipts.js';
-import { lastSegment, mustRead, removeAll, under } from './rows.js';
+import { lastSegment, mustRead, under } from './rows.js';
 import { dropSession, hasSession } from './sessions.js';
 import { NoRoom, type Retention, type SessionId, type TaskRecord } from './store.js';
 import { reindex } from './task-index.js';
 
 /** A limit on how many things a scope holds, and the way to get back under it. */
 interface Bound {
-  scope: string;
   counters: readonly Counter[];
   max: number;
   flag: string;
   /** Drops one, if there is one that may go. */
-  dropOne(writer: KeyWriter, scope: string, retention: Retention): boolean;
+  dropOne(writer: Transaction, scope: string, retention: Retention): boolean;
 }
 
 /** An index of their own, so that tasks held back by a dead webhook are never stepped over. */
@@ -24,7 +23,7 @@ export function droppableKeys(task: TaskRecord): string[] {
 }
 
 function earliestFinished(
-  writer: KeyWriter,
+  writer: Transaction,
   scope: string,
   retention: Retention,
 ): string | undefined {
@@ -34,44 +33,52 @@ function earliestFinished(
   return undefined;
 }
 
-function dropEarliestFinished(writer: KeyWriter, scope: string, retention: Retention): boolean {
+function dropEarliestFinished(writer: Transaction, scope: string, retention: Retention): boolean {
   const taskId = earliestFinished(writer, scope, retention);
   if (taskId === undefined) return false;
   const task = mustRead(writer, keys.task(taskId));
   reindex(writer, task, undefined);
   for (const key of droppableKeys(task)) writer.remove(key);
-  orphanReceipts(writer, taskId, retention.now());
-  removeAll(writer, under(prefixes.task(taskId)));
-  const excess = total(writer, EVERYONE, ['orphanReceipts']) - retention.maxOrphanReceipts;
+  const rows = Array.from(writer.keys(under(prefixes.task(taskId))));
+  orphanReceipts(writer, taskId, rows, retention.now());
+  for (const key of rows) writer.remove(key);
+  const excess = writer.counts.total(EVERYONE, ['orphanReceipts']) - retention.maxOrphanReceipts;
   if (excess > 0) forgetOrphans(writer, excess);
   return true;
 }
 
-function dropLongestIdle(writer: KeyWriter, scope: string): boolean {
+function dropLongestIdle(writer: Transaction, scope: string): boolean {
   const [idle] = writer.keys({ ...under(prefixes.idleSessions(scope)), limit: 1 });
   if (idle !== undefined) dropSession(writer, lastSegment(idle));
   return idle !== undefined;
 }
 
-function boundsOf(scope: string, retention: Retention): { tasks: Bound; sessions: Bound } {
-  const inAll = { max: retention.maxTasks, flag: '--max-tasks' };
-  const tasksEach = { max: retention.maxTasksPerPrincipal, flag: '--max-tasks-per-principal' };
-  const sessionsEach = { max: retention.maxSessions, flag: '--max-sessions' };
-  const [tasks, sessions] = scope === EVERYONE ? [inAll, inAll] : [tasksEach, sessionsEach];
-  return {
-    tasks: { ...tasks, scope, counters: TASK_STATES, dropOne: dropEarliestFinished },
-    sessions: { ...sessions, scope, counters: ['sessions'], dropOne: dropLongestIdle },
-  };
+function boundsOf(scope: string, retention: Retention): [tasks: Bound, sessions: Bound] {
+  const inAll = scope === EVERYONE;
+  return [
+    {
+      counters: TASK_STATES,
+      max: inAll ? retention.maxTasks : retention.maxTasksPerPrincipal,
+      flag: inAll ? '--max-tasks' : '--max-tasks-per-principal',
+      dropOne: dropEarliestFinished,
+    },
+    {
+      counters: ['sessions'],
+      max: inAll ? retention.maxTasks : retention.maxSessions,
+      flag: inAll ? '--max-tasks' : '--max-sessions',
+      dropOne: dropLongestIdle,
+    },
+  ];
 }
 
 /** Makes room for one more task in this session, and for the session if it is new. */
-export function makeRoom(writer: KeyWriter, session: SessionId, retention: Retention): void {
+export function makeRoom(writer: Transaction, session: SessionId, retention: Retention): void {
   const isNewSession = !hasSession(writer, session);
   // The principal's own bound goes first: what it frees counts for everyone too.
   for (const scope of [principalScope(session), EVERYONE]) {
-    const { tasks, sessions } = boundsOf(scope, retention);
+    const [tasks, sessions] = boundsOf(scope, retention);
     for (const bound of isNewSession ? [tasks, sessions] : [tasks]) {
-      for (let held = total(writer, scope, bound.counters); held >= bound.max; held--) {
+      for (let held = writer.counts.total(scope, bound.counters); held >= bound.max; held--) {
         if (bound.dropOne(writer, scope, retention)) continue;
         throw new NoRoom(
           `${bound.flag} (${bound.max}) is reached and everything kept is still in use; ` +
@@ -83,12 +90,12 @@ export function makeRoom(writer: KeyWriter, session: SessionId, retention: Reten
 }
 
 /** Drops up to `limit` things that exceed a bound, and says how many that was. */
-export function dropExcess(writer: KeyWriter, retention: Retention, limit: number): number {
+export function dropExcess(writer: Transaction, retention: Retention, limit: number): number {
   const principals = Array.from(writer.keys(under(prefixes.principalCounts)), lastSegment);
   let dropped = 0;
   for (const scope of [...principals, EVERYONE]) {
-    for (const bound of Object.values(boundsOf(scope, retention))) {
-      let excess = total(writer, scope, bound.counters) - bound.max;
+    for (const bound of boundsOf(scope, retention)) {
+      let excess = writer.counts.total(scope, bound.counters) - bound.max;
       while (excess-- > 0 && dropped < limit && bound.dropOne(writer, scope, retention)) dropped++;
     }
   }

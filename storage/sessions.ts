@@ -1,6 +1,6 @@
 import { ACTIVE_STATES, isTerminal, type Json, PAUSED_STATES } from '../machines/a2a.js';
-import { recount, total } from './counts.js';
-import type { KeyReader, KeyWriter } from './keyspace.js';
+import type { Transaction } from './group-commit.js';
+import type { KeyReader } from './keyspace.js';
 import { EVERYONE, keys, prefixes, principalScope, scopeName, type SessionRow } from './layout.js';
 import { mark, mustRead, read, removeAll, under, write } from './rows.js';
 import { changeArtifacts, expireInSession, forgetDeadlines } from './session-artifacts.js';
@@ -22,7 +22,7 @@ export function hasSession(reader: KeyReader, session: SessionId): boolean {
 }
 
 /** Marks the session as in use, which keeps retention away from it, and creates it if need be. */
-export function openSession(writer: KeyWriter, { principal, contextId }: SessionId): void {
+export function openSession(writer: Transaction, { principal, contextId }: SessionId): void {
   const key = keys.session(scopeName({ principal, contextId }));
   const row = read(writer, key);
   if (row) {
@@ -31,15 +31,15 @@ export function openSession(writer: KeyWriter, { principal, contextId }: Session
   } else {
     write(writer, key, { principal, contextId, historyLength: 0, historyBytes: 0 });
     for (const scope of scopesOf({ principal, contextId })) {
-      recount(writer, scope, { to: 'sessions' });
+      writer.counts.move(scope, undefined, 'sessions');
     }
   }
 }
 
 /** Applies a commit to its session. The task must have been reindexed already. */
-export function updateSession(writer: KeyWriter, { task, checkpoint }: Commit): void {
+export function updateSession(writer: Transaction, { task, checkpoint }: Commit): void {
   const session = scopeName(task);
-  const fallsIdle = isTerminal(task.state) && total(writer, session, UNFINISHED_STATES) === 0;
+  const fallsIdle = isTerminal(task.state) && writer.counts.total(session, UNFINISHED_STATES) === 0;
   if (!checkpoint && !fallsIdle) return;
   const row = mustRead(writer, keys.session(session));
   if (checkpoint) {
@@ -48,6 +48,7 @@ export function updateSession(writer: KeyWriter, { task, checkpoint }: Commit): 
       write(writer, keys.historyItem(session, row.historyLength++), item);
     }
     row.historyBytes = checkpoint.historyBytes;
+    row.hasCheckpoint = true;
     if (checkpoint.artifacts) changeArtifacts(writer, session, checkpoint.artifacts);
   }
   if (row.hasArtifacts || checkpoint?.artifacts) {
@@ -60,17 +61,17 @@ export function updateSession(writer: KeyWriter, { task, checkpoint }: Commit): 
   write(writer, keys.session(session), row);
 }
 
-export function dropSession(writer: KeyWriter, session: string): void {
+export function dropSession(writer: Transaction, session: string): void {
   const row = mustRead(writer, keys.session(session));
   writer.remove(keys.session(session));
   if (row.hasArtifacts) forgetDeadlines(writer, session);
-  removeAll(writer, under(prefixes.checkpoint(session)));
+  if (row.hasCheckpoint) removeAll(writer, under(prefixes.checkpoint(session)));
   for (const idleKey of idleKeys(row)) writer.remove(idleKey);
-  for (const scope of scopesOf(row)) recount(writer, scope, { from: 'sessions' });
+  for (const scope of scopesOf(row)) writer.counts.move(scope, 'sessions', undefined);
 }
 
 /** Drops the idle sessions. One with an unfinished task stays, as if it had just begun. */
-export function clearSessions(writer: KeyWriter): void {
+export function clearSessions(writer: Transaction): void {
   removeAll(writer, under(prefixes.checkpoints));
   removeAll(writer, under(prefixes.artifactDeadlines));
   for (const key of Array.from(writer.keys(under(prefixes.sessions)))) {
@@ -83,10 +84,8 @@ export function clearSessions(writer: KeyWriter): void {
 
 export function readCheckpoint(reader: KeyReader, id: SessionId): Checkpoint {
   const session = scopeName(id);
-  return {
-    state: read(reader, keys.sessionState(session)) ?? {},
-    historyBytes: read(reader, keys.session(session))?.historyBytes ?? 0,
-  };
+  const { hasCheckpoint, historyBytes = 0 } = read(reader, keys.session(session)) ?? {};
+  return { state: (hasCheckpoint && read(reader, keys.sessionState(session))) || {}, historyBytes };
 }
 
 export function readHistory(reader: KeyReader, id: SessionId, last = Infinity): Json[] {

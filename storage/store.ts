@@ -202,7 +202,7 @@ export interface ArtifactChanges {
 export interface EventRange {
   after: number;
   through: number;
-  /** Stop after the event that passes this size. */
+  /** Stop after about this many bytes, but not before the first event. */
   maxBytes?: number;
 }
 

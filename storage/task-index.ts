@@ -1,6 +1,7 @@
 import { TASK_STATES, type TaskState } from '../machines/a2a.js';
-import { recount, total } from './counts.js';
-import type { KeyRange, KeyReader, KeyWriter } from './keyspace.js';
+import { total } from './counts.js';
+import type { Transaction } from './group-commit.js';
+import type { KeyRange, KeyReader } from './keyspace.js';
 import { EVERYONE, keys, ordinal, prefixes, principalScope, scopeName } from './layout.js';
 import { lastSegment, mark, mustRead, under } from './rows.js';
 import type { TaskFilter, TaskQuery, TaskRecord } from './store.js';
@@ -14,7 +15,7 @@ function scopesOf(task: TaskRecord | undefined): string[] {
 
 /** Moves a task in every index and count, from how it stood to how it stands. */
 export function reindex(
-  writer: KeyWriter,
+  writer: Transaction,
   before: TaskRecord | undefined,
   after: TaskRecord | undefined,
 ): void {
@@ -25,7 +26,7 @@ export function reindex(
     if (old?.state === current?.state && old?.statusAt === current?.statusAt) continue;
     if (old) writer.remove(keys.taskIndex(scope, old.state, old));
     if (current) mark(writer, keys.taskIndex(scope, current.state, current));
-    recount(writer, scope, { from: old?.state, to: current?.state });
+    writer.counts.move(scope, old?.state, current?.state);
   }
 }
 

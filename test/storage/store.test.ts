@@ -89,6 +89,25 @@ describe.each([
     expect(await store.events('gone', { after: 0, through: 1 })).toBeUndefined();
   });
 
+  test('every stretch of a log reads back exactly, however its commits were cut', async () => {
+    const { store, put } = await open();
+    const text = (length: number) => ({ artifactId: 'a', text: 'x'.repeat(length), append: true });
+    await put('t', 'WORKING');
+    for (const lengths of [Array(70).fill(1), [900, 900, 900, 5000, 1], [1]]) {
+      const stored = (await store.task('t'))!;
+      const task = { ...stored, lastEvent: stored.lastEvent + lengths.length };
+      await store.commit({ task, events: lengths.map(text) }, ROOMY);
+    }
+    const all = (await store.events('t', { after: 0, through: 77 }))!;
+    expect(all.slice(71).map(({ event }: any) => event.text.length)).toEqual([
+      900, 900, 900, 5000, 1, 1,
+    ]);
+    for (let after = 0; after < 77; after++) {
+      const through = Math.min(77, after + 40);
+      expect(await store.events('t', { after, through })).toEqual(all.slice(after, through));
+    }
+  });
+
   test('ids that differ in any way are kept apart, and odd JSON is kept as it is', async () => {
     const { put, store } = await open();
     const long = 'x'.repeat(3000);
