@@ -2,7 +2,9 @@
 import { createRequire } from 'node:module';
 import yargs from 'yargs';
 import { hideBin } from 'yargs/helpers';
+import { callCommands } from './commands/calls.js';
 import { chartCommand } from './commands/chart.js';
+import { completionCommand } from './commands/completion.js';
 import { inspectCommand } from './commands/inspect.js';
 import { serveCommand } from './commands/serve.js';
 import { stateBackupCommand, stateRestoreCommand } from './commands/state-copy.js';
@@ -22,6 +24,7 @@ try {
     .scriptName('troupe')
     .usage('Serve and call AI agents over A2A, durably.\n\n$0 <command>')
     .command(serveCommand)
+    .command(callCommands)
     .command('state', 'Check, back up, export or rebind a state directory', (state) =>
       state
         .command(stateInfoCommand)
@@ -34,12 +37,14 @@ try {
     )
     .command(inspectCommand)
     .command(chartCommand)
+    .command(completionCommand)
     .demandCommand(1, 'name a command')
     .parserConfiguration({ 'camel-case-expansion': false, 'dot-notation': false })
     .strict()
     .recommendCommands()
     .version(version)
     .alias('help', 'h')
+    .alias('version', 'v')
     .detectLocale(false)
     .wrap(Math.min(process.stdout.columns || 100, 120))
     .fail((message, error: Error | undefined) => {

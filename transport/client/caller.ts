@@ -32,8 +32,8 @@ function errorOf({ value, context }: SnapshotFrom<ClientChart>, stop?: Stop): Tr
         : new A2ATransportError(messageOf(failure), { reason: 'UNKNOWN', cause: failure });
     return Object.assign(error, known, { taskId: taskId ?? error.taskId });
   }
-  const rest =
-    state && taskId ? `; task ${taskId} was ${stateName(state)} and is not canceled` : '';
+  let rest = messageId !== undefined && value !== 'ambiguous' ? '; nothing was sent' : '';
+  if (state) rest = `; task ${taskId} was ${stateName(state)} and is not canceled`;
   const last = failure === undefined ? '' : ` (the last request failed: ${messageOf(failure)})`;
   const gaveUp = stop
     ? new A2AAbortError(`stopped waiting: ${messageOf(stop.reason)}${rest}`, {
@@ -71,6 +71,8 @@ export class Caller {
   /** Every outbound call starts and ends here. It resolves with what was seen, once settled. */
   async run(plan: Plan, options: Omit<WatchOptions, 'schema'>): Promise<TaskView> {
     const { signal, onEvent } = options;
+    // Loaded on first use, and before the call's time starts to run.
+    await Promise.all([import('./connections.js'), import('./card-reader.js')]);
     if (this.#isClosed) throw new A2AConfigError('this remote was closed; call connect() again');
     let stop: Stop | undefined;
     let hasNews = false;

@@ -49,7 +49,7 @@ export function chooseDialect(card: AgentCard, settings: ClientSettings): Dialec
 }
 
 /** A scheme in the words of our options: `bearer`, `api_key in header X-Key`. */
-function nameOf(scheme: SecurityScheme = {}): string {
+export function schemeName(scheme: SecurityScheme = {}): string {
   const { httpAuthSecurityScheme: http, apiKeySecurityScheme: key } = scheme;
   if (http) return http.scheme?.toLowerCase() ?? '';
   if (key) return `api_key in ${key.location?.toLowerCase()} ${key.name}`;
@@ -69,7 +69,7 @@ export function matchSecurity(card: AgentCard, settings: ClientSettings): string
     return header !== undefined && header === (credential.header?.toLowerCase() ?? header);
   };
   const needsOf = ({ schemes = {} }: Partial<SecurityRequirement>): string[] =>
-    Object.keys(schemes).map((name) => nameOf(card.securitySchemes?.[name]));
+    Object.keys(schemes).map((name) => schemeName(card.securitySchemes?.[name]));
   const choices = (card.securityRequirements ?? []).map(needsOf);
   if (choices.length === 0) return undefined;
   const met = choices.find(

@@ -43,7 +43,7 @@ async function tlsOf(settings: ClientSettings): Promise<SecureContextOptions> {
   return { ca, cert, key };
 }
 
-function proxyFor({ protocol, hostname }: URL): string | undefined {
+export function proxyFor({ protocol, hostname }: URL): string | undefined {
   const names = protocol === 'https:' ? ['https_proxy', 'http_proxy'] : ['http_proxy'];
   const name = names.flatMap((one) => [one, one.toUpperCase()]).find((one) => process.env[one]);
   if (name === undefined) return undefined;

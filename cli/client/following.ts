@@ -1,0 +1,90 @@
+/** Waiting for a task, and reporting how it stands. */
+import {
+  isPaused,
+  isTerminal,
+  type SendMessageResponse,
+  stateName,
+  type Task,
+} from '../../machines/a2a.js';
+import { A2ARemoteTaskError, A2ATaskPausedError } from '../../transport/client/errors.js';
+import type { CallEvent, Result } from '../../transport/client/remote.js';
+import { LiveText } from './live-text.js';
+import { answerCommand, watchCommand } from './next-command.js';
+import type { Run } from './run.js';
+import { idsOf, idsText, partsText, taskText } from './text-form.js';
+
+export type Waiting = (onEvent: (event: CallEvent) => void) => Promise<Omit<Result, 'data'>>;
+
+/** To a command, a task that failed or paused is an outcome to report, not an error. */
+export async function outcomeOf(
+  run: Run,
+  waiting: Waiting,
+  live?: LiveText,
+): Promise<SendMessageResponse> {
+  const { screen, json, stream } = run;
+  let last: CallEvent | undefined;
+  screen.startWaiting();
+  const outcome = await waiting((event) => {
+    last = event;
+    if (json && stream) screen.printJson(event.response, { oneLine: true });
+    live?.show(event);
+    screen.follow(event);
+    // Whatever becomes of this process, the task can be found again.
+    if (event.type === 'task' && !screen.isLive && !stream && !live && !isTerminal(event.state)) {
+      screen.tell(`troupe: following task ${event.taskId}`);
+    }
+  })
+    .then(
+      ({ task, message }) => (message ? { message } : { task }) as SendMessageResponse,
+      (error: unknown) => {
+        if (error instanceof A2ATaskPausedError || error instanceof A2ARemoteTaskError) {
+          return { task: error.task };
+        }
+        throw error;
+      },
+    )
+    .finally(() => {
+      screen.stopWaiting();
+      live?.close();
+    });
+  if (json && stream && 'task' in outcome && last?.type === 'artifact') {
+    const { id: taskId, contextId, status } = outcome.task;
+    screen.printJson({ statusUpdate: { taskId, contextId, status } }, { oneLine: true });
+  }
+  return outcome;
+}
+
+function idsTextOf(outcome: SendMessageResponse): string {
+  return idsText('task' in outcome ? idsOf(outcome.task) : outcome.message);
+}
+
+/** Says on stderr what is left to do, and gives the exit code. */
+export function conclude({ screen, argv }: Run, outcome: SendMessageResponse): number {
+  if ('message' in outcome || outcome.task.status.state === 'TASK_STATE_COMPLETED') return 0;
+  const { id, status } = outcome.task;
+  const stands = `troupe: task ${id} is ${stateName(status.state)}`;
+  if (isTerminal(status.state)) screen.tell(stands);
+  else if (isPaused(status.state)) screen.tell(`${stands}. To answer:\n  ${answerCommand(id)}`);
+  else screen.tell(`${stands}. To wait for it:\n  ${watchCommand(id)}`);
+  return argv.check ? 1 : 0;
+}
+
+export function printTask(run: Run, task: Task): void {
+  if (run.json) run.screen.printJson(task, { oneLine: run.stream });
+  else run.screen.print(taskText(task, { withHistory: run.argv.history !== undefined }));
+}
+
+export function printResponse(run: Run, outcome: SendMessageResponse): void {
+  if (run.json) run.screen.printJson(outcome, { oneLine: run.stream });
+  else if ('task' in outcome) printTask(run, outcome.task);
+  else run.screen.print(partsText('Message', outcome.message.parts) + idsTextOf(outcome));
+}
+
+/** Waits, then prints the outcome with `print`, unless its events were printed as they came. */
+export async function follow(run: Run, waiting: Waiting, print = printResponse): Promise<number> {
+  const live = run.stream && !run.json ? new LiveText(run.screen) : undefined;
+  const outcome = await outcomeOf(run, waiting, live);
+  if (live) run.screen.print(idsTextOf(outcome));
+  if (!run.stream) print(run, outcome);
+  return conclude(run, outcome);
+}

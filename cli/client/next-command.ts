@@ -1,0 +1,33 @@
+/** The commands that carry on where this one stops, ready to paste. */
+import { shellWord } from '../../storage/directory-files.js';
+import { carriedTokens, type Token, tokensOf } from './flags.js';
+
+function flagText({ flag, value }: Token): string {
+  const name = flag === 'agent-card' ? '-a' : `--${flag}`;
+  if (value === undefined) return name;
+  return value.startsWith('-') ? `--${flag}=${shellWord(value)}` : `${name} ${shellWord(value)}`;
+}
+
+export function nextCommand(name: string, own: Token[], word?: string): string {
+  const last = word === undefined ? [] : [...(word.startsWith('-') ? ['--'] : []), shellWord(word)];
+  return ['troupe', name, ...[...carriedTokens(), ...own].map(flagText), ...last].join(' ');
+}
+
+const outcomeTokens = (): Token[] =>
+  tokensOf().filter(({ flag }) => ['schema', 'check', 'stream'].includes(flag));
+
+export const watchCommand = (taskId: string): string =>
+  nextCommand('task subscribe', outcomeTokens(), taskId);
+
+export const answerCommand = (taskId: string): string =>
+  nextCommand('send', [...outcomeTokens(), { flag: 'task-id', value: taskId }], 'YOUR ANSWER');
+
+/** This command again, as the same message. */
+export function resendCommand(messageId: string): string {
+  const words = process.argv.slice(2).map(shellWord);
+  if (!tokensOf().some(({ flag }) => flag === 'message-id')) {
+    const end = words.includes('--') ? words.indexOf('--') : words.length;
+    words.splice(end, 0, flagText({ flag: 'message-id', value: messageId }));
+  }
+  return ['troupe', ...words].join(' ');
+}
