@@ -3,7 +3,6 @@ import { A2AConfigError } from '../machines/errors.js';
 import { cardFieldsOf, looksLikeAgent } from '../runtime/agent-values.js';
 import type { Agent } from '../runtime/agent.js';
 import { isProfile } from '../runtime/agents/profile/profile.js';
-import type { Abandonable } from '../runtime/agents/subagents/subagent.js';
 import { Secrets } from '../runtime/secrets.js';
 import { agentOf, type Servable } from '../transport/servable.js';
 import { checkIsFile, exportsOf, importFile } from './import-file.js';
@@ -85,11 +84,11 @@ export async function loadAgent(
   const entryOf = PROFILE_FILE.test(file) ? entryOfProfiles : entryOfModule;
   const { entry, servable, modules } = await entryOf(file, wanted);
   const name = servable.name ?? (entry === 'default' ? parse(file).name : entry);
-  const exported: Abandonable = await agentOf(
+  const exported = await agentOf(
     isProfile(servable) ? { ...servable, name } : servable,
     new Secrets(),
   );
-  const agent: Abandonable = {
+  const agent: Agent = {
     name,
     ...cardFieldsOf(exported),
     adapter: exported.adapter,

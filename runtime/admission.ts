@@ -128,7 +128,11 @@ function deliveryOf(
   const message: Message = { ...sent, taskId, contextId };
   const extensions = extensionsOf(caller, request);
   const claimed = claimedLineage(request, principal);
-  const call: Call = { message, request: { metadata, configuration, extensions } };
+  const call: Call = {
+    message,
+    request: { metadata, configuration, extensions },
+    trace: caller.trace,
+  };
   const note: Note = { received: message };
   if (sent.taskId === undefined) {
     const { url: agentInterface, protocolBinding, protocolVersion } = caller.via ?? IN_PROCESS;

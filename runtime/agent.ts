@@ -45,6 +45,12 @@ export interface Agent {
    */
   run(turn: Turn): unknown;
 
+  /**
+   * Called with a pause's memo when its task has been canceled or has failed and no turn took the
+   * memo up, to release what it names. At most once: a crash at that moment skips it.
+   */
+  abandon?(memo: Json): unknown;
+
   /** Called once at shutdown, after the last turn. */
   close?(): unknown;
 }
@@ -85,8 +91,11 @@ export interface Turn {
   /** The session's store for large values. */
   readonly sessionArtifacts: SessionArtifacts;
 
-  /** The task as committed, once what this turn has reported so far is in it. */
-  readonly task: () => Promise<Task>;
+  /**
+   * The task as committed, once what this turn has reported so far is in it. With an id, such as
+   * one of `message.referenceTaskIds`, another task of the same principal; it rejects if there is none.
+   */
+  readonly task: (taskId?: string) => Promise<Task>;
   /** Adds to the task's metadata, key by key. */
   readonly setMetadata: (metadata: Record<string, unknown>) => void;
   /** Adds references to the `evidence` of the task's lineage. */

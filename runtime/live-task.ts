@@ -1,5 +1,5 @@
 import { type Actor, type AnyActorRef, createActor } from 'xstate';
-import { isActive, type TaskState, type TaskStatus } from '../machines/a2a.js';
+import { isActive, isPaused, type TaskState, type TaskStatus } from '../machines/a2a.js';
 import type { TaskEvent } from '../machines/task-log.js';
 import {
   type Command,
@@ -24,6 +24,11 @@ export interface TaskHost extends TurnHost {
   commit(commit: Commit): Promise<void>;
 }
 
+/** It is paused, or its answer has come but has not yet reached the agent. */
+function holdsUnusedPause({ state, snapshot }: TaskRecord): boolean {
+  return isPaused(state) || (state === 'TASK_STATE_SUBMITTED' && snapshot.context.turn > 1);
+}
+
 /**
  * A task while it has an actor: from a message, or a restore, until it pauses or finishes. It
  * carries out what the chart decides, so it spans at most one turn.
@@ -34,6 +39,7 @@ export class LiveTask {
   readonly #actor: Actor<TaskChart>;
   readonly #journal: Journal;
   readonly #rested = deferred();
+  readonly #hadUnusedPause: boolean;
   #status?: TaskStatus;
   #call?: Call;
   #turn?: TurnRun;
@@ -43,6 +49,7 @@ export class LiveTask {
     const record = 'snapshot' in from ? from : undefined;
     this.identity = { taskId, contextId, principal };
     this.#host = host;
+    this.#hadUnusedPause = record !== undefined && holdsUnusedPause(record);
     this.#journal = new Journal(
       {
         commit: (head, events, attachments) => this.#commit(head, events, attachments),
@@ -86,6 +93,11 @@ export class LiveTask {
 
   get turn(): Pick<TurnRun, 'running' | 'stack'> | undefined {
     return this.#turn;
+  }
+
+  /** Once it has rested: whether it ended with a pause that no turn took up. */
+  get abandonedAPause(): boolean {
+    return this.#hadUnusedPause && !this.#turn;
   }
 
   accepts(event: TaskChartEvent): boolean {

@@ -4,6 +4,7 @@ import { isActive, stateName, textOf } from '../machines/a2a.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 import { type Command, say, taskChart } from '../machines/task.js';
 import { type Commit, NoRoom, type Retention, StoreDamaged } from '../storage/store.js';
+import { AbandonedPauses } from './abandoned-pauses.js';
 import { SchemaChecker } from './extensions/schema-checker.js';
 import type { Feed } from './feed.js';
 import { KeyedQueue } from './keyed-queue.js';
@@ -36,6 +37,7 @@ export class LiveTasks {
   readonly retention: Retention;
   readonly events = new EventEmitter<OperatorEvents>();
   readonly sessions: LiveSessions;
+  readonly abandoned: AbandonedPauses;
   readonly #host: TaskHost;
   readonly #feed: Feed;
   readonly #deliveries: Deliveries;
@@ -63,6 +65,7 @@ export class LiveTasks {
     this.#feed = feed;
     this.#deliveries = deliveries;
     this.sessions = new LiveSessions(services);
+    this.abandoned = new AbandonedPauses(services);
     this.#outage = new Outage(services);
     this.#pending = new Quota(
       '--max-pending-tasks',
@@ -179,6 +182,7 @@ export class LiveTasks {
     try {
       await task.rested;
       this.#logOutcome(task, since);
+      if (task.abandonedAPause) await this.abandoned.tell(task.identity.taskId);
     } catch (error) {
       if (!(error instanceof NoRoom)) await this.#afterFailedCommit(task.identity.taskId, error);
     }

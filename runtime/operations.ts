@@ -25,6 +25,7 @@ import { Quota } from './quota.js';
 import { readTask, recordOf } from './reading.js';
 import type { Services } from './services.js';
 import { follow, type StreamPlan, type TaskStream } from './streaming.js';
+import type { TraceContext } from './tracing.js';
 
 /** Who asks, as the binding has established. */
 export interface Caller {
@@ -37,6 +38,7 @@ export interface Caller {
   via?: AgentInterface;
   /** Set when the caller speaks an older A2A, so that its webhooks can too. */
   dialect?: '0.3';
+  trace?: TraceContext;
 }
 
 /**

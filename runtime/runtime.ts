@@ -105,6 +105,7 @@ export class Runtime {
     const goodbye = new ProtocolError('NOT_ACCEPTING_WORK', 'the server is shutting down');
     const lastWords = Promise.all([
       this.#tasks.sessions.agentsStopped(),
+      this.#tasks.abandoned.settled(),
       this.#feed.close(goodbye),
       this.#deliveries.finish(),
     ]);

@@ -19,6 +19,7 @@ import type { Operator } from './operator.js';
 import { Outputs } from './outputs.js';
 import type { Services } from './services.js';
 import type { SessionDraft } from './session-draft.js';
+import type { TraceContext } from './tracing.js';
 
 export interface TaskIdentity extends SessionId {
   taskId: string;
@@ -32,6 +33,7 @@ export interface Call {
   lineage?: OwnLineage;
   /** What a follow-up adds to the lineage. */
   claimed?: Lineage;
+  trace?: TraceContext;
 }
 
 export interface TurnHost extends Services {

@@ -9,6 +9,7 @@ import { lineageMetadata } from './extensions/outfitter.js';
 import type { Attachments } from './journal.js';
 import { readTask, recordOf } from './reading.js';
 import { SessionDraft } from './session-draft.js';
+import { inSpan, type SpanPlan } from './tracing.js';
 import {
   type Call,
   ChosenEnding,
@@ -50,7 +51,14 @@ export class TurnRun {
   }
 
   start(number: number, call: Call): void {
-    this.running = this.#run(number, call).then(
+    const { taskId, contextId } = this.#identity;
+    const span = (): SpanPlan => ({
+      name: 'troupe.turn',
+      kind: 'SERVER',
+      parent: call.trace,
+      attributes: { 'a2a.task.id': taskId, 'a2a.context.id': contextId, 'troupe.turn': number },
+    });
+    this.running = inSpan(span, () => this.#run(number, call)).then(
       (report) => {
         this.running = undefined;
         if (report && !this.#over) this.#outlet.report(report);
@@ -127,10 +135,10 @@ export class TurnRun {
     return this.#over ? setImmediate() : this.#outlet.room();
   }
 
-  async #task(): Promise<Task> {
+  async #task(taskId = this.#identity.taskId): Promise<Task> {
     const { store } = this.#host;
     await this.#outlet.flushed();
-    return readTask(store, await recordOf(store, this.#identity.principal, this.#identity.taskId));
+    return readTask(store, await recordOf(store, this.#identity.principal, taskId));
   }
 
   #turn({ message, request }: Call, state: Turn['state'], draft: TurnDraft): Turn {
@@ -157,7 +165,7 @@ export class TurnRun {
         return session.artifacts;
       },
 
-      task: () => this.#task(),
+      task: (taskId) => this.#task(taskId),
       setMetadata,
       addEvidence: (...evidence) => setMetadata({ [OUTFITTER_KEY]: { evidence } }),
       progress: (content) =>

@@ -35,6 +35,7 @@ export async function respond(
     principal: ctx.state.troupe.principal,
     extensions: headers.map((name) => ctx.get(name)).join(),
     lastEventId: ctx.get('Last-Event-ID') || undefined,
+    header: (name) => ctx.get(name),
   });
   const activated = activatedExtensions(backend, invocation);
   if (activated) for (const name of headers) ctx.set(name, activated);

@@ -1,4 +1,6 @@
 import { propertyOf } from '../machines/errors.js';
+import { traceOf } from '../runtime/tracing.js';
+import type { Arrival } from './arrival.js';
 import { extendedCardOf, extensionsOf } from './card.js';
 import type { Backend } from './exchange.js';
 import { interfaceOf, type ProtocolBinding } from './interfaces.js';
@@ -17,6 +19,7 @@ export interface Request {
   /** The text of its `A2A-Extensions`. */
   extensions: string;
   lastEventId?: string;
+  header: Arrival['header'];
   signal: AbortSignal;
 }
 
@@ -31,6 +34,7 @@ export function invocationOf(backend: Backend, request: Request): Invocation {
       signal,
       via: interfaceOf(backend, baseUrl, binding, version),
       dialect: version === LEGACY_VERSION ? version : undefined,
+      trace: traceOf(request.header),
     },
     params,
     lastEventId,

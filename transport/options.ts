@@ -82,6 +82,12 @@ export const SERVICE_OPTIONS = {
     default: 'true',
     describe: 'Serve HTTP+JSON under /rest',
   },
+  metrics: {
+    flag: 'metrics',
+    kind: toggle,
+    default: 'true',
+    describe: 'Serve Prometheus metrics at /metrics, to authenticated callers',
+  },
   legacy: {
     flag: 'legacy',
     kind: toggle,

@@ -8,10 +8,11 @@ import { REST_PATH } from './interfaces.js';
 import { jsonBody } from './json-body.js';
 import { jsonRpc, renderRpcError } from './json-rpc.js';
 import { LEGACY_CARD_PATH } from './legacy/card.js';
+import type { Exposition } from './metrics/metrics.js';
 import { renderRestError, rest, REST_ROUTES } from './rest.js';
 
 /** Every route, as one middleware. Other requests pass on to the next. */
-export function routesOf(backend: Backend): Middleware {
+export function routesOf(backend: Backend, metrics: () => Promise<Exposition>): Middleware {
   const { settings, signer } = backend;
   const router = new Router();
   const rpcErrors = answerErrors(backend, renderRpcError);
@@ -32,6 +33,14 @@ export function routesOf(backend: Backend): Middleware {
     ctx.set('Cache-Control', 'no-store');
     ctx.body = reason ? { status: 'unavailable', reason } : { status: 'ok' };
   });
+
+  if (settings.metrics) {
+    router.get('/metrics', restErrors, guard, async (ctx) => {
+      const { contentType, text } = await metrics();
+      ctx.set({ 'Content-Type': contentType, 'Cache-Control': 'no-store' });
+      ctx.body = text;
+    });
+  }
 
   const cardGuards = settings.publicCard && !settings.allowUnauthenticated ? [] : [guard];
   const card = serveCard(backend);

@@ -22,6 +22,7 @@ import { type CardSigner, cardSignerOf } from './card-signer.js';
 import { DEFAULT_NAME, DEFAULT_VERSION } from './card.js';
 import type { Backend } from './exchange.js';
 import { stderrLogger } from './log.js';
+import { type Exposition, measure } from './metrics/metrics.js';
 import { routesOf } from './routes.js';
 import { agentOf, type Servable } from './servable.js';
 import type { Settings } from './settings.js';
@@ -67,6 +68,7 @@ export class Service implements Backend {
   readonly #agent: Agent;
   #directory?: StateDirectory;
   #runtime?: Runtime;
+  #report?: () => Promise<Exposition>;
 
   private constructor(
     agent: Agent,
@@ -79,7 +81,7 @@ export class Service implements Backend {
     this.signer = parts.signer;
     this.log = parts.log;
     this.secrets = parts.secrets;
-    this.middleware = routesOf(this);
+    this.middleware = routesOf(this, () => this.#metrics());
   }
 
   /** Changes nothing on disk. `rebindCommand` is the advice to give if the binding differs. */
@@ -130,6 +132,7 @@ export class Service implements Backend {
       throw new A2AConfigError(message, { cause: error });
     }
     this.#runtime = runtime;
+    if (limits.metrics) this.#report = measure(runtime.operator, limits.stateDir);
   }
 
   /** Lets go of a service that never started. */
@@ -160,7 +163,16 @@ export class Service implements Backend {
 
   #openRuntime(): Runtime {
     if (this.#runtime?.open) return this.#runtime;
-    throw new ProtocolError('NOT_ACCEPTING_WORK', `${this.refusal()}; try again later`);
+    throw this.#notOpen();
+  }
+
+  #metrics(): Promise<Exposition> {
+    if (this.#runtime?.open && this.#report) return this.#report();
+    throw this.#notOpen();
+  }
+
+  #notOpen(): ProtocolError {
+    return new ProtocolError('NOT_ACCEPTING_WORK', `${this.refusal()}; try again later`);
   }
 
   async #openStore(): Promise<Store> {

@@ -246,3 +246,16 @@ test('the example shows its card, and its question outlasts kill -9', async () =
   const second = await troupeServe(args);
   expect(resultText(await second.send('4', { taskId: paused.id }))).toBe('A table for 4');
 });
+
+test("an executor is given the tasks that a message refers to, and only its caller's", async () => {
+  const given: string[][] = [];
+  const executor = executorOf((_, { referenceTasks }) => {
+    if (referenceTasks) given.push(referenceTasks.map(({ id }) => id));
+  });
+  const server = await startServer(fromExecutor(executor, { description: 'Refers' }), {
+    auth: TWO_CALLERS,
+  });
+  const [mine, theirs] = [await server.send('a'), await server.bob.send('b')];
+  await server.send('c', { referenceTaskIds: [theirs.id, mine.id, 'unknown'] });
+  expect(given).toEqual([[mine.id]]);
+});

@@ -4,6 +4,7 @@ import { type ClientChart, type ClientInput, Setback } from '../../machines/clie
 import { TaskView } from '../../machines/client-view.js';
 import { A2AConfigError, messageOf, TroupeError } from '../../machines/errors.js';
 import { systemClock } from '../../runtime/clock.js';
+import { inSpan, type Span, type SpanPlan } from '../../runtime/tracing.js';
 import { duration } from '../option-kinds.js';
 import { CallIo, type Plan } from './call-io.js';
 import { Discovery } from './discovery.js';
@@ -69,7 +70,16 @@ export class Caller {
   }
 
   /** Every outbound call starts and ends here. It resolves with what was seen, once settled. */
-  async run(plan: Plan, options: Omit<WatchOptions, 'schema'>): Promise<TaskView> {
+  run(plan: Plan, options: Omit<WatchOptions, 'schema'>): Promise<TaskView> {
+    const span = (): SpanPlan => ({
+      name: `troupe.${plan.name}`,
+      kind: 'CLIENT',
+      attributes: { 'server.address': this.#settings.cardUrl.hostname },
+    });
+    return inSpan(span, (traced) => this.#run(plan, options, traced));
+  }
+
+  async #run(plan: Plan, options: Omit<WatchOptions, 'schema'>, span?: Span): Promise<TaskView> {
     const { signal, onEvent } = options;
     // Loaded on first use, and before the call's time starts to run.
     await Promise.all([import('./connections.js'), import('./card-reader.js')]);
@@ -111,6 +121,7 @@ export class Caller {
       io.hangUp();
     }
     const snapshot = actor.getSnapshot();
+    span?.setAttributes({ 'a2a.task.id': snapshot.context.taskId });
     if (snapshot.value !== 'settled') throw errorOf(snapshot, stop);
     return view;
   }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { Setback } from '../../machines/client.js';
 import { A2AConfigError, messageOf } from '../../machines/errors.js';
+import { traceHeaders } from '../../runtime/tracing.js';
 import { DEFAULT_API_KEY_HEADER } from '../credential.js';
 import type { Connections } from './connections.js';
 import type { ClientSettings } from './options.js';
@@ -119,6 +120,7 @@ export class Http {
   async #headersFor(request: HttpRequest, body?: Buffer): Promise<Record<string, string>> {
     return {
       'User-Agent': 'a2a-troupe',
+      ...traceHeaders(),
       ...request.headers,
       ...(body && { 'Content-Type': 'application/json', 'Content-Length': String(body.length) }),
       ...(await this.#credentialHeader(request)),

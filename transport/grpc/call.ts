@@ -68,6 +68,7 @@ export async function serveCall(
       principal,
       params: codec.decode(await requestOf(call, signal)),
       extensions: arrival.header('a2a-extensions'),
+      header: arrival.header,
       signal,
     });
     const activated = activatedExtensions(backend, invocation);

@@ -1,4 +1,4 @@
-import type { Abandonable } from '../subagents/subagent.js';
+import type { Agent } from '../../agent.js';
 import { abandon, type Unfinished } from './delegation.js';
 import { type AcpOptions, settingsOf } from './options.js';
 
@@ -18,7 +18,7 @@ export type { AcpOptions } from './options.js';
  *   permissions: ['read', 'search', 'edit'],
  * });
  */
-export function acpAgent(options: AcpOptions): Abandonable {
+export function acpAgent(options: AcpOptions): Agent {
   const settings = settingsOf(options);
   const { subagents } = settings;
   return {

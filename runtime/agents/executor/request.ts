@@ -3,6 +3,17 @@ import { defaultServerCallContextBuilder, RequestContext } from '@a2a-js/sdk/ser
 import type { AgentExtension } from '../../../machines/agent-card.js';
 import type { Turn } from '../../agent.js';
 
+/** Each is read whole, so a message may not name all that its caller has stored. */
+const MAX_REFERENCES = 32;
+
+/** As in the SDK, an id that names no task of this caller is passed over. */
+async function tasksOf(turn: Turn, ids: string[]): Promise<Task[]> {
+  const found = await Promise.allSettled(
+    [...new Set(ids)].slice(0, MAX_REFERENCES).map((id) => turn.task(id)),
+  );
+  return found.flatMap((one) => (one.status === 'fulfilled' ? Task.fromJSON(one.value) : []));
+}
+
 /** The turn, as the SDK's request handler would present it. */
 export async function requestContextOf(
   turn: Turn,
@@ -21,5 +32,7 @@ export async function requestContextOf(
   const task =
     memo === undefined ? undefined : Task.fromJSON({ ...(await turn.task()), status: memo });
   const request = SendMessageRequest.fromJSON({ message, metadata, configuration });
-  return new RequestContext(request, taskId, contextId, call, task);
+  const referenceTasks =
+    message.referenceTaskIds && (await tasksOf(turn, message.referenceTaskIds));
+  return new RequestContext(request, taskId, contextId, call, task, referenceTasks);
 }

@@ -1,6 +1,7 @@
 import { messageOf } from '../../../machines/errors.js';
 import type { Secrets } from '../../secrets.js';
-import { type Abandonable, type Subagent, UnknownOutcome } from '../subagents/subagent.js';
+import type { Agent } from '../../agent.js';
+import { type Subagent, UnknownOutcome } from '../subagents/subagent.js';
 import { blaming } from './blame.js';
 import { ARTIFACT_TOOLS, ASK_TOOL } from './built-in-tools.js';
 import { Delegation } from './delegation.js';
@@ -20,7 +21,7 @@ export async function modelAgent(
   profile: ModelProfile,
   subagents: Subagent[],
   secrets: Secrets,
-): Promise<Abandonable> {
+): Promise<Agent> {
   const model = await modelOf(profile, secrets);
   const delegation = new Delegation(subagents);
   const servers: McpTools[] = [];

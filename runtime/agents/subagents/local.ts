@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
 import { artifactInputOf, partsOf } from '../../agent-values.js';
-import type { Content, Turn } from '../../agent.js';
+import type { Agent, Content, Turn } from '../../agent.js';
 import { copyJson, copyJsonObject } from '../../json.js';
 import { ChosenEnding } from '../../turn-draft.js';
 import { asksForApproval } from './approval.js';
-import { type Abandonable, type Outcome, readable, resultOf, type Subagent } from './subagent.js';
+import { type Outcome, readable, resultOf, type Subagent } from './subagent.js';
 
 /** The session of one delegation. It lasts as long as the delegation does. */
 type Conversation = {
@@ -96,7 +96,7 @@ class ChildTurn {
 }
 
 /** Makes a subagent of any agent. It runs as a plain call, so it takes no slot of its own. */
-export function localSubagent(name: string, agent: Abandonable): Subagent {
+export function localSubagent(name: string, agent: Agent): Subagent {
   let closed: Promise<unknown> | undefined;
   const run = async (parent: Turn, text: string, conversation: Conversation): Promise<Outcome> => {
     parent.signal.throwIfAborted();
@@ -116,7 +116,8 @@ export function localSubagent(name: string, agent: Abandonable): Subagent {
       }),
     answer: (turn, { handle }, text) => run(turn, text, structuredClone(handle) as Conversation),
     async abandon({ handle }) {
-      await Promise.allSettled([(async () => agent.abandon?.((handle as Conversation).memo))()]);
+      const { memo } = handle as Conversation;
+      if (memo !== undefined) await Promise.allSettled([(async () => agent.abandon?.(memo))()]);
     },
     async close() {
       await (closed ??= Promise.resolve(agent.close?.()));

@@ -1,6 +1,6 @@
 import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
 import { TroupeError } from '../../../machines/errors.js';
-import type { Agent, Turn } from '../../agent.js';
+import type { Turn } from '../../agent.js';
 
 /**
  * An agent that another can hand work to, in this process or across the network. It keeps nothing
@@ -49,11 +49,6 @@ export type Pause = {
 
 /** The child may have done the work, or may still be at it, so it must not be asked again. */
 export class UnknownOutcome extends TroupeError {}
-
-/** An agent that has something to let go of when one of its pauses will get no answer. */
-export interface Abandonable extends Agent {
-  abandon?(memo: Json | undefined): unknown;
-}
 
 function wordsOf({ text, data, url, filename, mediaType }: Part): string {
   if (text !== undefined) return text;

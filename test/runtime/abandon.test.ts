@@ -1,0 +1,54 @@
+import { expect, test } from 'vitest';
+import { newStateDir } from '../support/files.js';
+import { puppet } from '../support/puppet.js';
+import { startRuntime } from '../support/runtime.js';
+import { startServer } from '../support/server.js';
+
+function holder() {
+  const released: unknown[] = [];
+  return {
+    released,
+    description: 'Holds something while it waits',
+    run: (turn) => (turn.memo ? 'done' : turn.inputRequired('?', turn.text)),
+    abandon: (memo) => void released.push(memo),
+  };
+}
+
+test('the agent hears once of a pause that is canceled or expires, never of an answered one', async () => {
+  const agent = holder();
+  const { send, cancel, clock } = await startRuntime(agent, { pauseTimeoutMs: 1000 });
+  const [answered, canceled] = [
+    await send('answered'),
+    await send('canceled'),
+    await send('expired'),
+  ];
+  await send('yes', { taskId: answered.id });
+  await cancel(canceled.id);
+  await cancel(canceled.id);
+  clock.advance(1000);
+  await expect.poll(() => agent.released).toEqual(['canceled', 'expired']);
+});
+
+test('a pause is abandoned when its answer is canceled before the agent sees it', async () => {
+  const [agent, { released, abandon }] = [puppet(), holder()];
+  const { start, get, cancel } = await startRuntime({ ...agent, abandon }, { maxConcurrency: 1 });
+  const { id } = await start('first');
+  const turn = await agent.turn('first');
+  turn.end(turn.inputRequired('?', 'held'));
+  await expect.poll(async () => (await get(id)).status.state).toContain('INPUT');
+  await start('takes the slot');
+  await start('yes', { taskId: id });
+  await cancel(id);
+  await expect.poll(() => released).toEqual(['held']);
+});
+
+test('a pause from before a restart is abandoned too, and a throw there is only logged', async () => {
+  const stateDir = newStateDir();
+  const before = await startServer(holder(), { stateDir });
+  const { id } = await before.send('old');
+  await before.close();
+  const abandon = (memo) => Promise.reject(new Error(`cannot release ${memo}`));
+  const after = await startServer({ ...holder(), abandon }, { stateDir });
+  expect((await after.cancel(id)).status.state).toBe('TASK_STATE_CANCELED');
+  await expect.poll(() => JSON.stringify(after.logged)).toContain('cannot release old');
+});

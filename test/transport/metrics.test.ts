@@ -1,0 +1,56 @@
+import { expect, test } from 'vitest';
+import { measure } from '../../transport/metrics/metrics.js';
+import { newStateDir } from '../support/files.js';
+import { puppet } from '../support/puppet.js';
+import { startRuntime } from '../support/runtime.js';
+import { startServer } from '../support/server.js';
+
+function samplesIn(text: string) {
+  const lines = text.split('\n').filter((line) => line.startsWith('troupe_'));
+  return Object.fromEntries(lines.map((line) => [line.split(' ')[0], Number(line.split(' ')[1])]));
+}
+
+test('/metrics counts tasks, queues, streams, turns and commits from the start', async () => {
+  const agent = puppet();
+  const server = await startServer(agent, { maxConcurrency: 1, stateDir: newStateDir() });
+  const { id } = await server.start('done');
+  (await agent.turn('done')).end();
+  await server.reaches(id, 'completed');
+  await (await server.stream('running')).until('working');
+  await server.start('queued');
+
+  const response = await fetch(`${server.url}/metrics`, { headers: server.headers });
+  expect(response.headers.get('content-type')).toContain('version=0.0.4');
+  const samples = samplesIn(await response.text());
+  expect(samples).toMatchObject({
+    'troupe_tasks{state="completed"}': 1,
+    'troupe_tasks{state="working"}': 1,
+    'troupe_tasks{state="submitted"}': 1,
+    'troupe_tasks{state="failed"}': 0,
+    troupe_queue_depth: 1,
+    troupe_slots_in_use: 1,
+    troupe_open_streams: 1,
+    troupe_turn_seconds_count: 1,
+    troupe_commit_seconds_count: 4,
+    troupe_storage_errors_total: 0,
+  });
+  expect(samples.troupe_storage_bytes).toBeGreaterThan(8192);
+});
+
+test('a failed commit is counted', async () => {
+  const { runtime, store, send } = await startRuntime({ run: () => 'hi' });
+  const report = measure(runtime.operator);
+  const write = store.holdNext();
+  const sent = send('hi');
+  await write.reached;
+  write.fail();
+  await expect(sent).rejects.toThrow('could not store');
+  expect(samplesIn((await report()).text).troupe_storage_errors_total).toBe(1);
+});
+
+test('/metrics needs the credential even when the card does not, and can be turned off', async () => {
+  const open = await startServer(puppet(), { publicCard: true });
+  expect((await fetch(`${open.url}/metrics`)).status).toBe(401);
+  const off = await startServer(puppet(), { metrics: false });
+  expect((await fetch(`${off.url}/metrics`, { headers: off.headers })).status).toBe(404);
+});

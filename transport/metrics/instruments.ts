@@ -1,0 +1,75 @@
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { stateName, TASK_STATES } from '../../machines/a2a.js';
+import type { Operator } from '../../runtime/operator.js';
+import { DATA_FILE } from '../../storage/directory-files.js';
+
+export interface Instruments {
+  registry: Registry;
+  turnSeconds: Histogram;
+  commitSeconds: Histogram;
+  storageErrors: Counter;
+}
+
+/** No label names a principal or a task, since every authenticated caller may read these. */
+export function instrumentsOf(operator: Operator, stateDir: string | undefined): Instruments {
+  const registry = new Registry();
+  const registers = [registry];
+  const gauge = (name: string, help: string, read: () => number | Promise<number>): Gauge =>
+    new Gauge({
+      name,
+      help,
+      registers,
+      async collect(): Promise<void> {
+        this.set(await read());
+      },
+    });
+
+  registry.registerMetric(
+    new Gauge({
+      name: 'troupe_tasks',
+      help: 'Stored tasks, by state',
+      labelNames: ['state'],
+      registers: [],
+      async collect(): Promise<void> {
+        for (const state of TASK_STATES) {
+          this.set(
+            { state: stateName(state) },
+            await operator.store.countTasks({ states: [state] }),
+          );
+        }
+      },
+    }),
+  );
+  gauge('troupe_sessions', 'Stored sessions', () => operator.store.countSessions());
+  gauge('troupe_queue_depth', 'Turns that wait for their session or for a slot', () =>
+    operator.activity().sessions.reduce((depth, { queue }) => depth + queue.length, 0),
+  );
+  gauge('troupe_slots', 'Turns that may run at once', () => operator.activity().slots.size);
+  gauge('troupe_slots_in_use', 'Turns that run now', () => operator.activity().slots.inUse);
+  gauge('troupe_open_streams', 'Open streams', () => operator.activity().openStreams);
+  gauge('troupe_storage_bytes', 'The size of the database file; 0 in memory', () =>
+    stateDir === undefined ? 0 : statSync(join(stateDir, DATA_FILE)).size,
+  );
+  return {
+    registry,
+    turnSeconds: new Histogram({
+      name: 'troupe_turn_seconds',
+      help: "How long the agent's run took",
+      buckets: [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 1800, 3600, 21_600],
+      registers,
+    }),
+    commitSeconds: new Histogram({
+      name: 'troupe_commit_seconds',
+      help: 'How long a commit took to be synced',
+      buckets: [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5],
+      registers,
+    }),
+    storageErrors: new Counter({
+      name: 'troupe_storage_errors_total',
+      help: 'Commits that failed',
+      registers,
+    }),
+  };
+}
