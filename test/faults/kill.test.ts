@@ -128,7 +128,7 @@ test(
       await setTimeout(draw(20));
       expect((await server.kill('SIGKILL')).signal).toBe('SIGKILL');
       const errands = await ended;
-      tally.add('kills under load');
+      tally.step('kills under load', 20);
 
       if (round % 4 === 1) {
         await killWhileStarting(cwd);

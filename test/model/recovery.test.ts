@@ -66,7 +66,7 @@ test(
         const directory = mkdtempSync(join(root, 'state-'));
         const model = new Model(limits, tally);
         const real = new World(model, scheduler, directory);
-        tally.add('histories');
+        tally.step('histories', 500);
         await real.boot();
         try {
           await fc.asyncModelRun(() => ({ model, real }), history);

@@ -22,6 +22,13 @@ export class Tally {
     this.#counts.set(what, (this.#counts.get(what) ?? 0) + amount);
   }
 
+  /** Adds one, and in a deep run shows a sign of life at every so many. */
+  step(what: string, every: number) {
+    this.add(what);
+    const count = this.#counts.get(what)!;
+    if (DEEP && count % every === 0) process.stdout.write(`${count} ${what} so far\n`);
+  }
+
   /** Those of `wanted` that never came up. A deep run also prints the counts. */
   missing(wanted: string[]) {
     const lines = [...this.#counts].map(([what, count]) => `${what}: ${count}`);
