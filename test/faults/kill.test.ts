@@ -1,10 +1,11 @@
 import { hash } from 'node:crypto';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { LOCK_FILE } from '../../storage/directory-files.js';
-import { launch, troupeServe } from '../support/command.js';
+import { launch } from '../support/command.js';
 import { DEEP, PATIENCE, SEED, Tally } from '../support/depth.js';
 import { folder } from '../support/files.js';
 import { resultText, rpcClient, stateOf, statusText } from '../support/rpc.js';
@@ -13,11 +14,10 @@ import { type Client, type Errand, Load } from './kill-load.js';
 const ROUNDS = DEEP ? 200 : 4;
 const CLIENTS = 32;
 const CALLERS = ['alice', 'bob'];
-const SERVE = ['agent.mjs', '--state-dir', 'state', '--credentials-file', 'callers.json'];
+const SERVE = 'serve agent.mjs --state-dir state --credentials-file callers.json'.split(' ');
 const ENV = {
   ALICE: 'secret-of-alice',
   BOB: 'secret-of-bob',
-  TROUPE_SECRET: undefined,
   TROUPE_PORT: '0',
   TROUPE_MAX_TASKS_PER_PRINCIPAL: '1000000',
 };
@@ -39,11 +39,21 @@ async function tasksOf(client: Client, filter = {}) {
   return tasks;
 }
 
+/** With no deadline of its own: a deep run goes on for long, on a machine that has other work. */
+async function serve(cwd: string) {
+  const { child, output, ended, kill } = launch(SERVE, { cwd, env: ENV });
+  await Promise.race([once(child.stdout, 'data'), ended]);
+  const [url] = output.stdout.split('\n');
+  if (!url) throw new Error(`troupe serve failed: ${output.stderr}`);
+  return { url, kill };
+}
+
 async function killWhileStarting(cwd: string) {
-  const starting = launch(['serve', ...SERVE], { cwd, env: ENV });
+  const starting = launch(SERVE, { cwd, env: ENV });
   // It signs the lock just before it opens the database and recovers.
   const signature = () => readFileSync(join(cwd, 'state', LOCK_FILE), 'utf8');
-  await expect.poll(signature, { interval: 1 }).toContain(String(starting.child.pid));
+  const { child } = starting;
+  while (child.exitCode === null && Number.parseInt(signature()) !== child.pid) await setTimeout(2);
   await setTimeout(draw(30));
   expect((await starting.kill('SIGKILL')).signal).toBe('SIGKILL');
 }
@@ -108,7 +118,7 @@ test(
     const tally = new Tally();
     const load = new Load((choices) => choices[draw(choices.length)]!);
     const finished = new Map<string, unknown>();
-    let server = await troupeServe(SERVE, { cwd, env: ENV });
+    let server = await serve(cwd);
     const clientOf = (caller: string) =>
       rpcClient(server.url, { authorization: `Bearer secret-of-${caller}` });
 
@@ -136,7 +146,7 @@ test(
       }
 
       const ranBefore = readEffects().length;
-      server = await troupeServe(SERVE, { cwd, env: ENV });
+      server = await serve(cwd);
       for (const caller of CALLERS) {
         for (const status of ['TASK_STATE_SUBMITTED', 'TASK_STATE_WORKING']) {
           expect(await tasksOf(clientOf(caller), { status })).toEqual([]);
