@@ -101,14 +101,20 @@ const confirm = {
   target: '#client.polling',
   actions: ['noteSighting', 'giveUpStreaming'],
 } as const;
+const resubscribe = {
+  guard: 'mayResubscribe',
+  target: '#client.resubscribing.waiting',
+  actions: 'noteSetback',
+} as const;
+const pollInstead = { target: '#client.polling', actions: 'giveUpStreaming' } as const;
 const streamLost = [
-  { guard: 'mayResubscribe', target: '#client.resubscribing.waiting', actions: 'noteSetback' },
+  resubscribe,
   {
     guard: 'isToldToWait',
     target: '#client.polling.waiting',
     actions: ['noteSetback', 'giveUpStreaming'],
   },
-  { target: '#client.polling', actions: 'giveUpStreaming' },
+  pollInstead,
 ] as const;
 
 /**
@@ -266,7 +272,7 @@ export const clientChart = setup({
     streaming: {
       invoke: { src: 'listen' },
       initial: 'listening',
-      states: { listening: { after: { silence: streamLost } } },
+      states: { listening: { after: { silence: [resubscribe, pollInstead] } } },
       on: {
         heard: '.listening',
         sighted: [
