@@ -1,0 +1,194 @@
+import assert from 'node:assert/strict';
+import type fc from 'fast-check';
+import { STREAM_REPLAY_URI } from '../../../machines/agent-card.js';
+import { type Outlook, Setback } from '../../../machines/client.js';
+import { TroupeError } from '../../../machines/errors.js';
+import { deferred } from '../../../runtime/deferred.js';
+import type { ManualClock } from '../../support/clock.js';
+
+export const TASK_ID = 'task';
+const RETRY_AFTER_MS = 3000;
+
+/** How a request can fail, and what the client is able to tell of that. */
+export const MISHAPS = {
+  unreachable: { mayHaveArrived: false, retry: 'patiently' },
+  throttled: { mayHaveArrived: false, retry: 'patiently', retryAfterMs: RETRY_AFTER_MS },
+  refused: { mayHaveArrived: false, retry: 'never' },
+  'request lost': { mayHaveArrived: true, retry: 'patiently' },
+  'answer lost': { mayHaveArrived: true, retry: 'patiently' },
+  'internal error': { mayHaveArrived: true, retry: 'briefly' },
+} satisfies Record<string, Outlook>;
+
+export type Mishap = keyof typeof MISHAPS;
+export type Break = 'cut' | 'ends early' | 'goes silent' | 'heartbeat';
+
+export interface Traits {
+  streams: boolean;
+  replays: boolean;
+  /** It goes on showing a pause for a while after the answer has come. */
+  lags: boolean;
+}
+
+const setback = (mishap: Mishap) => new Setback(new TroupeError(mishap), MISHAPS[mishap]);
+
+/**
+ * The model: one remote task behind a bad network, in the shape of the client's `Peer`. It knows
+ * what truly happened, of which the client sees only what gets through.
+ */
+export class Remote {
+  readonly card;
+  readonly violations: unknown[] = [];
+  /** What befalls the next requests, one each. */
+  mishaps: (Mishap | undefined)[] = [];
+  state = 'none';
+  text = '';
+  sends = 0;
+  hasMessage = false;
+  /** How the send ended, as far as the client was told. */
+  sendOutcome?: 'answered' | Mishap;
+  lastFailure?: { request: string; mishap: Mishap };
+  /** The signal of each request in flight and each open stream. */
+  readonly connections = new Set<AbortSignal>();
+  readonly #traits: Traits;
+  readonly #scheduler: fc.Scheduler;
+  readonly #clock: ManualClock;
+  readonly #log: object[] = [];
+  #status: object = {};
+  #notBefore = 0;
+  #break?: Break;
+  #changed = deferred();
+
+  constructor(traits: Traits, scheduler: fc.Scheduler, clock: ManualClock) {
+    this.#traits = traits;
+    this.#scheduler = scheduler;
+    this.#clock = clock;
+    this.card = { capabilities: { streaming: traits.streams }, defaultOutputModes: ['text/plain'] };
+  }
+
+  get isAtWork() {
+    return this.state === 'working' || this.state === 'answered';
+  }
+
+  become(state: string) {
+    this.state = state;
+    const timestamp = new Date(this.#log.length).toISOString();
+    this.#status = { state: `TASK_STATE_${state.toUpperCase()}`, timestamp };
+    this.#append('statusUpdate', { status: this.#status });
+  }
+
+  write() {
+    if (this.state !== 'working') this.become('working');
+    const [piece, append] = [`${this.#log.length};`, this.text !== ''];
+    this.text += piece;
+    this.#append('artifactUpdate', { artifact: this.#artifact(piece), append });
+  }
+
+  breakStream(how: Break) {
+    if (this.#break !== 'goes silent') this.#break = how;
+    this.#changed.resolve();
+  }
+
+  extension(uri: string) {
+    return this.#traits.replays && uri === STREAM_REPLAY_URI ? { uri } : undefined;
+  }
+
+  request<T>(name: string, signal: AbortSignal, serve: () => T): Promise<T> {
+    try {
+      assert(![...this.connections].some((other) => !other.aborted), `${name} runs alone`);
+      assert(this.#clock.now() >= this.#notBefore, `${name} honours Retry-After`);
+    } catch (error) {
+      this.violations.push(error);
+    }
+    return this.#travel(name, signal, serve);
+  }
+
+  getTask(_: unknown, signal: AbortSignal) {
+    return this.request('get', signal, () => this.#snapshot());
+  }
+
+  async send(_: unknown, streams: boolean, signal: AbortSignal) {
+    this.sends++;
+    const opening = await this.request('send', signal, () => {
+      this.hasMessage = true;
+      if (this.#traits.lags && this.state !== 'none') this.state = 'answered';
+      else this.become('working');
+      return { task: this.#snapshot(), after: this.#log.length };
+    }).catch((error) => {
+      if (!signal.aborted) this.sendOutcome = error.message;
+      throw error;
+    });
+    if (!signal.aborted) this.sendOutcome = 'answered';
+    return this.#stream(opening, signal, streams);
+  }
+
+  async subscribe(_: string, lastEventId: string | undefined, signal: AbortSignal) {
+    const opening = await this.request('subscribe', signal, () => {
+      if (lastEventId) return { after: Number(lastEventId) };
+      if (this.#isTerminal) throw setback('refused');
+      return { task: this.#snapshot(), after: this.#log.length };
+    });
+    return this.#stream(opening, signal, true);
+  }
+
+  get #isTerminal() {
+    return this.state === 'completed' || this.state === 'failed';
+  }
+
+  async #travel<T>(request: string, signal: AbortSignal, serve: () => T) {
+    this.connections.add(signal);
+    this.lastFailure = undefined;
+    const mishap = this.mishaps.shift();
+    await this.#delay(`${request} arrives`);
+    const arrives = !mishap || mishap === 'answer lost' || mishap === 'internal error';
+    const answer = arrives ? (async () => serve())() : undefined;
+    await Promise.allSettled([answer, this.#delay(`${request} is answered`)]);
+    this.connections.delete(signal);
+    if (!mishap) return answer!;
+    this.lastFailure = { request, mishap };
+    if (mishap === 'throttled') this.#notBefore = this.#clock.now() + RETRY_AFTER_MS;
+    throw setback(mishap);
+  }
+
+  async *#stream({ task, after }: { task?: object; after: number }, signal, follows: boolean) {
+    const event = (response: object, id: number) => ({ response, id: String(id), size: 1 });
+    this.#break = undefined;
+    if (follows) this.connections.add(signal);
+    try {
+      if (task) yield event({ task }, after);
+      for (let sent = after; follows;) {
+        if (!this.#break && sent === this.#log.length) {
+          if (this.#isTerminal) return;
+          await (this.#changed = deferred()).promise;
+        }
+        await this.#delay('an event arrives');
+        signal.throwIfAborted();
+        const how = this.#break as Break | undefined;
+        if (how === 'cut') throw setback('answer lost');
+        if (how === 'ends early') return;
+        if (how === 'goes silent') await new Promise(() => {});
+        this.#break = undefined;
+        yield how === 'heartbeat' ? undefined : event(this.#log[sent]!, ++sent);
+      }
+    } finally {
+      if (follows) this.connections.delete(signal);
+    }
+  }
+
+  #delay(label: string) {
+    return this.#scheduler.schedule(Promise.resolve(), label);
+  }
+
+  #append(kind: string, update: object) {
+    this.#log.push({ [kind]: { taskId: TASK_ID, contextId: 'context', ...update } });
+    this.#changed.resolve();
+  }
+
+  #artifact(text: string) {
+    return { artifactId: 'result', parts: [{ text }] };
+  }
+
+  #snapshot() {
+    const artifacts = this.text ? [this.#artifact(this.text)] : [];
+    return { id: TASK_ID, contextId: 'context', status: this.#status, artifacts };
+  }
+}
