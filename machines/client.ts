@@ -146,6 +146,7 @@ export const clientChart = setup({
     isOutcome: (args) => outputOf<Sighting>(args).isOutcome,
     isSnapshot: (args) => outputOf<Sighting>(args).isSnapshot === true,
     mayHaveArrived: (args) => outlookOf(errorOf(args)).mayHaveArrived,
+    isRefusal: (args) => outlookOf(errorOf(args)).retry === 'never',
     isOutage: (args) => outlookOf(errorOf(args)).retry === 'patiently',
     isToldToWait: (args) => outlookOf(errorOf(args)).retryAfterMs !== undefined,
     mayRetry: (args) => {
@@ -244,11 +245,12 @@ export const clientChart = setup({
       initial: 'asking',
       states: {
         asking: {
-          // If the task cannot be read, the peer's answer to the message says why.
+          // If the peer refuses the read, its answer to the message says why. After any other
+          // failure nothing is sent, since the old pause could then be taken for a new one.
           invoke: {
             src: 'recall',
             onDone: '#client.sending',
-            onError: [retry, { guard: 'isOutage', ...fail }, { target: '#client.sending' }],
+            onError: [retry, { guard: 'isRefusal', target: '#client.sending' }, fail],
           },
         },
         waiting: backOff,

@@ -78,7 +78,7 @@ test('every transition of the client chart can be reached', () => {
 });
 
 test('a call moves in these ways and in no other, so nothing leads back to sending', () => {
-  const moves = {};
+  const moves: Record<string, string[]> = {};
   for (const { from, to } of edges.filter((edge) => !isGivingUp(edge))) {
     moves[stageOf(from)] = [...new Set([...(moves[stageOf(from)] ?? []), stageOf(to)])].sort();
   }
@@ -103,6 +103,13 @@ test('giving up ends a call anywhere, and is ambiguous only while it sends', () 
 test('a send that fails is ambiguous exactly when it may have arrived', () => {
   for (const { event, to } of edges.filter((e) => e.from.matches('sending') && e.event.error)) {
     expect(to.value).toBe(event.error.outlook.mayHaveArrived ? 'ambiguous' : 'failed');
+  }
+});
+
+test('a pause that could not be read is answered only if the peer refused the read', () => {
+  const unread = edges.filter(({ from, event }) => from.matches('recalling') && event.error);
+  for (const { event, to } of unread) {
+    expect(to.matches('sending')).toBe(event.error.outlook.retry === 'never');
   }
 });
 

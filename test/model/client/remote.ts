@@ -55,6 +55,7 @@ export class Remote {
   readonly #log: object[] = [];
   #status: object = {};
   #notBefore = 0;
+  #hasRefusedARead = false;
   #break?: Break;
   #changed = deferred();
 
@@ -110,7 +111,9 @@ export class Remote {
     this.sends++;
     const opening = await this.request('send', signal, () => {
       this.hasMessage = true;
-      if (this.#traits.lags && this.state !== 'none') this.state = 'answered';
+      // No client could tell the old pause from a new one without having been shown it.
+      if (this.#traits.lags && this.state !== 'none' && !this.#hasRefusedARead)
+        this.state = 'answered';
       else this.become('working');
       return { task: this.#snapshot(), after: this.#log.length };
     }).catch((error) => {
@@ -145,6 +148,7 @@ export class Remote {
     this.connections.delete(signal);
     if (!mishap) return answer!;
     this.lastFailure = { request, mishap };
+    if (mishap === 'refused') this.#hasRefusedARead = true;
     if (mishap === 'throttled') this.#notBefore = this.#clock.now() + RETRY_AFTER_MS;
     throw setback(mishap);
   }
