@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { messageOf, propertyOf } from '../machines/errors.js';
+import { messageOf, propertyOf, quote } from '../machines/errors.js';
 import type {
   CodingProfile,
   McpServer,
@@ -113,7 +113,7 @@ export class ProfileFile {
     if (written) return written;
     const names = [...this.#written.keys()];
     const hint = names.length > 0 ? `; did you mean ${closest(name, names)}?` : '';
-    throw new Mistake(path, `there is no profile called ${name}${hint}`);
+    throw new Mistake(path, `there is no profile called ${quote(name)}${hint}`);
   }
 
   #checkSubagents(name: string, above: string[], checked: Set<string>): void {

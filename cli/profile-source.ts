@@ -37,7 +37,7 @@ export class ProfileSource {
 
   constructor(file: string) {
     this.#file = file;
-    const text = new TextDecoder().decode(readFileSync(file));
+    const text = new TextDecoder().decode(readFileSync(file)).replace(/\r\n?/g, '\n');
     if (text.includes('\0')) throw new A2AConfigError(`${file} is not UTF-8; save it as UTF-8`);
     // No error quotes a line, which could hold a secret that was put there by mistake.
     const options = { prettyErrors: false, lineCounter: this.#lines, merge: true };

@@ -52,16 +52,21 @@ test("children work side by side, and see nothing of the parent's history", asyn
   expect(server.model.sent().slice(-2)).toEqual(['tool: a 1', 'tool: b 1']);
 });
 
-test("a final schema becomes the child's response format", async () => {
-  const child = await startModel(['{"n":2}']);
+test("a final schema becomes the child's response format, and the result must fit it", async () => {
+  const child = await startModel(['{}', '{"n":2}']);
   const wanted = call('worker', {
     task: 'Count',
     final_schema: { type: 'object', required: ['n'] },
   });
-  const server = await serveProfile({ subagents: { worker: child.profile() } }, [wanted, 'ok']);
+  const server = await serveProfile({ subagents: { worker: child.profile() } }, [
+    wanted,
+    wanted,
+    'ok',
+  ]);
   await server.send('go');
   expect(child.requests[0].response_format.json_schema.schema.required).toEqual(['n']);
-  expect(server.model.sent().at(-1)).toBe('tool: {"n":2}');
+  expect(server.model.sent(1).at(-1)).toContain('result.n is required');
+  expect(server.model.sent(2).at(-1)).toBe('tool: {"n":2}');
 });
 
 test("a child's question goes to the parent's model, and can be answered once", async () => {

@@ -263,21 +263,20 @@ describe('large results', () => {
   test('a damaged payload fails the task; the model gets no chance to answer without it', async () => {
     const stateDir = newStateDir();
     const profile = { tools: { dump: notingTool(() => 'a'.repeat(150_000)).tool } };
-    const first = await serveProfile(profile, [call('dump'), 'Stored.'], { stateDir });
-    await first.send('go', { contextId: 'c' });
-    await first.close();
+    const server = await serveProfile(profile, [call('dump'), 'Stored.'], { stateDir });
+    await server.send('go', { contextId: 'c' });
+    // In place and while it runs: at a start, the damage would be found before any task.
     const data = join(stateDir, 'data.mdb');
-    writeFileSync(data, readFileSync(data, 'latin1').replaceAll('YWFhYWFh', 'YWFhYWFi'), 'latin1');
+    const damaged = readFileSync(data, 'latin1').replaceAll('YWFhYWFh', 'YWFhYWFi');
+    writeFileSync(data, damaged, { encoding: 'latin1', flag: 'r+' });
 
-    const { id } = referenceIn(first.model.requests[1]);
-    const server = await serveProfile(profile, [call('read_artifact', { id }), 'A guess'], {
-      stateDir,
-    });
+    const { id } = referenceIn(server.model.requests[1]);
+    server.model.replies.push(call('read_artifact', { id }), 'A guess');
     const task = await server.send('Read it', { contextId: 'c' });
     expect([stateOf(task), statusText(task)]).toEqual([
       'failed',
       expect.stringContaining('damaged'),
     ]);
-    expect(server.model.requests).toHaveLength(1);
+    expect(server.model.requests).toHaveLength(3);
   });
 });

@@ -3,7 +3,12 @@ import { cardFieldsOf, looksLikeAgent } from '../../runtime/agent-values.js';
 import type { Agent } from '../../runtime/agent.js';
 import { acpAgent } from '../../runtime/agents/acp/agent.js';
 import { blaming } from '../../runtime/agents/profile/blame.js';
-import type { CodingProfile, ModelProfile, Profile } from '../../runtime/agents/profile/profile.js';
+import type {
+  CodingProfile,
+  ModelProfile,
+  Profile,
+  RemoteProfile,
+} from '../../runtime/agents/profile/profile.js';
 import { localSubagent } from '../../runtime/agents/subagents/local.js';
 import type { Subagent } from '../../runtime/agents/subagents/subagent.js';
 import type { Secrets } from '../../runtime/secrets.js';
@@ -71,7 +76,11 @@ class Resolver {
       await blaming(`subagent ${name}`, () => cardFieldsOf(child));
       return localSubagent(name, child);
     }
-    return localSubagent(name, await this.agent(name, child));
+    if (!('a2a' in child)) return localSubagent(name, await this.agent(name, child));
+    const { remoteSubagent } = await import('./remote-subagent.js');
+    return blaming(`profile ${name}`, () =>
+      remoteSubagent(name, checkProfile(child) as RemoteProfile, this.#secrets),
+    );
   }
 }
 

@@ -56,7 +56,8 @@ function remoteAgent(spell: Spelling): z.ZodType {
     [name, seconds],
     [`${name}Ms`, z.number()],
   ]);
-  return fields(spell, { endpoint: text }, { auth, ...Object.fromEntries(times) });
+  const files = { caFile: text, clientCertFile: text, clientKeyFile: text, cardKeyFile: text };
+  return fields(spell, { endpoint: text }, { auth, ...files, ...Object.fromEntries(times) });
 }
 
 export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {

@@ -70,6 +70,10 @@ export interface RemoteProfile extends Pick<Card, 'description' | 'name'> {
     endpoint: string;
     /** As for `connect`. */
     auth?: { scheme: string; [source: string]: unknown };
+    caFile?: string;
+    clientCertFile?: string;
+    clientKeyFile?: string;
+    cardKeyFile?: string;
     /** These three are seconds, or text such as `6h`. */
     requestTimeout?: number | string;
     taskTimeout?: number | string;

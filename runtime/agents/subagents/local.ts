@@ -2,10 +2,13 @@ import { randomUUID } from 'node:crypto';
 import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
 import { artifactInputOf, partsOf } from '../../agent-values.js';
 import type { Agent, Content, Turn } from '../../agent.js';
+import type { OutputSchema } from '../../extensions/output-schema.js';
 import { copyJson, copyJsonObject } from '../../json.js';
 import { ChosenEnding } from '../../turn-draft.js';
 import { asksForApproval } from './approval.js';
 import { type Outcome, readable, resultOf, type Subagent } from './subagent.js';
+
+const MAX_SCHEMA_BYTES = 32 * 1024;
 
 /** The session of one delegation. It lasts as long as the delegation does. */
 type Conversation = {
@@ -95,13 +98,24 @@ class ChildTurn {
   }
 }
 
+/** A model wrote the schema, so it is held to the same rules as a caller's. */
+async function checkerOf(schema?: JsonObject): Promise<OutputSchema | undefined> {
+  if (!schema) return undefined;
+  const { compileOutputSchema } = await import('../../extensions/output-schema.js');
+  return compileOutputSchema(schema, MAX_SCHEMA_BYTES);
+}
+
 /** Makes a subagent of any agent. It runs as a plain call, so it takes no slot of its own. */
 export function localSubagent(name: string, agent: Agent): Subagent {
   let closed: Promise<unknown> | undefined;
   const run = async (parent: Turn, text: string, conversation: Conversation): Promise<Outcome> => {
     parent.signal.throwIfAborted();
+    const check = await checkerOf(conversation.outputSchema);
     const child = new ChildTurn(name, parent, text, conversation);
-    return child.outcomeOf(await agent.run(child.turn));
+    const outcome = child.outcomeOf(await agent.run(child.turn));
+    const problem = outcome.kind === 'result' && check?.problemWith(outcome.value);
+    if (problem) throw new Error(`its result does not fit the final schema: ${problem}`);
+    return outcome;
   };
   return {
     name,
