@@ -3,7 +3,7 @@ import { open, type RangeOptions, type RootDatabase } from 'lmdb';
 import { propertyOf } from '../machines/errors.js';
 import { checksum, CHECKSUM_LENGTH } from './data-file/checksum.js';
 import { ReaderWatch } from './data-file/readers.js';
-import { DATA_FILE } from './directory-files.js';
+import { checkRoom, DATA_FILE } from './directory-files.js';
 import type { KeyRange, Keyspace, KeyWriter } from './keyspace.js';
 import { StoreDamaged } from './store.js';
 
@@ -16,10 +16,12 @@ function toRangeOptions({ from, to, descending, limit }: KeyRange): RangeOptions
 /** State on disk. The caller holds the directory's lock, and has checked the data file. */
 export class LmdbKeyspace implements Keyspace, KeyWriter {
   readonly #db: RootDatabase<string, string>;
+  readonly #directory: string;
   readonly #readers: ReaderWatch;
 
   private constructor(db: RootDatabase<string, string>, directory: string) {
     this.#db = db;
+    this.#directory = directory;
     this.#readers = new ReaderWatch(db, join(directory, DATA_FILE));
   }
 
@@ -70,7 +72,10 @@ export class LmdbKeyspace implements Keyspace, KeyWriter {
       });
     } catch (error) {
       // When the sync fails, the real cause comes in a second promise.
-      await propertyOf(error, 'commitError');
+      await Promise.resolve(propertyOf(error, 'commitError')).catch((cause: unknown) => {
+        checkRoom(this.#directory); // LMDB calls a write that half fitted an I/O error
+        throw cause;
+      });
       throw error;
     }
   }

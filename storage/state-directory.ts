@@ -9,7 +9,7 @@ import {
   LMDB_READERS_FILE,
   LOCK_FILE,
 } from './directory-files.js';
-import { KeyedStore } from './keyed-store.js';
+import { DiskStore } from './disk-store.js';
 import { LmdbKeyspace } from './lmdb.js';
 import { DirectoryLock } from './lock.js';
 import { readManifest, syncDirectory, writeManifest } from './manifest.js';
@@ -58,15 +58,15 @@ export class StateDirectory {
 
   /** Opens the store, whose `close` frees the lock. A new directory is bound to `binding`. */
   async open(binding: Binding): Promise<Store> {
-    let store: Store | undefined;
+    let store: DiskStore | undefined;
     try {
       this.#own().sign();
       this.checkBinding(binding);
       if (!this.#binding || !existsSync(join(this.path, LMDB_READERS_FILE))) checkRoom(this.path);
-      store = new KeyedStore(await LmdbKeyspace.open(this.path), () => this.#leave());
+      store = new DiskStore(await LmdbKeyspace.open(this.path), () => this.#leave());
       if (!this.#binding) {
         // The manifest is written last, so a directory that has one has a database too.
-        await store.probe();
+        await store.begin();
         this.bind(binding);
       }
       return store;
