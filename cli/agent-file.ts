@@ -15,6 +15,8 @@ export interface LoadedAgent {
   model?: string;
   /** The code that a profile file names. Nothing if `file` is code itself. */
   modules?: string[];
+  /** Shared with the server, so that each keeps the other's secrets out of errors. */
+  secrets: Secrets;
 }
 
 interface Entry extends Pick<LoadedAgent, 'entry' | 'modules'> {
@@ -83,11 +85,9 @@ export async function loadAgent(
   checkIsFile(file, 'agent file');
   const entryOf = PROFILE_FILE.test(file) ? entryOfProfiles : entryOfModule;
   const { entry, servable, modules } = await entryOf(file, wanted);
+  const secrets = new Secrets();
   const name = servable.name ?? (entry === 'default' ? parse(file).name : entry);
-  const exported = await agentOf(
-    isProfile(servable) ? { ...servable, name } : servable,
-    new Secrets(),
-  );
+  const exported = await agentOf(isProfile(servable) ? { ...servable, name } : servable, secrets);
   const agent: Agent = {
     name,
     ...cardFieldsOf(exported),
@@ -96,5 +96,5 @@ export async function loadAgent(
     abandon: (memo) => exported.abandon?.(memo),
     close: () => exported.close?.(),
   };
-  return { agent, file, entry, model, modules };
+  return { agent, file, entry, model, modules, secrets };
 }

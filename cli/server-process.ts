@@ -68,7 +68,10 @@ export async function runServer(flags: ServeFlags): Promise<void> {
   const loaded = await loadAgent(flags.file, flags.agent);
   const binding = stateDir === undefined ? undefined : await bindingFor(loaded);
   const settings = { ...flags.server, auth, binding, inspect: liveConsole?.actors.inspect };
-  const service = await Service.prepare(loaded.agent, settings, rebindCommand(flags));
+  const service = await Service.prepare(loaded.agent, settings, {
+    rebindCommand: rebindCommand(flags),
+    secrets: loaded.secrets,
+  });
   const consoleUrl = await liveConsole?.open(service);
   const server = await serveService(service);
 

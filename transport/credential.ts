@@ -43,7 +43,7 @@ export interface CredentialReference {
 export function schemeOf(given: unknown): Scheme {
   const scheme = given === 'api-key' ? 'api_key' : given;
   if (scheme === 'basic' || scheme === 'bearer' || scheme === 'api_key') return scheme;
-  throw new A2AConfigError('auth.scheme must be basic, bearer or api_key');
+  throw new A2AConfigError('auth.scheme must be basic, bearer or api_key, or for a server jwt');
 }
 
 async function fetchSecret(key: string, source: unknown): Promise<[where: string, value: unknown]> {

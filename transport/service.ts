@@ -88,9 +88,8 @@ export class Service implements Backend {
   static async prepare(
     servable: Servable,
     settings: Settings,
-    rebindCommand?: string,
+    { rebindCommand, secrets = new Secrets() }: { rebindCommand?: string; secrets?: Secrets } = {},
   ): Promise<Service> {
-    const secrets = new Secrets();
     const agent = await agentOf(servable, secrets, { durable: settings.stateDir !== undefined });
     const log = settings.logger ?? (await stderrLogger(settings.logLevel));
     const authenticator = await authenticatorOf(settings, secrets, log);

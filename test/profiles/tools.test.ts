@@ -1,11 +1,9 @@
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { tool as sdkTool } from 'ai';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { defineTool } from '../../index.js';
-import { newStateDir } from '../support/files.js';
+import { damageWhileServed, newStateDir } from '../support/files.js';
 import { call, calls, lastSaid, notingTool, serveProfile } from '../support/model.js';
 import { resultText, stateOf, statusText } from '../support/rpc.js';
 
@@ -265,10 +263,7 @@ describe('large results', () => {
     const profile = { tools: { dump: notingTool(() => 'a'.repeat(150_000)).tool } };
     const server = await serveProfile(profile, [call('dump'), 'Stored.'], { stateDir });
     await server.send('go', { contextId: 'c' });
-    // In place and while it runs: at a start, the damage would be found before any task.
-    const data = join(stateDir, 'data.mdb');
-    const damaged = readFileSync(data, 'latin1').replaceAll('YWFhYWFh', 'YWFhYWFi');
-    writeFileSync(data, damaged, { encoding: 'latin1', flag: 'r+' });
+    damageWhileServed(stateDir, 'YWFhYWFh', 'YWFhYWFi');
 
     const { id } = referenceIn(server.model.requests[1]);
     server.model.replies.push(call('read_artifact', { id }), 'A guess');

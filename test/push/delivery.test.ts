@@ -45,6 +45,24 @@ test('a webhook hears every event in order, each with its token and authenticati
   }
 });
 
+test('a webhook that was registered over 0.3 gets whole tasks in that shape', async () => {
+  const [receiver, server] = [await startReceiver(), await startServer(() => null, PUSH)];
+  const parts = [{ kind: 'text', text: 'hi' }];
+  const params = {
+    message: { kind: 'message', messageId: 'm', role: 'user', parts },
+    configuration: { pushNotificationConfig: { url: receiver.url, token: 'tok' } },
+  };
+  await server.call('message/send', params, { 'a2a-version': '0.3' });
+  const states = () => receiver.accepted.map(({ body }) => `${body.kind} ${body.status.state}`);
+  await expect.poll(states).toEqual(['task submitted', 'task completed']);
+  const { body, headers } = receiver.accepted[1];
+  expect(body.artifacts[0].parts[0]).toMatchObject({ kind: 'data', data: { value: null } });
+  expect(headers).toMatchObject({
+    'content-type': 'application/json',
+    'x-a2a-notification-token': 'tok',
+  });
+});
+
 test('an event that is refused or redirected is sent again before any later one', async () => {
   const [receiver, server] = [await startReceiver(), await startServer(spell, PUSH)];
   const answers = [204, 500, 307];

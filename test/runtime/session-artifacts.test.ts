@@ -1,8 +1,6 @@
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import type { SessionArtifacts } from '../../index.js';
-import { newStateDir } from '../support/files.js';
+import { damageWhileServed, newStateDir } from '../support/files.js';
 import { stateOf, statusText } from '../support/rpc.js';
 import { startRuntime } from '../support/runtime.js';
 import { startServer, TWO_CALLERS } from '../support/server.js';
@@ -133,11 +131,9 @@ test('a damaged payload fails the task, though the agent catches the error', asy
   const [agent, stateDir] = [stepper(), newStateDir()];
   const first = await startServer(agent, { stateDir });
   const { id } = await agent.via(first, ({ store }) => store('aaa'.repeat(100)));
-  await first.close();
-  const data = join(stateDir, 'data.mdb');
-  writeFileSync(data, readFileSync(data, 'latin1').replaceAll('YWFhYWFh', 'YWFhYWFi'), 'latin1');
+  damageWhileServed(stateDir, 'YWFhYWFh', 'YWFhYWFi');
 
-  await agent.via(await startServer(agent, { stateDir }), ({ load }) => load(id));
+  await agent.via(first, ({ load }) => load(id));
   expect([stateOf(agent.task), statusText(agent.task)]).toEqual([
     'failed',
     expect.stringContaining('damaged'),

@@ -27,3 +27,10 @@ export function contentsOf(directory: string) {
     modified: statSync(join(directory, name)).mtimeMs,
   }));
 }
+
+/** Changes bytes in place. A start would find the damage before any task could meet it. */
+export function damageWhileServed(stateDir: string, from: string, to: string) {
+  const data = join(stateDir, 'data.mdb');
+  const damaged = readFileSync(data, 'latin1').replaceAll(from, to);
+  writeFileSync(data, damaged, { encoding: 'latin1', flag: 'r+' });
+}

@@ -1,23 +1,13 @@
 import type { LookupAddress } from 'node:dns';
 import { lookup } from 'node:dns/promises';
 import { Agent } from 'undici';
-import type { StreamResponse } from '../../machines/a2a.js';
 import type { Notifier } from '../../runtime/push/notifier.js';
 import type { StreamEvent } from '../../runtime/streaming.js';
 import type { WebhookTarget } from '../../storage/store.js';
+import { legacyEvent } from '../legacy/responses.js';
 import { isAllowed, objectionTo, publicOnly } from './targets.js';
 
 const TIMEOUT_MS = 15_000;
-
-async function serialize(
-  response: StreamResponse,
-  { dialect }: WebhookTarget,
-): Promise<{ body: string; contentType: string }> {
-  if (!dialect) return { body: JSON.stringify(response), contentType: 'application/a2a+json' };
-  const sdk = await import('@a2a-js/sdk');
-  const { V03PushNotificationSerializer } = await import('@a2a-js/sdk/compat/v0_3/server');
-  return new V03PushNotificationSerializer().serialize(sdk.StreamResponse.fromJSON(response));
-}
 
 /** Posts events to webhooks. It follows no redirect and uses no proxy. */
 export class HttpNotifier implements Notifier {
@@ -43,19 +33,18 @@ export class HttpNotifier implements Notifier {
     if (objection) throw new Error(`its URL ${objection}`);
     const url = new URL(target.url);
     const { scheme, credentials } = target.authentication ?? {};
-    const { body, contentType } = await serialize(event.response, target);
     const agent = isAllowed(url, this.#allowed) ? this.#toAllowed : this.#toPublic;
     const answer = await agent.request({
       origin: url.origin,
       path: url.pathname + url.search,
       method: 'POST',
       headers: {
-        'Content-Type': contentType,
+        'Content-Type': target.dialect ? 'application/json' : 'application/a2a+json',
         'Troupe-Event-Id': String(event.id),
         'X-A2A-Notification-Token': target.token,
         Authorization: credentials && `${scheme} ${credentials}`,
       },
-      body,
+      body: JSON.stringify(target.dialect ? legacyEvent(event.response) : event.response),
       signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]),
     });
     await answer.body.dump();
