@@ -1,5 +1,5 @@
-import { closeSync, existsSync, fsyncSync, openSync, readFileSync } from 'node:fs';
-import { renameSync, writeFileSync } from 'node:fs';
+import { closeSync, fsyncSync, openSync, readFileSync } from 'node:fs';
+import { renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { A2AConfigError, propertyOf } from '../machines/errors.js';
 import type { Binding } from './binding.js';
@@ -22,7 +22,7 @@ function isBinding(value: unknown): value is Binding {
 
 export function readManifest(directory: string): Manifest | undefined {
   const path = join(directory, MANIFEST_FILE);
-  if (!existsSync(path)) return undefined;
+  if (!statSync(path, { throwIfNoEntry: false })) return undefined;
   const text = readFileSync(path, 'utf8');
   const damaged = new StoreDamaged(`${path} is damaged; restore it from a backup`);
   let manifest: unknown;

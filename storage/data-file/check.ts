@@ -75,7 +75,7 @@ export function checkDataFile(snapshot: Snapshot, onDamage: OnDamage = refuse): 
     }
   }
 
-  checkTree(snapshot.rows, header.rows, (leaf, index) => snapshot.valueAt(leaf, index));
+  checkTree(snapshot.rows, header.rows, (leaf, index) => snapshot.checkRow(leaf, index));
   const freePages = new Tree(file, header, header.freePages, decodeCommit);
   let lastFreedBy = 0;
   checkTree(freePages, header.freePages, (leaf, index) => {

@@ -1,4 +1,7 @@
-import { closeSync, openSync, readSync } from 'node:fs';
+import { closeSync, openSync, readSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { TroupeError } from '../../machines/errors.js';
+import { DATA_FILE, LOCK_FILE } from '../directory-files.js';
 import { StoreDamaged } from '../store.js';
 import { announceReader } from './readers.js';
 
@@ -22,12 +25,16 @@ export function attempt<T>(read: () => T, onDamage: OnDamage): T | undefined {
 
 /** LMDB maps its file and trusts it, so damage kills the process. Plain reads only ever fail. */
 export class DataFile {
+  readonly #directory: string;
   readonly #path: string;
   readonly #fd: number;
+  readonly #lastStart: number | undefined;
 
-  constructor(path: string) {
-    this.#path = path;
-    this.#fd = openSync(path, 'r');
+  constructor(directory: string) {
+    this.#directory = directory;
+    this.#path = join(directory, DATA_FILE);
+    this.#lastStart = this.#serverStart();
+    this.#fd = openSync(this.#path, 'r');
     try {
       announceReader(this.#fd);
     } catch (error) {
@@ -43,6 +50,10 @@ export class DataFile {
   }
 
   damaged(reason: string): StoreDamaged {
+    // A new server knows nothing of the pages that the one before it kept for this reader.
+    if (this.#serverStart() !== this.#lastStart) {
+      throw new TroupeError(`a server started on ${this.#directory} while it was read; try again`);
+    }
     return new StoreDamaged(`${this.#path} is damaged: ${reason}`);
   }
 
@@ -52,6 +63,10 @@ export class DataFile {
 
   close(): void {
     closeSync(this.#fd);
+  }
+
+  #serverStart(): number | undefined {
+    return statSync(join(this.#directory, LOCK_FILE), { throwIfNoEntry: false })?.mtimeMs;
   }
 }
 

@@ -1,8 +1,6 @@
-import { join } from 'node:path';
 import { quote } from '../../machines/errors.js';
-import { DATA_FILE } from '../directory-files.js';
 import type { KeyRange, KeyReader } from '../keyspace.js';
-import { checksum, CHECKSUM_LENGTH } from './checksum.js';
+import { CHECKSUM_LENGTH, startsWithChecksum } from './checksum.js';
 import { DataFile, type OnDamage, refuse } from './file.js';
 import { type Header, readHeader } from './header.js';
 import type { Page } from './page.js';
@@ -20,7 +18,7 @@ export class Snapshot implements KeyReader {
   readonly rows: Tree;
 
   constructor(directory: string, onDamage: OnDamage = refuse) {
-    this.file = new DataFile(join(directory, DATA_FILE));
+    this.file = new DataFile(directory);
     try {
       this.header = readHeader(this.file, onDamage);
     } catch (error) {
@@ -35,7 +33,7 @@ export class Snapshot implements KeyReader {
   get(key: string): string | undefined {
     const leaf = this.rows.leafFor(key);
     const index = leaf ? floorIndex(leaf.keys, key) : -1;
-    return leaf?.keys[index] === key ? this.valueAt(leaf, index).toString() : undefined;
+    return leaf?.keys[index] === key ? this.valueAt(leaf, index) : undefined;
   }
 
   *keys(range: KeyRange, onDamage: OnDamage = refuse): Iterable<string> {
@@ -55,11 +53,14 @@ export class Snapshot implements KeyReader {
     return count;
   }
 
-  /** A row's value, if its checksum holds. */
-  valueAt(leaf: Page, index: number): Buffer {
-    const [key = '', stored] = [leaf.keys[index], leaf.value(index)];
-    const value = stored.subarray(CHECKSUM_LENGTH);
-    if (stored.toString('latin1', 0, CHECKSUM_LENGTH) === checksum(key, value)) return value;
+  valueAt(leaf: Page, index: number): string {
+    return this.checkRow(leaf, index).toString('utf8', CHECKSUM_LENGTH);
+  }
+
+  /** The row's bytes, if its checksum holds. */
+  checkRow(leaf: Page, index: number): Buffer {
+    const [key, stored] = [leaf.keys[index] ?? '', leaf.value(index)];
+    if (startsWithChecksum(key, stored)) return stored;
     throw this.file.damaged(`the checksum of the record ${quote(key)} does not match`);
   }
 

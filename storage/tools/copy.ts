@@ -45,7 +45,7 @@ function* batches({ snapshot, onDamage }: Reading): Iterable<[string, string][]>
     if (!page.isLeaf) continue;
     for (const [index, key] of page.keys.entries()) {
       const value = snapshot.valueAt(page, index);
-      batch.push([key, value.toString()]);
+      batch.push([key, value]);
       bytes += key.length + value.length;
     }
     if (bytes < BATCH_BYTES) continue;
@@ -120,7 +120,7 @@ export async function copyState(
   try {
     const exists = existsSync(target);
     if (exists) checkVacant(target);
-    checkDataFile(reading.snapshot, reading.onDamage);
+    checkDataFile(reading.snapshot);
     const write = (staging: string): Promise<void> => fill(staging, reading, signal);
     await (exists ? intoEmpty(target, write) : intoNew(resolve(target), write));
     return {

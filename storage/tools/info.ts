@@ -42,7 +42,7 @@ export async function describeState(directory: string): Promise<StateInfo> {
     const { manifest, snapshot, store } = reading;
     const { commit, pageSize, rows } = snapshot.header;
     const sealed = isSealed(directory);
-    if (!sealed) checkDataFile(snapshot, reading.onDamage);
+    if (!sealed) checkDataFile(snapshot);
     const tasks: StateInfo['tasks'] = {};
     for (const state of TASK_STATES) {
       tasks[stateName(state)] = await store.countTasks({ states: [state] });

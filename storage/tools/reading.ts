@@ -1,10 +1,7 @@
-import { statSync } from 'node:fs';
-import { join } from 'node:path';
-import { TroupeError } from '../../machines/errors.js';
 import type { NumberedEvent } from '../../machines/task-log.js';
 import { type OnDamage, refuse } from '../data-file/file.js';
 import type { Snapshot } from '../data-file/snapshot.js';
-import { explain, LOCK_FILE } from '../directory-files.js';
+import { explain } from '../directory-files.js';
 import type { Manifest } from '../manifest.js';
 import { requireManifest, storeOver } from '../read-only.js';
 import { type Key, lastSegment, under } from '../rows.js';
@@ -19,28 +16,18 @@ export class Reading {
   readonly manifest: Manifest;
   readonly snapshot: Snapshot;
   readonly store: StoreReader;
-  readonly #directory: string;
-  readonly #lastStart: number | undefined;
-  readonly #onDamage: OnDamage;
+  readonly onDamage: OnDamage;
 
   constructor(directory: string, onDamage: OnDamage = refuse) {
-    this.#directory = directory;
-    this.#onDamage = onDamage;
+    this.onDamage = onDamage;
     try {
       this.manifest = requireManifest(directory);
-      this.#lastStart = this.#startedAt();
       this.snapshot = takeSnapshot(directory, onDamage);
     } catch (error) {
       throw explain(directory, error);
     }
     this.store = storeOver(() => this.snapshot);
   }
-
-  /** A new server knows nothing of the pages that the one before it kept for this reader. */
-  readonly onDamage: OnDamage = (damage) => {
-    if (this.#startedAt() === this.#lastStart) return this.#onDamage(damage);
-    throw new TroupeError(`a server started on ${this.#directory} while it was read; try again`);
-  };
 
   /** Does `work`, and says of any damage that it meets what it concerns. */
   async about<T>(subject: string, work: () => Promise<T>): Promise<T | undefined> {
@@ -68,9 +55,5 @@ export class Reading {
 
   close(): void {
     this.snapshot.close();
-  }
-
-  #startedAt(): number | undefined {
-    return statSync(join(this.#directory, LOCK_FILE), { throwIfNoEntry: false })?.mtimeMs;
   }
 }

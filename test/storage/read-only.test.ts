@@ -1,9 +1,12 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { openReadOnly } from '../../storage/read-only.js';
+import { Snapshot } from '../../storage/data-file/snapshot.js';
+import { checkDataFile } from '../../storage/data-file/check.js';
 import { troupeServe } from '../support/command.js';
 import { contentsOf, folder, newStateDir } from '../support/files.js';
+import { startServer } from '../support/server.js';
 
 const ECHO = "export default { description: 'Echoes', run: (turn) => turn.text };";
 
@@ -28,4 +31,30 @@ test('a reader refuses a newer format untouched', async () => {
   const before = contentsOf(stateDir);
   await expect(openReadOnly(stateDir)).rejects.toThrow('has format 2');
   expect(contentsOf(stateDir)).toEqual(before);
+});
+
+test('a reader creates and changes nothing, not even the files of LMDB', async () => {
+  const stateDir = newStateDir();
+  const server = await startServer(() => 'done', { stateDir });
+  const task = await server.send('hello');
+  await server.close();
+  for (const name of ['lock.mdb', 'troupe.lock']) rmSync(join(stateDir, name));
+  const before = contentsOf(stateDir);
+  const store = await openReadOnly(stateDir);
+  expect((await store.task(task.id))?.state).toBe('TASK_STATE_COMPLETED');
+  await store.close();
+  expect(contentsOf(stateDir)).toEqual(before);
+});
+
+test('pages that a restarted server has reused are not taken for damage', async () => {
+  const stateDir = newStateDir();
+  const first = await startServer(() => 'done', { stateDir });
+  const snapshot = new Snapshot(stateDir);
+  onTestFinished(() => snapshot.close());
+  for (let count = 0; count < 5; count++) await first.send('hello');
+  await first.close();
+  checkDataFile(snapshot);
+  const second = await startServer(() => 'done', { stateDir });
+  for (let count = 0; count < 20; count++) await second.send('hello');
+  expect(() => checkDataFile(snapshot)).toThrow('while it was read; try again');
 });
