@@ -5,6 +5,7 @@ import { declareFlags, readFlags } from '../flags.js';
 const CHARTS = {
   task: async () => (await import('../../machines/task.js')).taskChart,
   session: async () => (await import('../../machines/session.js')).sessionChart,
+  client: async () => (await import('../../machines/client.js')).clientChart,
 };
 
 const FORMATS = {
@@ -27,7 +28,7 @@ export const chartCommand: CommandModule<object, { name: keyof typeof CHARTS }> 
   builder: (yargs) =>
     declareFlags(yargs, 'Output:', CHART_OPTIONS)
       .positional('name', {
-        choices: ['task', 'session'] as const,
+        choices: ['task', 'session', 'client'] as const,
         demandOption: true,
         describe: 'The chart',
       })

@@ -31,12 +31,19 @@ function boxOf({ id, stateNode, children }: DirectedGraphNode): Box {
   return { id, name: stateNode.key, final, initial, children: children.map(boxOf) };
 }
 
-/** XState's own event types hold the id of their state, which the arrow already shows. */
+/** A guard that is a function, or is put together from others, has no name to show. */
+function conditionOf(guard: AnyTransitionDefinition['guard']): string | undefined {
+  if (typeof guard === 'function') return '…';
+  if (typeof guard !== 'object') return guard;
+  return [guard.type, ...Object.values(guard.params ?? {})].join(' ');
+}
+
+/** An event that XState itself names says little, so it is shortened and given its condition. */
 function labelOf({ eventType, guard }: AnyTransitionDefinition): string {
-  const [, delay] = /^xstate\.after\.([^.]+)/.exec(eventType) ?? [];
-  const [, outcome] = /^xstate\.(done|error)\./.exec(eventType) ?? [];
-  if (eventType === '') return typeof guard === 'string' ? `[${guard}]` : 'always';
-  return delay ? `after ${delay}` : (outcome ?? eventType);
+  if (eventType !== '' && !eventType.startsWith('xstate.')) return eventType;
+  const [, kind = 'always', delay] = eventType.split('.');
+  const condition = conditionOf(guard);
+  return [kind, kind === 'after' && delay, condition && `[${condition}]`].filter(Boolean).join(' ');
 }
 
 /** Those with a target. The graph's edges lack the eventless ones. */

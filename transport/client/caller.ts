@@ -6,6 +6,7 @@ import { A2AConfigError, messageOf, TroupeError } from '../../machines/errors.js
 import { systemClock } from '../../runtime/clock.js';
 import { inSpan, type Span, type SpanPlan } from '../../runtime/tracing.js';
 import { duration } from '../option-kinds.js';
+import { clientActors } from './actor-channel.js';
 import { CallIo, type Plan } from './call-io.js';
 import { Discovery } from './discovery.js';
 import {
@@ -109,6 +110,7 @@ export class Caller {
       inspect: this.#settings.inspect,
       clock: systemClock,
     });
+    clientActors.publish(actor);
     this.#running.add(abort);
     signal?.addEventListener('abort', onAbort);
     try {

@@ -1,18 +1,16 @@
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
-import type { AddressInfo } from 'node:net';
+import { createServer } from 'node:http';
 import { Router } from '@koa/router';
 import Koa, { type Middleware } from 'koa';
-import { A2AConfigError, messageOf, propertyOf } from '../../machines/errors.js';
+import { messageOf } from '../../machines/errors.js';
 import { ProtocolError } from '../../machines/protocol-error.js';
+import { Listener } from '../listener.js';
 import { addActions } from './actions.js';
 import { guard } from './guard.js';
 import { addPages } from './pages.js';
 import { addReads } from './reads.js';
 import { addStreams } from './streams.js';
 import type { Subject } from './subject.js';
-
-const LOOPBACK = '127.0.0.1';
 
 /** In plain words, and with the cause: whoever has the token may read the whole store anyway. */
 function answerErrors({ live }: Subject): Middleware {
@@ -39,13 +37,9 @@ export async function openConsole(subject: Subject, port: number): Promise<strin
   const app = new Koa().use(answerErrors(subject)).use(guard(token)).use(router.routes());
   // All that is left for Koa to report is a browser that hung up.
   app.silent = true;
-  const http = app.listen(port, LOOPBACK);
-  try {
-    await once(http, 'listening');
-  } catch (error) {
-    const problem = propertyOf(error, 'code') === 'EADDRINUSE' ? 'it is in use' : messageOf(error);
-    const message = `the console cannot listen on port ${port}: ${problem}; choose another --inspect-port`;
-    throw new A2AConfigError(message, { cause: error });
-  }
-  return `http://${LOOPBACK}:${(http.address() as AddressInfo).port}/?token=${token}`;
+  const handle = app.callback();
+  const http = createServer((request, response) => void handle(request, response));
+  const listener = new Listener(http, () => http.closeIdleConnections());
+  const bound = await listener.bind('127.0.0.1', port, '--inspect-port');
+  return `http://${bound.address}:${bound.port}/?token=${token}`;
 }

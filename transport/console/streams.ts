@@ -5,7 +5,6 @@ import type { Live } from './subject.js';
 
 /** However busy the server, a page hears of changes at most this often. */
 const PULSE_MS = 100;
-const TICK_MS = 2000;
 
 /** A reader this far behind is cut off. It reconnects, and starts again from the present. */
 const MAX_UNREAD_BYTES = 8 * 1024 * 1024;
@@ -23,7 +22,8 @@ function stream(ctx: Context, open: (send: (data: unknown) => void) => () => voi
 }
 
 /** Says only that something has changed. The page then reads what it shows, at its own pace. */
-function streamChanges(ctx: Context, live: Live): void {
+function streamChanges(ctx: Context, live: Live | undefined): void {
+  if (!live) return stream(ctx, () => () => {});
   const { events } = live.service.operator();
   stream(ctx, (send) => {
     let timer: NodeJS.Timeout | undefined;
@@ -44,16 +44,8 @@ function streamChanges(ctx: Context, live: Live): void {
   });
 }
 
-/** A server may be running on the directory after all, and it cannot tell us of its commits. */
-function streamTicks(ctx: Context): void {
-  stream(ctx, (send) => {
-    const timer = setInterval(send, TICK_MS, 'changed');
-    return () => clearInterval(timer);
-  });
-}
-
 export function addStreams(router: Router, live: Live | undefined): void {
-  router.get('/api/changes', (ctx) => (live ? streamChanges(ctx, live) : streamTicks(ctx)));
+  router.get('/api/changes', (ctx) => streamChanges(ctx, live));
   if (!live) return;
   router.get('/api/actors', (ctx) => {
     const alive = live.service.operator().actors();

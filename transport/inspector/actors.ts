@@ -1,15 +1,20 @@
-import { subscribe } from 'node:diagnostics_channel';
 import type { AnyActorRef, InspectionEvent } from 'xstate';
+import { clientActors } from '../client/actor-channel.js';
 
 export type Watcher = (event: InspectionEvent) => void;
 
 /** What an actor says when it is made, and where it stands, for a watcher who came too late. */
-export function introductionOf(actorRef: AnyActorRef): InspectionEvent[] {
-  const rootId = actorRef.sessionId;
+export function introductionOf(
+  actorRef: AnyActorRef,
+  rootId = actorRef.sessionId,
+): InspectionEvent[] {
   const [event, snapshot] = [{ type: 'xstate.init' }, actorRef.getSnapshot()];
   return [
     { type: '@xstate.actor', actorRef, rootId },
     { type: '@xstate.snapshot', actorRef, rootId, event, snapshot },
+    ...Object.values<AnyActorRef>(snapshot.children ?? {}).flatMap((child) =>
+      introductionOf(child, rootId),
+    ),
   ];
 }
 
@@ -19,8 +24,7 @@ export class Actors {
   readonly #clients = new Set<AnyActorRef>();
 
   constructor() {
-    // The client's own channel, because an agent may have another copy of this package.
-    subscribe('a2a-troupe:client-actor', (actor) => this.#adopt(actor as AnyActorRef));
+    clientActors.subscribe((actor) => this.#adopt(actor as AnyActorRef));
   }
 
   /** For the `inspect` option of a server. */

@@ -24,6 +24,6 @@ export function feedStately(
     },
   );
   const tell = (event: InspectionEvent): void => inspect.next?.(event);
-  [...serverActors, ...actors.clients()].flatMap(introductionOf).forEach(tell);
+  for (const actor of [...serverActors, ...actors.clients()]) introductionOf(actor).forEach(tell);
   return actors.watch(tell);
 }

@@ -10,6 +10,8 @@ interface Reads {
   principals: string[];
 }
 
+const PATIENCE_MS = 10_000;
+
 /** The server answered, and the answer was no. */
 export class Refusal extends Error {}
 
@@ -27,7 +29,9 @@ export async function read<Name extends keyof Reads>(
   name: Name,
   query?: Record<string, string>,
 ): Promise<Reads[Name]> {
-  return answerOf(await fetch(urlOf(`api/${name}`, query)));
+  return answerOf(
+    await fetch(urlOf(`api/${name}`, query), { signal: AbortSignal.timeout(PATIENCE_MS) }),
+  );
 }
 
 export async function act(name: 'send' | 'cancel', request: object): Promise<{ taskId: string }> {

@@ -52,6 +52,10 @@ export class Composer {
     this.#restoreDraft();
   }
 
+  focus(): void {
+    this.#text.focus();
+  }
+
   #restoreDraft(): void {
     this.#text.value = this.#drafts.get(JSON.stringify(this.#to))?.text ?? '';
     this.#problem.textContent = '';
@@ -66,7 +70,7 @@ export class Composer {
     this.#button.disabled = true;
     try {
       const { taskId } = await act('send', { message });
-      this.#drafts.delete(key);
+      if (this.#drafts.get(key) === draft) this.#drafts.delete(key);
       this.#restoreDraft();
       go({ task: taskId });
     } catch (error) {

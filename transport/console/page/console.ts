@@ -3,7 +3,7 @@ import { explain, read, Refusal } from './api.js';
 import { h, show } from './dom.js';
 import { fillFilters, filters } from './filters.js';
 import { follow } from './follow.js';
-import { onKey, writeNew } from './keys.js';
+import { onKey } from './keys.js';
 import { masthead } from './masthead.js';
 import { here } from './place.js';
 import { sessionsView } from './sessions.js';
@@ -13,9 +13,9 @@ import { empty } from './words.js';
 
 const header = h('header', { class: 'masthead' });
 const banner = h('p', { class: 'banner', role: 'alert' });
-const newMessage = h('button', { title: 'N' }, 'New message');
+const newMessage = h('button', { id: 'new-message' }, 'New message');
 const chips = h('nav', { class: 'chips', 'aria-label': 'States' });
-const rows = h('div', { class: 'rows' });
+const list = h('div', { class: 'list' });
 const pane = new TaskPane();
 const tasksScreen = h(
   'div',
@@ -26,7 +26,7 @@ const tasksScreen = h(
     h('header', {}, h('h2', {}, 'Tasks'), newMessage),
     filters,
     chips,
-    rows,
+    list,
   ),
   pane.element,
 );
@@ -34,6 +34,7 @@ const sessionsScreen = h('main', { class: 'sessions' });
 
 let overview: Overview | undefined;
 let listing: Listing | Refusal | undefined;
+let listed = '';
 let sessions: Sessions | undefined;
 let outage: { since: number; why: string } | undefined;
 
@@ -53,20 +54,23 @@ function draw(): void {
   tasksScreen.hidden = here().view === 'sessions';
   sessionsScreen.hidden = !tasksScreen.hidden;
   newMessage.hidden = !live;
-  if (listing instanceof Refusal) show(rows, empty('This list cannot be shown', listing.message));
+  if (listing instanceof Refusal) show(list, empty('This list cannot be shown', listing.message));
   else if (listing) {
     show(chips, stateChips(listing));
-    show(rows, taskRows(listing));
+    // Under its own key, another page or filter gets a new element, which starts at the top.
+    show(list, h('div', { class: 'rows', 'data-key': listed }, taskRows(listing)));
   }
   pane.draw(live, outage?.since ?? Date.now());
   if (sessions && tasksScreen.hidden) show(sessionsScreen, sessionsView(sessions, live));
 }
 
 async function readListing(): Promise<void> {
-  listing = await read('tasks', here()).catch((error: unknown) => {
+  const query = { ...here(), task: '' };
+  listing = await read('tasks', query).catch((error: unknown) => {
     if (error instanceof Refusal) return error;
     throw error;
   });
+  listed = JSON.stringify(query);
 }
 
 async function refresh(): Promise<void> {
@@ -79,17 +83,12 @@ async function refresh(): Promise<void> {
     outage = { since: outage?.since ?? Date.now(), why: explain(error) };
   }
   draw();
-  document.dispatchEvent(new Event('drawn'));
 }
 
 document.body.append(header, banner, tasksScreen, sessionsScreen);
 document.addEventListener('keydown', onKey);
-newMessage.addEventListener('click', writeNew);
-window.addEventListener('hashchange', ({ oldURL }) => {
-  fillFilters();
-  if (new URLSearchParams(oldURL.split('#')[1]).get('before') !== (here().before || null))
-    rows.scrollTop = 0;
-});
+newMessage.addEventListener('click', () => pane.startAfresh());
+window.addEventListener('hashchange', fillFilters);
 fillFilters();
 draw();
 follow(refresh);

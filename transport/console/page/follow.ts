@@ -2,6 +2,9 @@ import { urlOf } from './api.js';
 
 const RECONNECT_MS = 1000;
 
+/** Finds what no stream says: a server that hangs, or one at work on a directory that is only read. */
+const CHECK_MS = 2000;
+
 /** After a read, rest this many times as long as it took: the console must not slow the server. */
 const REST_FACTOR = 4;
 const REST_MS = { least: 150, most: 3000 };
@@ -53,6 +56,7 @@ export function follow(refresh: () => Promise<void>): void {
     void ask();
   });
   document.addEventListener('visibilitychange', connect);
+  setInterval(() => document.hidden || void ask(), CHECK_MS);
   connect();
   void ask();
 }

@@ -1,5 +1,3 @@
-import { go } from './place.js';
-
 export const KEYS = 'Keys: J and K go through the list, / filters it, and N writes a new message.';
 
 function step(by: number): void {
@@ -11,18 +9,10 @@ function step(by: number): void {
   row?.click();
 }
 
-/** The box may appear only once the page has moved. */
-export function writeNew(): void {
-  go({ view: '', task: '' });
-  const focus = (): unknown => document.querySelector<HTMLElement>('.blank textarea')?.focus();
-  document.addEventListener('drawn', focus, { once: true });
-  focus();
-}
-
 const ANYWHERE: Record<string, () => void> = {
   j: () => step(1),
   k: () => step(-1),
-  n: writeNew,
+  n: () => document.querySelector<HTMLElement>('#new-message:not([hidden])')?.click(),
   '/': () => document.querySelector<HTMLElement>('search input')?.focus(),
 };
 const IN_THE_LIST: typeof ANYWHERE = { ArrowDown: () => step(1), ArrowUp: () => step(-1) };

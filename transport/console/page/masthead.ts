@@ -40,7 +40,7 @@ export function masthead(overview: Overview | undefined, connected: boolean): Ch
         'a',
         {
           href: urlOf('stately'),
-          target: 'troupe-stately',
+          target: '_blank',
           title:
             "Loads Stately's hosted page. Only ids, states, event types and counters go to it.",
         },

@@ -8,11 +8,18 @@ import { content } from './content.js';
 import { h, show } from './dom.js';
 import { KEYS } from './keys.js';
 import { notice } from './notice.js';
-import { here } from './place.js';
+import { go, here } from './place.js';
 import { taskFacts } from './task-facts.js';
 import { type Stay, staysOf, timeline } from './timeline.js';
 
 import { badge, empty, titleOf } from './words.js';
+
+interface Found {
+  task?: TaskView;
+  log?: NumberedEvent[];
+  /** Why the task that was asked for cannot be shown. */
+  refusal?: string;
+}
 
 function purposeFor(task: TaskView | undefined): Purpose | undefined {
   const hint = `Starts a task as ${OPERATOR}`;
@@ -53,7 +60,6 @@ export class TaskPane {
   #task?: TaskView;
   #log: NumberedEvent[] = [];
   #stays: Stay[] = [];
-  /** Why the task that was asked for cannot be shown. */
   #refusal?: string;
 
   constructor() {
@@ -67,15 +73,19 @@ export class TaskPane {
 
   async load(): Promise<void> {
     const { task: taskId } = here();
-    try {
-      if (taskId) await this.#read(taskId);
-      else this.#take(undefined, []);
-      this.#refusal = undefined;
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      this.#take(undefined, []);
-      this.#refusal = error.message;
-    }
+    const found = await this.#read(taskId).catch((error: unknown) => {
+      if (error instanceof Refusal) return { refusal: error.message };
+      throw error;
+    });
+    if (taskId === here().task) this.#take(found);
+  }
+
+  /** Leaves the task, for the box that starts a new one. */
+  startAfresh(): void {
+    go({ view: '', task: '' });
+    this.#take({});
+    this.draw(true, Date.now());
+    this.#composer.focus();
   }
 
   /** `now` is the last moment of which the page has news. */
@@ -100,7 +110,8 @@ export class TaskPane {
     show(this.#timeline, h('h2', {}, 'Timeline'), timeline(this.#stays, until));
   }
 
-  async #read(taskId: string): Promise<void> {
+  async #read(taskId: string): Promise<Found> {
+    if (!taskId) return {};
     const task = await read('task', { task: taskId });
     let log = taskId === this.#task?.taskId ? this.#log : [];
     while (log.length < task.lastEvent) {
@@ -108,10 +119,10 @@ export class TaskPane {
       // What came after `task` was read waits for the next read, so that the two agree.
       log = log.concat(more).slice(0, task.lastEvent);
     }
-    this.#take(task, log);
+    return { task, log };
   }
 
-  #take(task: TaskView | undefined, log: NumberedEvent[]): void {
+  #take({ task, log = [], refusal }: Found): void {
     if (task?.taskId !== this.#task?.taskId) {
       this.#problem.textContent = '';
       this.element.scrollTop = 0;
@@ -122,6 +133,6 @@ export class TaskPane {
       show(this.#chart, taskChart(this.#stays.map(({ state }) => stateName(state))));
       show(this.#content, content(foldTask(task, log)));
     }
-    [this.#task, this.#log] = [task, log];
+    [this.#task, this.#log, this.#refusal] = [task, log, refusal];
   }
 }

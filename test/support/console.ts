@@ -1,0 +1,74 @@
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { launch, troupeServe } from './command.js';
+import { folder } from './files.js';
+import { rpcClient, SECRET } from './rpc.js';
+
+export const CONSOLE_AGENT = join(import.meta.dirname, 'console-agent.mjs');
+
+/** Asks a console what its page would. */
+function consoleClient(consoleUrl: string) {
+  const token = new URL(consoleUrl).searchParams.get('token')!;
+  const urlOf = (path: string, query = {}) =>
+    new URL(`${path}?${new URLSearchParams({ token, ...query }).toString()}`, consoleUrl);
+  return {
+    consoleUrl,
+    token,
+    urlOf,
+    read: async (name: string, query = {}): Promise<any> =>
+      (await fetch(urlOf(`api/${name}`, query))).json(),
+    act: (name: string, body: object) =>
+      fetch(urlOf(`api/${name}`), {
+        method: 'POST',
+        headers: { 'content-type': 'application/json' },
+        body: JSON.stringify(body),
+      }),
+  };
+}
+
+async function printedUrl(output: { stdout: string; stderr: string }) {
+  await expect.poll(() => output.stdout + output.stderr).toMatch(/\?token=\w+\n/);
+  return /http\S+token=\w+/.exec(output.stdout)![0];
+}
+
+/** `troupe serve --inspect` for alice and bob. Its Stately view never names the hosted page. */
+export async function serveWithConsole(
+  args: string[] = [],
+  statelyUrl = 'http://127.0.0.1/unused',
+) {
+  const callers = [
+    { principal: 'alice', secret_env: 'ALICE' },
+    { principal: 'bob', secret_env: 'BOB' },
+  ];
+  const credentials = join(folder({ 'callers.json': JSON.stringify(callers) }), 'callers.json');
+  const server = await troupeServe(
+    [
+      CONSOLE_AGENT,
+      '--inspect',
+      '--inspect-stately-url',
+      statelyUrl,
+      '--credentials-file',
+      credentials,
+      ...args,
+    ],
+    { env: { TROUPE_SECRET: undefined, ALICE: SECRET, BOB: 'bob-secret' } },
+  );
+  const bob = rpcClient(server.url, { authorization: 'Bearer bob-secret' });
+  return { ...server, bob, ...consoleClient(await printedUrl(server.output)) };
+}
+
+export async function troupeInspect(directory: string) {
+  const running = launch(['inspect', directory]);
+  return { ...running, ...consoleClient(await printedUrl(running.output)) };
+}
+
+/** The metadata that gives a message this lineage. Each link is given as a task id. */
+export function lineage({ ticketRunId, ...links }: Record<string, string>) {
+  const at = {
+    agentInterface: 'https://agents.example/a2a',
+    protocolBinding: 'JSONRPC',
+    protocolVersion: '1.0',
+  };
+  const locators = Object.entries(links).map(([name, taskId]) => [name, { ...at, taskId }]);
+  return { metadata: { 'outfitter-task/v1': { ticketRunId, ...Object.fromEntries(locators) } } };
+}
