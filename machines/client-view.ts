@@ -16,6 +16,9 @@ export function chunkText(parts: readonly Part[]): string {
   return parts.map((part) => part.text ?? '').join('');
 }
 
+/** A pause that still stands after so many reads is one that the answer did not lift. */
+const MAX_DOUBTS = 60;
+
 const same = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
 
 /** What `now` adds to `before`, wherever the peer has cut its text. Nothing if it is no sequel. */
@@ -45,6 +48,7 @@ export class TaskView {
   #isAnnounced = false;
   /** The pause that this call answers. Some peers go on showing it for a while. */
   #answered?: TaskStatus;
+  #timesDoubted = 0;
   /** The agent's last word, if that was a message outside any status. */
   reply?: Message;
 
@@ -119,9 +123,10 @@ export class TaskView {
   #isAnswered({ state, timestamp, message }: TaskStatus, opensStream: boolean): boolean {
     const answered = this.#answered;
     if (state !== answered?.state || timestamp !== answered.timestamp) return false;
-    if (message) return same(message, answered.message);
-    // With nothing to tell two pauses apart, a poll that was not believed would never end.
-    return timestamp !== undefined || answered.message !== undefined || opensStream;
+    if (message && !same(message, answered.message)) return false;
+    // With nothing to tell two pauses apart, only a stream can show that this is the old one.
+    const isRecognised = timestamp !== undefined || Boolean(answered.message?.messageId);
+    return opensStream || (isRecognised && ++this.#timesDoubted <= MAX_DOUBTS);
   }
 
   #announce(task: Omit<Task, 'artifacts'>): void {

@@ -171,11 +171,8 @@ export const clientChart = setup({
     },
   },
   actions: {
-    noteAbilities: assign((args) => ({
-      ...outputOf<Abilities>(args),
-      failures: 0,
-      setback: undefined,
-    })),
+    noteAbilities: assign((args) => outputOf<Abilities>(args)),
+    forgetSetbacks: assign({ failures: 0, setback: undefined }),
     noteSighting: assign((args) => {
       const { context } = args;
       const { taskId, contextId, state, isSnapshot } = outputOf<Sighting>(args);
@@ -220,7 +217,7 @@ export const clientChart = setup({
         asking: {
           invoke: {
             src: 'discover',
-            onDone: { target: 'discovered', actions: 'noteAbilities' },
+            onDone: { target: 'discovered', actions: ['noteAbilities', 'forgetSetbacks'] },
             onError: [retry, fail],
           },
         },
@@ -257,6 +254,7 @@ export const clientChart = setup({
       },
     },
     sending: {
+      entry: 'forgetSetbacks',
       on: { abort: 'ambiguous' },
       invoke: {
         src: 'send',

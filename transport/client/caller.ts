@@ -22,7 +22,7 @@ import type { WatchOptions } from './remote.js';
 
 type Stop = { reason: unknown };
 
-/** Why a call that did not settle has ended. */
+/** Why a call has ended without an outcome. */
 function errorOf({ value, context }: SnapshotFrom<ClientChart>, stop?: Stop): TroupeError {
   const { taskId, contextId, messageId, state, setback, timing } = context;
   const known = { taskId, contextId, messageId, state };
@@ -34,7 +34,8 @@ function errorOf({ value, context }: SnapshotFrom<ClientChart>, stop?: Stop): Tr
         : new A2ATransportError(messageOf(failure), { reason: 'UNKNOWN', cause: failure });
     return Object.assign(error, known, { taskId: taskId ?? error.taskId });
   }
-  let rest = messageId !== undefined && value !== 'ambiguous' ? '; nothing was sent' : '';
+  const wasCutShort = value === 'timed_out' || value === 'aborted';
+  let rest = messageId !== undefined && wasCutShort ? '; nothing was sent' : '';
   if (state) rest = `; task ${taskId} was ${stateName(state)} and is not canceled`;
   const last = failure === undefined ? '' : ` (the last request failed: ${messageOf(failure)})`;
   const gaveUp = stop
@@ -124,7 +125,7 @@ export class Caller {
     }
     const snapshot = actor.getSnapshot();
     span?.setAttributes({ 'a2a.task.id': snapshot.context.taskId });
-    if (snapshot.value !== 'settled') throw errorOf(snapshot, stop);
+    if (snapshot.value !== 'settled' || stop) throw errorOf(snapshot, stop);
     return view;
   }
 

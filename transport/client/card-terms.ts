@@ -48,13 +48,16 @@ export function chooseDialect(card: AgentCard, settings: ClientSettings): Dialec
   );
 }
 
+const CERTIFICATE = 'a client certificate';
+const UNDEFINED = 'of a kind that it does not define';
+
 /** A scheme in the words of our options: `bearer`, `api_key in header X-Key`. */
 export function schemeName(scheme: SecurityScheme = {}): string {
   const { httpAuthSecurityScheme: http, apiKeySecurityScheme: key } = scheme;
   if (http) return http.scheme?.toLowerCase() ?? '';
   if (key) return `api_key in ${key.location?.toLowerCase()} ${key.name}`;
   if (scheme.oauth2SecurityScheme || scheme.openIdConnectSecurityScheme) return 'bearer';
-  return scheme.mtlsSecurityScheme ? 'a client certificate' : 'a scheme that it does not define';
+  return scheme.mtlsSecurityScheme ? CERTIFICATE : UNDEFINED;
 }
 
 /** Throws unless the credential meets a requirement. Returns the card's header for an API key. */
@@ -63,7 +66,8 @@ export function matchSecurity(card: AgentCard, settings: ClientSettings): string
   const headerIn = (need: string): string | undefined =>
     /^api_key in header ([\w-]+)$/.exec(need)?.[1];
   const isMet = (need: string): boolean => {
-    if (need === 'a client certificate') return clientCertFile !== undefined;
+    if (need === CERTIFICATE) return clientCertFile !== undefined;
+    if (need === UNDEFINED) return credential !== undefined;
     if (credential?.scheme !== 'api_key') return need === credential?.scheme;
     const header = headerIn(need)?.toLowerCase();
     return header !== undefined && header === (credential.header?.toLowerCase() ?? header);

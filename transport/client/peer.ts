@@ -90,6 +90,12 @@ export class Peer {
     return this.#reader.task(await this.#ask('get', request, signal));
   }
 
+  /** With all of its history, of which the 0.3 SDK sends none unless it is given a length. */
+  wholeTask(id: string, signal: AbortSignal): Promise<Task> {
+    const historyLength = this.#terms.dialect.version === '0.3' ? 1_000_000 : undefined;
+    return this.getTask({ id, historyLength }, signal);
+  }
+
   async cancelTask(id: string, signal: AbortSignal): Promise<Task> {
     return this.#reader.task(await this.#ask('cancel', { id }, signal));
   }
