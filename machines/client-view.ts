@@ -69,10 +69,9 @@ export class TaskView {
     if (isPaused(task.status.state) && !isResend) this.#answered = task.status;
   }
 
-  /** `opensStream` says that more is to come on the same connection. */
-  take(response: StreamResponse, opensStream = false): Sighting {
+  take(response: StreamResponse): Sighting {
     this.reply = undefined;
-    if ('task' in response) return this.#takeSnapshot(response.task, opensStream);
+    if ('task' in response) return this.#takeSnapshot(response.task);
     if ('message' in response) {
       this.reply = response.message;
       this.#report(response);
@@ -102,12 +101,12 @@ export class TaskView {
     return { taskId, contextId, isOutcome: true };
   }
 
-  #takeSnapshot({ artifacts = [], ...task }: Task, opensStream: boolean): Sighting {
+  #takeSnapshot({ artifacts = [], ...task }: Task): Sighting {
     const before = this.#isAnnounced ? this.#task : undefined;
     const isBehind = before && isTerminal(before.status.state) && !isTerminal(task.status.state);
     if (isBehind) return { ...this.#sighting(false), isSnapshot: true };
 
-    const isStale = this.#isAnswered(task.status, opensStream);
+    const isStale = this.#isAnswered(task.status);
     if (!isStale) this.#answered = undefined;
     const status: TaskStatus = isStale ? { state: 'TASK_STATE_SUBMITTED' } : task.status;
     const contextId = task.contextId || (this.#task?.contextId ?? '');
@@ -120,13 +119,11 @@ export class TaskView {
     return { ...this.#sighting(true), isSnapshot: true };
   }
 
-  #isAnswered({ state, timestamp, message }: TaskStatus, opensStream: boolean): boolean {
+  #isAnswered({ state, timestamp, message }: TaskStatus): boolean {
     const answered = this.#answered;
     if (state !== answered?.state || timestamp !== answered.timestamp) return false;
-    if (message && !same(message, answered.message)) return false;
-    // With nothing to tell two pauses apart, only a stream can show that this is the old one.
-    const isRecognised = timestamp !== undefined || Boolean(answered.message?.messageId);
-    return opensStream || (isRecognised && ++this.#timesDoubted <= MAX_DOUBTS);
+    // A peer may take the question out of the status once it is answered.
+    return (!message || same(message, answered.message)) && ++this.#timesDoubted <= MAX_DOUBTS;
   }
 
   #announce(task: Omit<Task, 'artifacts'>): void {

@@ -220,7 +220,7 @@ test("an agent's text, ids and card cannot steer the terminal or the shell", asy
       ['send', 'go'],
       ['send', 'go', '-o', 'json'],
       ['card', 'get'],
-    ].map((args) => troupe([...args, '-a', peer.url])),
+    ].map((args) => troupe([...args, '-a', peer.url, '--poll-interval', '1ms'])),
   );
   for (const { stdout, stderr } of [text!, json!, card!])
     expect(stdout + stderr).not.toMatch(/[^\P{Cc}\n]|\u202e/u);

@@ -54,7 +54,7 @@ function withoutUnset<T extends object>(value: T): T {
   return Object.fromEntries(Object.entries(value).filter(([, item]) => item !== undefined)) as T;
 }
 
-/** Marks data that 0.3, which has only objects, had to wrap as `{ value }`. The SDKs agree on it. */
+/** The SDK's mark on data that 0.3, which has only objects, had to wrap as `{ value }`. */
 export const WRAPPED_DATA = 'data_part_compat';
 
 const STATES_BY_NUMBER = [

@@ -30,8 +30,8 @@ export class CallIo {
   readonly #maxBytes: number;
   /** Set by `discover`, which the chart runs first. */
   #peer!: Peer;
+  #request!: SendMessageRequest;
   #abilities: Abilities = { streams: false, replays: false };
-  #request?: SendMessageRequest;
   #connection = new AbortController();
   #stream?: PeerStream;
   #lastEventId?: string;
@@ -91,17 +91,17 @@ export class CallIo {
 
   async #recall(signal: AbortSignal): Promise<void> {
     const task = await this.#peer.wholeTask(this.#taskId, signal);
-    this.#view.recall(task, this.#request?.message.messageId ?? '');
+    this.#view.recall(task, this.#request.message.messageId);
   }
 
   async #send(): Promise<Sighting> {
-    const { streams } = this.#abilities;
     const { signal } = this.#connection;
-    const stream = this.#request && (await this.#peer.send(this.#request, streams, signal));
+    const stream = await this.#peer.send(this.#request, this.#abilities.streams, signal);
     this.#stream = stream;
-    for (let next = await stream?.next(); next && !next.done; next = await stream?.next()) {
+    // Not `for await`, which would close the stream on leaving.
+    for (let next = await stream.next(); !next.done; next = await stream.next()) {
       signal.throwIfAborted();
-      if (next.value) return this.#take(next.value, streams);
+      if (next.value) return this.#take(next.value);
     }
     throw endedEarly();
   }
@@ -141,7 +141,7 @@ export class CallIo {
     return this.#view.take({ task });
   }
 
-  #take({ response, id, size }: PeerEvent, opensStream = false): Sighting {
+  #take({ response, id, size }: PeerEvent): Sighting {
     if ('artifactUpdate' in response) {
       const { artifact, append } = response.artifactUpdate;
       const before = this.#artifactBytes.get(artifact.artifactId) ?? 0;
@@ -152,6 +152,6 @@ export class CallIo {
       if (this.#totalBytes > this.#maxBytes) throw tooLarge('the stream', this.#maxBytes);
     }
     this.#lastEventId = id;
-    return this.#view.take(response, opensStream);
+    return this.#view.take(response);
   }
 }

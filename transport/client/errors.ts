@@ -36,7 +36,7 @@ export class A2ATaskPausedError extends TaskError {
 export class A2ARemoteTaskError extends TaskError {}
 
 export interface Refusal {
-  /** The `ErrorInfo` reason, such as `TASK_NOT_FOUND`, or one of the client's in docs/calling.md. */
+  /** The `ErrorInfo` reason, such as `TASK_NOT_FOUND`, or the client's own. */
   reason: string;
   /** The HTTP status, if there was a response. */
   status?: number;

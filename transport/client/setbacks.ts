@@ -1,4 +1,4 @@
-/** What each way of failing says about the request: may it have arrived, and is it worth another try? */
+/** What each failure says of its request: may it have arrived, and is it worth another try? */
 import { type Outlook, Setback } from '../../machines/client.js';
 import { messageOf, propertyOf } from '../../machines/errors.js';
 import { ERROR_CODES } from '../../machines/protocol-error.js';
