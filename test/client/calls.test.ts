@@ -257,6 +257,6 @@ test.each([
   ['go', { contextID: 'c' }, 'did you mean contextId?'],
   ['go', { timeoutMs: -1 }, 'timeoutMs must be'],
 ])('a call that is wrong in itself says so', async (content, options, words) => {
-  const error = await failureOf((await remoteFor(() => 1)).invoke(content, options));
+  const error = await failureOf((await remoteFor(() => 1)).invoke(content, options as object));
   expect([error.name, error.message]).toEqual(['A2AConfigError', expect.stringContaining(words)]);
 });

@@ -16,6 +16,7 @@ import {
   type TaskStatus,
 } from '../../machines/a2a.js';
 import { isObject } from '../../runtime/json.js';
+import { WRAPPED } from '../legacy/requests.js';
 import { unusable } from './setbacks.js';
 
 type Fields = Record<string, unknown>;
@@ -53,9 +54,6 @@ const metadataOf = ({ metadata }: Fields): JsonObject | undefined =>
 function withoutUnset<T extends object>(value: T): T {
   return Object.fromEntries(Object.entries(value).filter(([, item]) => item !== undefined)) as T;
 }
-
-/** The SDK's mark on data that 0.3, which has only objects, had to wrap as `{ value }`. */
-export const WRAPPED_DATA = 'data_part_compat';
 
 const STATES_BY_NUMBER = [
   'UNSPECIFIED',
@@ -179,7 +177,7 @@ export class AnswerReader {
     if (typeof value === 'string') return { text: value };
     const part = objectOf(value, 'a part');
     const file = isObject(part.file) ? part.file : part;
-    const { [WRAPPED_DATA]: isWrapped, ...metadata } = metadataOf(part) ?? {};
+    const { [WRAPPED]: isWrapped, ...metadata } = metadataOf(part) ?? {};
     return withoutUnset({
       ...this.#content(part, file, isWrapped === true),
       filename: word(file, 'filename', 'name'),

@@ -90,7 +90,7 @@ export class CallIo {
   }
 
   async #recall(signal: AbortSignal): Promise<void> {
-    const task = await this.#peer.wholeTask(this.#taskId, signal);
+    const task = await this.#peer.getTask({ id: this.#taskId }, signal);
     this.#view.recall(task, this.#request.message.messageId);
   }
 
@@ -134,7 +134,7 @@ export class CallIo {
     // The history holds the caller's whole input, and is needed only where it holds the answer.
     let task = await this.#peer.getTask({ id, historyLength: 0 }, signal);
     if (!isActive(task.status.state) && !task.artifacts && !task.status.message && !task.history) {
-      task = await this.#peer.wholeTask(id, signal);
+      task = await this.#peer.getTask({ id }, signal);
     }
     signal.throwIfAborted();
     this.#lastEventId = undefined;

@@ -118,7 +118,7 @@ export async function planRetry(
   const about = { name: 'getTask', taskId: idOf(id) };
   return ask(caller, about, { signal, timeoutMs }, async (reading) => {
     const peer = await caller.discovery.peer(reading);
-    return retryOf(await peer.wholeTask(id, reading), peer.locatorOf(id), options);
+    return retryOf(await peer.getTask({ id }, reading), peer.locatorOf(id), options);
   });
 }
 

@@ -1,7 +1,7 @@
 /** How each operation is spelled on each binding, in each version. */
 import type { Message, Part, SendMessageRequest } from '../../machines/a2a.js';
 import { isObject } from '../../runtime/json.js';
-import { WRAPPED_DATA } from './answers.js';
+import { WRAPPED } from '../legacy/requests.js';
 import type { HttpRequest } from './http.js';
 
 export interface Dialect {
@@ -41,7 +41,7 @@ function legacyPart(part: Part, isProto: boolean): object {
     return tagged('file', { ...content, mimeType });
   }
   const object = isObject(data) ? data : { value: data };
-  const marked = object === data ? metadata : { ...metadata, [WRAPPED_DATA]: true };
+  const marked = object === data ? metadata : { ...metadata, [WRAPPED]: true };
   return tagged('data', isProto ? { data: object } : object, marked);
 }
 

@@ -87,13 +87,10 @@ export class Peer {
   }
 
   async getTask(request: GetTaskRequest, signal: AbortSignal): Promise<Task> {
-    return this.#reader.task(await this.#ask('get', request, signal));
-  }
-
-  /** With all of its history, of which the 0.3 SDK sends none unless it is given a length. */
-  wholeTask(id: string, signal: AbortSignal): Promise<Task> {
-    const historyLength = this.#terms.dialect.version === '0.3' ? 1_000_000 : undefined;
-    return this.getTask({ id, historyLength }, signal);
+    // No length means the whole history, but to the 0.3 SDK it means none.
+    const whole = this.#terms.dialect.version === '0.3' ? 1_000_000 : undefined;
+    const { id, historyLength = whole } = request;
+    return this.#reader.task(await this.#ask('get', { id, historyLength }, signal));
   }
 
   async cancelTask(id: string, signal: AbortSignal): Promise<Task> {
