@@ -36,7 +36,8 @@ async function cutEverywhere(
     try {
       const { text } = await remote.invoke(name, { onEvent: shown.onEvent });
       expect([at, text, shown.text(), runs.get(name)]).toEqual([at, 'ABC', 'ABC', 1]);
-      for (const frame of shown.frames) expect('ABC'.slice(0, frame.length), name).toBe(frame);
+      for (const frame of shown.frames)
+        expect([at, frame]).toEqual([at, 'ABC'.slice(0, frame.length)]);
       endings.push(proxy.seen.wasCut ? 'recovered' : 'whole');
     } catch (error: any) {
       if (error.name !== 'A2AAmbiguousSendError') throw error;

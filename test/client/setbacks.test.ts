@@ -84,7 +84,7 @@ test.each<[(asked: Asked) => unknown, object]>([
     }),
     { reason: 'INVALID_PARAMS' },
   ],
-])('a refused send is not ambiguous, and says what it is: %# ', async (answer, expected) => {
+])('a refused send is not ambiguous, and says what it is: %#', async (answer, expected) => {
   const peer = await scriptedPeer(answer, STREAMS);
   const error = await failureOf(remoteAt(peer.url).invoke('go'));
   expect(error).toMatchObject({ name: 'A2ATransportError', ...expected });

@@ -40,7 +40,7 @@ function call(input: Partial<ClientInput> = {}) {
     asked,
     clock,
     state: () => JSON.stringify(actor.getSnapshot().value).match(/\w+/g)!.join('.'),
-    async answer(...answers: unknown[]) {
+    answer: async (...answers: unknown[]) => {
       for (const answer of answers) {
         if (answer instanceof Error) pending.reject(answer);
         else pending.resolve(answer);
