@@ -179,11 +179,27 @@ export class LiveTask {
     return say(`the task's log exceeds --max-task-bytes (${this.#host.limits.maxTaskBytes})`);
   }
 
-  #commit(head: LogHead, events: TaskEvent[], { replied, ...rest }: Attachments): Promise<void> {
-    // XState types a persisted snapshot without its context.
-    const snapshot = this.#actor.getPersistedSnapshot() as TaskSnapshot;
-    const task = { ...this.identity, ...head, snapshot, bootId: this.#host.bootId, replied };
-    return this.#host.commit({ task, events, ...rest });
+  #commit(head: LogHead, events: TaskEvent[], attachments: Attachments): Promise<void> {
+    const { taskId, contextId, principal } = this.identity;
+    const { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId } = head;
+    const { receipt, webhook, checkpoint, carry, replied } = attachments;
+    // Field by field: spreading several objects into one is many times slower.
+    const task: TaskRecord = {
+      taskId,
+      contextId,
+      principal,
+      state,
+      statusAt,
+      lastEvent,
+      lastStatus,
+      logBytes,
+      ticketRunId,
+      // XState types a persisted snapshot without its context.
+      snapshot: this.#actor.getPersistedSnapshot() as TaskSnapshot,
+      bootId: this.#host.bootId,
+      replied,
+    };
+    return this.#host.commit({ task, events, receipt, webhook, checkpoint, carry });
   }
 
   #committed({ state }: LogHead): void {

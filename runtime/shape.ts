@@ -56,18 +56,27 @@ function isUnset(owner: Shape, name: string, shape: Shape, value: unknown): bool
  * for a field that is not set, numbers for enums, strings for integers. Unknown fields are left
  * behind, and free-form JSON such as metadata is not entered.
  */
-function tidy(shape: Shape, value: unknown): unknown {
+function tidierOf(shape: Shape): (value: unknown) => unknown {
   const { items, properties, numbered, type } = shape;
-  if (items && Array.isArray(value)) return value.map((item) => tidy(items, item));
-  if (numbered && typeof value === 'number') return numbered[value] ?? value;
-  if (type === 'integer' && typeof value === 'string' && /^-?\d+$/.test(value)) return +value;
-  if (!properties || !isObject(value)) return value;
-  const fields: Record<string, unknown> = {};
-  for (const [name, field] of Object.entries(properties)) {
-    const given = name in value ? value[name] : value[snakeCase(name)];
-    if (!isUnset(shape, name, field, given)) fields[name] = tidy(field, given);
-  }
-  return fields;
+  const tidyItem = items && tidierOf(items);
+  const fields = Object.entries(properties ?? {}).map(([name, field]) => ({
+    name,
+    alias: snakeCase(name),
+    field,
+    tidy: tidierOf(field),
+  }));
+  return (value) => {
+    if (tidyItem && Array.isArray(value)) return value.map(tidyItem);
+    if (numbered && typeof value === 'number') return numbered[value] ?? value;
+    if (type === 'integer' && typeof value === 'string' && /^-?\d+$/.test(value)) return +value;
+    if (!properties || !isObject(value)) return value;
+    const tidied: Record<string, unknown> = {};
+    for (const { name, alias, field, tidy } of fields) {
+      const given = name in value ? value[name] : value[alias];
+      if (!isUnset(shape, name, field, given)) tidied[name] = tidy(given);
+    }
+    return tidied;
+  };
 }
 
 function describe({ keyword, schema, message }: ErrorObject): string {
@@ -94,9 +103,10 @@ export function fieldOf(root: string, { instancePath, params }: ErrorObject): st
  */
 export function parserOf<T>(shape: Shape, root = ''): (value: unknown) => T {
   let validate: ValidateFunction<T> | undefined;
+  const tidy = tidierOf(shape);
   return (value) => {
     validate ??= ajv.compile<T>(shape);
-    const tidied = tidy(shape, value);
+    const tidied = tidy(value);
     if (validate(tidied)) return tidied;
     const [error] = validate.errors ?? [];
     throw invalidParams((error && fieldOf(root, error)) || 'params', error ? describe(error) : '');

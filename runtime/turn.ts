@@ -145,27 +145,24 @@ export class TurnRun {
     const { session, outputs } = draft;
     const setMetadata = (metadata: unknown): void =>
       this.#attempt(() => ({ type: 'annotate', metadata: draft.annotation(metadata) }));
+    const { taskId, contextId, principal } = this.#identity;
+    const abort = this.#abort;
     return {
-      ...this.#identity,
+      taskId,
+      contextId,
+      principal,
       text: textOf(message.parts),
       message,
       request,
-      signal: this.#abort.signal,
-      // Copies: an agent or its model library may edit these, and ours must not change.
+      // A copy: an agent or its model library may edit it, and ours must not change.
       outputSchema: draft.output && structuredClone(draft.output.schema),
-      get lineage() {
-        return structuredClone(draft.lineage);
-      },
       memo: draft.memo,
 
       state,
       history: (options) => session.history(options?.last),
       remember: (...items) => this.#attempt(() => session.remember(items)),
-      get sessionArtifacts() {
-        return session.artifacts;
-      },
 
-      task: (taskId) => this.#task(taskId),
+      task: (id) => this.#task(id),
       setMetadata,
       addEvidence: (...evidence) => setMetadata({ [OUTFITTER_KEY]: { evidence } }),
       progress: (content) =>
@@ -190,6 +187,17 @@ export class TurnRun {
       reject: (reason) => new ChosenEnding('reject', reason),
       reply: (content) => new ChosenEnding('reply', content),
       complete: (status) => new ChosenEnding('complete', status),
+
+      // Made on demand, because most turns ask for none of them.
+      get signal() {
+        return abort.signal;
+      },
+      get lineage() {
+        return structuredClone(draft.lineage);
+      },
+      get sessionArtifacts() {
+        return session.artifacts;
+      },
     };
   }
 }

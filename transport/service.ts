@@ -1,11 +1,11 @@
 import type { Middleware } from 'koa';
-import { v7 as uuidv7 } from 'uuid';
 import type { Task } from '../machines/a2a.js';
 import { A2AConfigError, messageOf } from '../machines/errors.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 import { type CardFields, cardFieldsOf } from '../runtime/agent-values.js';
 import type { Agent, Content } from '../runtime/agent.js';
 import { systemClock } from '../runtime/clock.js';
+import { timeOrderedIds } from '../runtime/ids.js';
 import type { Operations } from '../runtime/operations.js';
 import type { Operator } from '../runtime/operator.js';
 import type { Notifier } from '../runtime/push/notifier.js';
@@ -43,7 +43,8 @@ export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
 
 /** The services that are the same in every real run. */
 export function systemServices(): Pick<Services, 'clock' | 'newId' | 'bootId'> {
-  return { clock: systemClock, newId: () => uuidv7(), bootId: uuidv7() };
+  const newId = timeOrderedIds(Date.now);
+  return { clock: systemClock, newId, bootId: newId() };
 }
 
 async function notifierOf({ push, pushAllow }: Settings): Promise<Notifier | undefined> {

@@ -1,15 +1,16 @@
 /** All that may reach Stately's page. Each event is built anew, so a new field stays here. */
 import type { StatelyInspectionEvent, StatelySnapshotEvent } from '@statelyai/inspect';
-import { validate as isUuid } from 'uuid';
 import type { AnyEventObject } from 'xstate';
 import { propertyOf } from '../../machines/errors.js';
 
 /** A context id is not among them: callers choose those, and may put anything in one. */
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+
 const TASK_ID_FIELDS = ['taskId', 'holder', 'queue'];
 
 /** Another server chooses its own task ids, so an id leaves only if it has no room for words. */
 function holdsOnlyIds(value: unknown): boolean {
-  return value === null || [value].flat().every((id) => isUuid(id));
+  return value === null || [value].flat().every((id) => typeof id === 'string' && UUID.test(id));
 }
 
 function idsAndCounters(fields: unknown): Record<string, unknown> {
