@@ -1,3 +1,4 @@
+import { stringify } from 'safe-stable-stringify';
 import type {
   JsonObject,
   ListPushConfigsRequest,
@@ -20,6 +21,11 @@ import { INLINE_FIELD, parseInlineConfig } from './requests.js';
 /** What a caller may read back: never the token or the credentials. */
 function configOf(taskId: string, { id, url, authentication }: WebhookTarget): PushConfig {
   return { id, taskId, url, authentication: authentication && { scheme: authentication.scheme } };
+}
+
+/** Whether the webhook already has this target, and has no failure for a fresh start to clear. */
+function isUnchanged(webhook: Webhook, target: WebhookTarget): boolean {
+  return stringify(webhook) === stringify({ ...target, delivered: webhook.delivered });
 }
 
 /** The operations on a task's webhooks. */
@@ -106,14 +112,18 @@ export class PushConfigs {
     return this.#additions.run(taskId, async () => {
       const webhooks = await store.webhooks(taskId);
       // Clients repeat one nameless config on every message of a task, and mean one webhook.
-      const id = config.id ?? webhooks.find(({ url }) => url === config.url)?.id ?? newId();
-      const replaces = webhooks.some((webhook) => webhook.id === id);
-      if (!replaces && webhooks.length >= limits.maxPushConfigs) {
+      // In 0.3 its id is the task's.
+      const implied = dialect ? taskId : webhooks.find(({ url }) => url === config.url)?.id;
+      const target = { ...config, id: config.id ?? implied ?? newId(), dialect };
+      const earlier = webhooks.find(({ id }) => id === target.id);
+      if (!earlier && webhooks.length >= limits.maxPushConfigs) {
         const limit = `--max-push-configs (${limits.maxPushConfigs})`;
         throw invalidParams(urlField, `would take task ${taskId} over ${limit}; delete one first`);
       }
-      const committed = await commit({ ...config, id, dialect });
-      if (replaces) this.#deliveries.restart(taskId, id);
+      const committed = await commit(target);
+      // A restart repeats what is in flight, which is often the question that a message answers.
+      if (earlier && !isUnchanged(earlier, target)) this.#deliveries.restart(taskId, target.id);
+      else this.#deliveries.committed(taskId);
       return committed;
     });
   }

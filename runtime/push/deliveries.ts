@@ -49,8 +49,8 @@ export class Deliveries {
   async close(): Promise<void> {
     this.#closed = true;
     for (const courier of this.#couriers.values()) courier.stop();
-    await this.finish();
-    await this.#host.notifier?.close();
+    // A request that is still connecting heeds no signal, and ends only with the notifier.
+    await Promise.all([this.finish(), this.#host.notifier?.close()]);
   }
 
   async #wake(taskId: string): Promise<void> {

@@ -1,5 +1,8 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { HttpNotifier } from '../../transport/push/http-notifier.js';
 import { troupeServe } from '../support/command.js';
 import { folder, newStateDir } from '../support/files.js';
 import { puppet } from '../support/puppet.js';
@@ -143,6 +146,38 @@ test('the same nameless config on every message of a task is one webhook', async
   expect((await server.result(LIST, { taskId })).configs).toHaveLength(1);
 });
 
+test('a receiver that answers a question, with the same config, is not asked it again', async () => {
+  const receiver = await startReceiver();
+  const server = await startServer((turn) => turn.memo ?? turn.inputRequired('?', 'ok'), PUSH);
+  const config = { url: receiver.url, ...SECRETS };
+  receiver.answer = async ({ body: { statusUpdate } }) => {
+    if (statusUpdate?.status.state !== 'TASK_STATE_INPUT_REQUIRED') return 204;
+    await server.call('SendMessage', inline('two', config, { taskId: statusUpdate.taskId }));
+    return 204;
+  };
+  await startWith(server, 'one', config);
+  await receiver.hears('completed');
+  expect(receiver.attempts.map(({ headers }) => headers['troupe-event-id']).join('')).toBe(
+    '1234567',
+  );
+});
+
+test('over 0.3, setting a nameless config replaces the nameless one of a message', async () => {
+  const { url } = await startReceiver();
+  const server = await startServer((turn) => turn.inputRequired('?'), PUSH);
+  const call = async (method, params) =>
+    (await server.call(method, params, { 'a2a-version': '0.3' })).result;
+  const { id } = await call('message/send', {
+    message: { messageId: 'm', role: 'user', parts: [{ kind: 'text', text: 'hi' }] },
+    configuration: { pushNotificationConfig: { url, token: 'old' } },
+  });
+  const pushNotificationConfig = { url, token: 'new' };
+  await call('tasks/pushNotificationConfig/set', { taskId: id, pushNotificationConfig });
+  expect(await call('tasks/pushNotificationConfig/list', { id })).toEqual([
+    { taskId: id, pushNotificationConfig: { id, url } },
+  ]);
+});
+
 test('webhooks are bounded per task, listed in pages, and hidden from other principals', async () => {
   const { url } = await startReceiver();
   const options = { ...PUSH, maxPushConfigs: 3, auth: TWO_CALLERS };
@@ -196,6 +231,33 @@ test('a receiver that hangs holds up no task and no other receiver', async () =>
   expect((await server.list({ status: 'TASK_STATE_COMPLETED' })).totalSize).toBe(41);
 });
 
+test('a receiver that gives no answer in 15 s has failed', async () => {
+  const [receiver, notifier] = [await startReceiver(), new HttpNotifier(['127.0.0.1'])];
+  onTestFinished(() => (vi.useRealTimers(), notifier.close()));
+  const asked = new Promise<void>((resolve) => (receiver.answer = () => (resolve(), 'hang')));
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  const event = { id: 1, response: {} as any };
+  const sent = notifier.notify({ id: 'a', url: receiver.url }, event, new AbortController().signal);
+  await asked;
+  vi.advanceTimersByTime(15_000);
+  await expect(sent).rejects.toThrow('it gave no answer in 15 s');
+});
+
+test('a shutdown does not wait for a receiver that never finishes its handshake', async () => {
+  const silent = createServer().listen(0, '127.0.0.1');
+  await once(silent, 'listening');
+  const connected = once(silent, 'connection');
+  const server = await startServer(() => 'done', PUSH);
+  await startWith(server, 'hi', { url: `https://127.0.0.1:${(silent.address() as any).port}` });
+  const [socket] = await connected;
+  onTestFinished(() => (socket.destroy(), void silent.close()));
+  socket.resume();
+  await server.close({ graceMs: 0 });
+  // Had it waited, it would have been for the attempt to time out and hang up.
+  await new Promise((resolve) => setTimeout(resolve, 100));
+  expect(socket.readableEnded).toBe(false);
+});
+
 test('retention keeps a task until its webhook has heard all of it', async () => {
   const receiver = await startReceiver();
   receiver.answer = () => 503;
@@ -210,6 +272,18 @@ test('retention keeps a task until its webhook has heard all of it', async () =>
   await expect
     .poll(async () => (await server.send('e'), (await server.call('GetTask', { id })).reason))
     .toBe('TASK_NOT_FOUND');
+});
+
+test('a webhook that was given up gets the rest once it is registered again', async () => {
+  const receiver = await startReceiver();
+  receiver.answer = ({ body }) => (body.task ? 200 : 500);
+  const server = await startServer(() => 'done', { ...PUSH, pushRetryWindowMs: 100 });
+  const { id: taskId } = await startWith(server, 'hi', { url: receiver.url });
+  await expect.poll(() => server.logged.map(({ msg }) => msg)).toContain('webhook given up');
+  receiver.answer = () => 200;
+  await server.result(CREATE, { taskId, url: receiver.url });
+  await receiver.hears('completed');
+  expect(receiver.heard()).toEqual(['task submitted', 'working', '=done', 'completed']);
 });
 
 test('a webhook that fails for the whole window is given up, and frees its task', async () => {

@@ -9,7 +9,7 @@ export async function startReceiver() {
   const receiver = {
     url: '',
     port: 0,
-    answer: (_attempt): number | 'hang' => 204,
+    answer: (_attempt): number | 'hang' | Promise<number> => 204,
     connections: 0,
     attempts: [] as any[],
     accepted: [] as any[],
@@ -17,10 +17,10 @@ export async function startReceiver() {
     hears: (wanted: string) => expect.poll(receiver.heard).toContain(wanted),
   };
   const server = createServer((request, response) => {
-    void text(request).then((body) => {
+    void text(request).then(async (body) => {
       const attempt = { path: request.url, headers: request.headers, body: JSON.parse(body) };
       receiver.attempts.push(attempt);
-      const status = receiver.answer(attempt);
+      const status = await receiver.answer(attempt);
       if (status === 'hang') return;
       if (status < 300) receiver.accepted.push(attempt);
       response.writeHead(status, { location: '/elsewhere' }).end();

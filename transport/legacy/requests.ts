@@ -56,7 +56,7 @@ const pushNotificationConfig: Shape = {
     authentication: {
       type: 'object',
       required: ['schemes'],
-      properties: { schemes: strings, credentials: string },
+      properties: { schemes: { ...strings, minItems: 1 }, credentials: string },
     },
   },
 };
@@ -130,8 +130,7 @@ export function sendRequestOf(params: unknown): object {
 
 export function setConfigRequestOf(params: unknown): object {
   const { taskId, pushNotificationConfig: config } = parseSetConfig(params);
-  // In 0.3 a config without an id takes its task's, so that setting it again replaces it.
-  return { id: taskId, ...pushConfigOf(config), taskId };
+  return { ...pushConfigOf(config), taskId };
 }
 
 export function configIdOf(params: unknown): { taskId: string; id?: string } {

@@ -31,6 +31,22 @@ export class HttpNotifier implements Notifier {
     // Checked again: the webhook may be from a run of the server that allowed more.
     const objection = this.objectionTo(target.url);
     if (objection) throw new Error(`its URL ${objection}`);
+    // Inside `AbortSignal.any`, an `AbortSignal.timeout` can be garbage-collected and never fire.
+    const late = new AbortController();
+    const giveUp = (): void => late.abort(new Error(`it gave no answer in ${TIMEOUT_MS / 1000} s`));
+    const timer = setTimeout(giveUp, TIMEOUT_MS);
+    try {
+      await this.#post(target, event, AbortSignal.any([signal, late.signal]));
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#toAllowed.destroy(), this.#toPublic.destroy()]);
+  }
+
+  async #post(target: WebhookTarget, event: StreamEvent, signal: AbortSignal): Promise<void> {
     const url = new URL(target.url);
     const { scheme, credentials } = target.authentication ?? {};
     const agent = isAllowed(url, this.#allowed) ? this.#toAllowed : this.#toPublic;
@@ -45,13 +61,9 @@ export class HttpNotifier implements Notifier {
         Authorization: credentials && `${scheme} ${credentials}`,
       },
       body: JSON.stringify(target.dialect ? legacyEvent(event.response) : event.response),
-      signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]),
+      signal,
     });
     await answer.body.dump();
     if (answer.statusCode >= 300) throw new Error(`it answered HTTP ${answer.statusCode}`);
-  }
-
-  async close(): Promise<void> {
-    await Promise.all([this.#toAllowed.destroy(), this.#toPublic.destroy()]);
   }
 }
