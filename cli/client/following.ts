@@ -63,7 +63,8 @@ export function conclude({ screen, argv }: Run, outcome: SendMessageResponse): n
   if ('message' in outcome || outcome.task.status.state === 'TASK_STATE_COMPLETED') return 0;
   const { id, status } = outcome.task;
   const stands = `troupe: task ${id} is ${stateName(status.state)}`;
-  if (isTerminal(status.state)) screen.tell(stands);
+  if (isTerminal(status.state))
+    screen.tell(`troupe: task ${id} ended as ${stateName(status.state)}`);
   else if (isPaused(status.state)) screen.tell(`${stands}. To answer:\n  ${answerCommand(id)}`);
   else screen.tell(`${stands}. To wait for it:\n  ${watchCommand(id)}`);
   return argv.check ? 1 : 0;

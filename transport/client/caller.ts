@@ -82,7 +82,9 @@ export class Caller {
   }
 
   async #run(plan: Plan, options: Omit<WatchOptions, 'schema'>, span?: Span): Promise<TaskView> {
-    const { signal, onEvent } = options;
+    const { onEvent } = options;
+    // Many calls may share one signal, and Node warns of the eleventh listener on it.
+    const signal = options.signal && AbortSignal.any([options.signal]);
     // Loaded on first use, and before the call's time starts to run.
     await Promise.all([import('./connections.js'), import('./card-reader.js')]);
     if (this.#isClosed) throw new A2AConfigError('this remote was closed; call connect() again');
