@@ -11,14 +11,19 @@ export interface Tls {
   ca?: string;
 }
 
+const CERTIFICATE = /-----BEGIN [A-Z0-9 ]*CERTIFICATE-----.*?-----END .*?-----/gs;
+
 function readCertificates(
   flag: string,
   path: string,
-): Promise<{ pem: string; first: X509Certificate }> {
+): Promise<{ pem: string; first: X509Certificate; hasRoot: boolean }> {
   // Node takes any text as a list of authorities, and then trusts nobody without saying why.
   return readKeyFile({ flag, path, holds: 'a certificate in PEM' }, (pem) => ({
     pem,
     first: new X509Certificate(pem),
+    hasRoot: Array.from(pem.matchAll(CERTIFICATE), ([one]) => new X509Certificate(one)).some(
+      ({ subject, issuer }) => subject === issuer,
+    ),
   }));
 }
 
@@ -30,6 +35,12 @@ export async function tlsOf({ tlsCert, tlsKey, tlsClientCa }: Settings): Promise
   const authorities = tlsClientCa
     ? await readCertificates('tls-client-ca', tlsClientCa)
     : undefined;
+  if (authorities && !authorities.hasRoot) {
+    throw new A2AConfigError(
+      `--tls-client-ca ${tlsClientCa} holds no root certificate, so no caller would be trusted; ` +
+        'add the root that its authorities lead to',
+    );
+  }
   const key = await readKeyFile(
     { flag: 'tls-key', path: tlsKey, holds: 'an unencrypted private key in PEM' },
     (pem) => ({ pem, object: createPrivateKey(pem) }),

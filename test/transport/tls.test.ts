@@ -111,6 +111,7 @@ test('TLS files that cannot be used are named before any state is made', async (
     [{ tlsKey: String(ca.key) }, /^--tls-key takes the path of a file, not what the file holds$/],
     [{ tlsCert: join(stateDir, 'none.pem') }, 'none.pem cannot be read'],
     [{ tlsClientCa: ca.keyFile }, 'must hold a certificate'],
+    [{ tlsClientCa: ca.server.certFile }, 'holds no root certificate'],
     [{ tlsClientCa: ca.certFile, auth: undefined, allowUnauthenticated: true }, 'not both'],
   ] as const) {
     await expect(startServer(whoami, { ...tlsOptions(ca), stateDir, ...given })).rejects.toThrow(
@@ -129,7 +130,7 @@ test('troupe serve needs no secret with --tls-client-ca, and reads PEM as Window
     'a.mjs': "export default { description: 'a', run: (t) => t.principal }",
     cert: windows(ca.server.cert),
     key: windows(ca.server.key),
-    ca: windows(ca.cert),
+    ca: windows(Buffer.concat([ca.server.cert, ca.cert])),
   });
   const flags = 'a.mjs --tls-cert cert --tls-key key --tls-client-ca ca --grpc-port 0'.split(' ');
   const { url, kill } = await troupeServe(flags, { cwd, env: { TROUPE_SECRET: '' } });
