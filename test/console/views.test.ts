@@ -117,6 +117,16 @@ test('troupe inspect reads a stopped server’s tasks, and can change none', asy
   expect(data().equals(before)).toBe(true);
 });
 
+test('troupe inspect reads a backup', async () => {
+  const [stateDir, backup] = [newStateDir(), newStateDir()];
+  const { send } = await serveWithConsole(['--state-dir', stateDir]);
+  await send('before');
+  expect(await troupe(['state', 'backup', stateDir, backup])).toMatchObject({ code: 0 });
+  await send('after');
+  const { tasks } = await (await troupeInspect(backup)).read('tasks');
+  expect(tasks.map(({ title }) => title)).toEqual(['before']);
+});
+
 test('troupe inspect names a folder that holds no state', async () => {
   const path = folder();
   const { code, stderr } = await troupe(['inspect', path]);

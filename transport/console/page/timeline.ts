@@ -6,7 +6,7 @@ import { badge, counted, duration } from './words.js';
 const STEPS_SHOWN = 50;
 const STEP_CHARS = 300;
 
-/** An event within a stay, or a run of like ones. Only a status has a time. */
+/** An event within a stay, or a run of like ones. Only progress is stored with its own time. */
 interface Step {
   text: string;
   at?: number;
@@ -60,7 +60,8 @@ export function staysOf(log: NumberedEvent[]): Stay[] {
     const steps = stays.at(-1)?.steps ?? [];
     const previous = steps.at(-1);
     if (previous?.text === text) previous.times++;
-    else if (text) steps.push({ text, at: enters ? undefined : at, times: 1 });
+    else if (text)
+      steps.push({ text, at: enters || 'metadata' in event ? undefined : at, times: 1 });
   }
   return stays;
 }
