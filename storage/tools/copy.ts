@@ -116,6 +116,8 @@ export async function copyState(
   target: string,
   signal?: AbortSignal,
 ): Promise<Copied> {
+  // As from a variable that is not set. It would resolve to the working directory.
+  if (target === '') throw new A2AConfigError('the name of the new directory is empty');
   const reading = new Reading(source);
   try {
     const exists = existsSync(target);

@@ -161,6 +161,7 @@ test('a copy overwrites nothing, and an interrupted one leaves nothing', async (
     await expect(copyState(stateDir, target)).rejects.toThrow('nothing is ever overwritten');
   }
   await expect(copyState(stateDir, open)).rejects.toThrow(`chmod 700 ${open}`);
+  await expect(copyState(stateDir, '')).rejects.toThrow('is empty');
   const stopped = AbortSignal.abort(new Error('stopped'));
   await expect(copyState(stateDir, join(cwd, 'copy'), stopped)).rejects.toThrow(
     'was not written: stopped',

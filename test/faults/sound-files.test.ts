@@ -1,4 +1,5 @@
 /** To refuse a sound directory would be worse than most damage, so the check meets many. */
+import { execFileSync } from 'node:child_process';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -81,6 +82,12 @@ test('a snapshot stays whole while the writer churns, and costs no pages once cl
   await keyspace.close();
 });
 
+function headerOf(directory: string) {
+  const snapshot = new Snapshot(directory);
+  snapshot.close();
+  return snapshot.header;
+}
+
 const WRITER = `
   import { LmdbKeyspace } from ${JSON.stringify(join(ROOT, 'dist/storage/lmdb.js'))};
   const churn = ${churn.toString()};
@@ -105,6 +112,33 @@ test(
       const header = checkFile(cwd);
       expect(header.commit).toBeGreaterThan(commit);
       commit = header.commit;
+    }
+  },
+);
+
+test.runIf(process.platform === 'linux')(
+  'a file passes after commits that did not fit',
+  { timeout: PATIENCE },
+  async () => {
+    const [roll, cwd] = [dice('limit'), folder({ 'writer.mjs': WRITER })];
+    for (let round = 0; round < (DEEP ? 40 : 2); round++) {
+      const writer = launch([], { cwd, program: [process.execPath, 'writer.mjs'] });
+      const limit = (bytes: number | string) =>
+        execFileSync('prlimit', [`--pid=${writer.child.pid}`, `--fsize=${bytes}:`]);
+      await expect.poll(() => writer.output.stdout).toBe('writing\n');
+      for (let outage = 0; outage < 5; outage++) {
+        // A limit inside the file fails writes to reused pages too, at any byte.
+        const heard = writer.output.stderr.length;
+        const { size } = statSync(join(cwd, 'data.mdb'));
+        limit(65_536 + roll(size / 2));
+        await expect.poll(() => writer.output.stderr.slice(heard)).toContain('Error');
+        const { commit } = checkFile(cwd);
+        limit('unlimited');
+        await expect.poll(() => headerOf(cwd).commit).toBeGreaterThan(commit + 2);
+        checkFile(cwd);
+      }
+      expect((await writer.kill('SIGKILL')).signal).toBe('SIGKILL');
+      checkFile(cwd);
     }
   },
 );
