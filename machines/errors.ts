@@ -31,6 +31,8 @@ export class A2AConfigError extends TroupeError {}
 
 /** The message of whatever was thrown, which need not be an `Error`. */
 export function messageOf(thrown: unknown): string {
+  // When each of a host's addresses refuses, Node leaves the message of the whole empty.
+  if (thrown instanceof AggregateError && !thrown.message) return messageOf(thrown.errors[0]);
   const message = propertyOf(thrown, 'message') ?? thrown;
   if (typeof message === 'string') return message;
   return typeof message === 'number' ? String(message) : 'an error without a message';

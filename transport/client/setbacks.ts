@@ -29,8 +29,7 @@ export function endedEarly(): Setback {
 /** A failure below HTTP. `wasSent` is false as long as no byte of a body has left. */
 export function networkSetback(origin: string, cause: unknown, wasSent: boolean): Setback {
   const code = String(propertyOf(cause, 'code'));
-  // With several addresses to try, Node gives an error that has only a code.
-  const detail = messageOf(propertyOf(cause, 'reason') ?? cause) || code;
+  const detail = messageOf(propertyOf(cause, 'reason') ?? cause);
   if (/ALERT_(CERTIFICATE_|UNKNOWN_CA|BAD_CERTIFICATE)/.test(code)) {
     const problem = `${origin} needs a client certificate that it trusts: ${detail}`;
     return new Setback(new A2AAuthError(problem, { cause }), REFUSED);
