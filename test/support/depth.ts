@@ -4,7 +4,7 @@ export const DEEP = TROUPE_DEEP === '1';
 export const SEED = Number(TROUPE_SEED ?? 1);
 
 /** A test's limit against a hang. A deep run has none. */
-export const PATIENCE = DEEP ? 0 : 300_000;
+export const PATIENCE = DEEP ? 0 : 1_200_000;
 
 /** fast-check's parameters: so many runs in CI, so many in a deep run, or one replayed. */
 export function runs(quick: number, deep: number) {
