@@ -1,3 +1,5 @@
+import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { Secrets } from '../runtime/secrets.js';
 import { shellWord } from '../storage/directory-files.js';
 import type { Values } from '../transport/option-kinds.js';
 import type { SERVER_OPTIONS } from '../transport/options.js';
@@ -31,9 +33,24 @@ async function bindingFor(loaded: LoadedAgent): Promise<Record<string, string>> 
   return fingerprint(loaded);
 }
 
+const STRAY_ERRORS = ['uncaughtException', 'unhandledRejection'];
+
+/**
+ * Until the returned function is called, a promise or a timer that the file left behind as it
+ * loaded ends the command. Node's own report of it would quote any secret.
+ */
+function refuseStrayErrors(file: string): () => void {
+  const refuse = (error: unknown): void => {
+    const cause = new Secrets().redact(messageOf(error));
+    void exitWith(new A2AConfigError(`${file} left an error unhandled as it loaded: ${cause}`));
+  };
+  for (const event of STRAY_ERRORS) process.on(event, refuse);
+  return () => STRAY_ERRORS.forEach((event) => process.off(event, refuse));
+}
+
 /** A promise or a timer that one turn left behind must not end every other task. */
 function outliveStrayErrors({ log, secrets }: Service): void {
-  for (const event of ['uncaughtException', 'unhandledRejection']) {
+  for (const event of STRAY_ERRORS) {
     process.on(event, (error) => log.error({ stack: secrets.stackOf(error) }, event));
   }
   // Or a closed pipe would be an error whose logging is another.
@@ -65,6 +82,7 @@ export async function runServer(flags: ServeFlags): Promise<void> {
   const liveConsole = flags.console.open
     ? new (await import('./live-console.js')).LiveConsole(flags.console)
     : undefined;
+  const stopRefusing = refuseStrayErrors(flags.file);
   const loaded = await loadAgent(flags.file, flags.agent);
   const binding = stateDir === undefined ? undefined : await bindingFor(loaded);
   const settings = { ...flags.server, auth, binding, inspect: liveConsole?.actors.inspect };
@@ -73,9 +91,10 @@ export async function runServer(flags: ServeFlags): Promise<void> {
     secrets: loaded.secrets,
   });
   const consoleUrl = await liveConsole?.open(service);
+  stopRefusing();
+  outliveStrayErrors(service);
   const server = await serveService(service);
 
-  outliveStrayErrors(service);
   stopOnSignal(server, service);
   service.log.info(
     { agent: loaded.agent.name, state: stateDir ?? 'in memory', grpc: server.grpcAddress },
@@ -84,6 +103,7 @@ export async function runServer(flags: ServeFlags): Promise<void> {
   process.stdout.write(`${server.url}\n`);
   if (consoleUrl) process.stdout.write(`Console: ${consoleUrl}\n`);
   if (flags.printExample) {
-    process.stdout.write(`\nTry it:\n\n${exampleRequest(server.url, loaded.agent, settings)}\n\n`);
+    const request = exampleRequest(server.url, loaded.agent, settings);
+    process.stdout.write(`\nTry it, with a new messageId for each new message:\n\n${request}\n\n`);
   }
 }

@@ -1,6 +1,6 @@
 import { hash, scryptSync, timingSafeEqual } from 'node:crypto';
 import type { SecurityScheme } from '../machines/agent-card.js';
-import { A2AConfigError } from '../machines/errors.js';
+import { A2AConfigError, messageOf, quote } from '../machines/errors.js';
 import { ProtocolError } from '../machines/protocol-error.js';
 import type { Secrets } from '../runtime/secrets.js';
 import { afterWord, type Arrival } from './arrival.js';
@@ -66,35 +66,46 @@ function principalOfKey(secret: string): string {
   return `key:${scryptSync(secret, 'a2a-troupe principal', 16, { N: 4096 }).toString('hex')}`;
 }
 
-function referencesOf({
-  callers,
-  ...single
-}: SharedSecretAuth): { name?: string; reference: CredentialReference }[] {
+interface Holder {
+  /** Nothing for a lone token or key, whose principal comes from the secret. */
+  name?: string;
+  reference: CredentialReference;
+  secret: string;
+}
+
+async function holdersOf({ callers, ...single }: SharedSecretAuth): Promise<Holder[]> {
   if (!callers) {
     const reference = referenceTo(single, { literal: true });
-    return [{ name: reference.scheme === 'basic' ? reference.username : undefined, reference }];
+    const name = reference.scheme === 'basic' ? reference.username : undefined;
+    return [{ name, reference, secret: await reference.read() }];
   }
-  return callers.map(({ principal: name, ...source }) => {
+  const holders: Holder[] = [];
+  for (const { principal: name, ...source } of callers) {
     if (typeof name !== 'string' || !/^\P{Cc}+$/u.test(name)) {
       throw new A2AConfigError('each caller needs a principal: one line of text');
     }
     const username = single.scheme === 'basic' ? name : undefined;
-    return { name, reference: referenceTo({ ...single, ...source, username }, { literal: true }) };
-  });
+    try {
+      const reference = referenceTo({ ...single, ...source, username }, { literal: true });
+      holders.push({ name, reference, secret: await reference.read() });
+    } catch (error) {
+      throw new A2AConfigError(`caller ${quote(name)}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+  return holders;
 }
 
 export async function sharedSecretAuthenticator(
   auth: SharedSecretAuth,
   secrets: Secrets,
 ): Promise<Authenticator> {
-  const references = referencesOf(auth);
-  const [first] = references;
+  const holders = await holdersOf(auth);
+  const [first] = holders;
   if (!first) throw new A2AConfigError('the list of callers is empty');
   const { scheme, header = DEFAULT_API_KEY_HEADER } = first.reference;
 
   const callers: { principal: string; digest: Buffer }[] = [];
-  for (const { name, reference } of references) {
-    const secret = await reference.read();
+  for (const { name, reference, secret } of holders) {
     const proof = scheme === 'basic' ? `${reference.username}:${secret}` : secret;
     secrets.add(secret);
     if (scheme === 'basic') secrets.add(Buffer.from(proof).toString('base64'));

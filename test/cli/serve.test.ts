@@ -13,6 +13,9 @@ const FILES = {
   'none.ts': 'export const x = 1;',
   'broken.ts': '\nexport const = ;',
   'throws.ts': `throw new Error('bad key ' + process.env.TROUPE_SECRET);`,
+  'stray.ts': `Promise.reject(new Error('bad key ' + process.env.TROUPE_SECRET));
+    await new Promise(() => setInterval(() => {}, 1000));`,
+  'unset.yaml': '- { principal: a, secret_env: PATH }\n- { principal: b, secret_env: b_token }\n',
   'mute.ts': 'export default { run() {} };',
   'callers.yaml': '- principal: a\n  secret: hunter2\n',
 };
@@ -21,6 +24,7 @@ test.each([
   ['missing.ts', {}, 'there is no agent file missing.ts'],
   ['broken.ts', {}, /broken.ts cannot be loaded: .*broken.ts:2:13/],
   ['throws.ts', {}, 'bad key [redacted]'],
+  ['stray.ts', {}, 'stray.ts left an error unhandled as it loaded: bad key [redacted]'],
   ['none.ts', {}, 'exports no agent'],
   ['two.ts', {}, 'exports several agents; give --entry one of: a, b'],
   ['two.ts --entry c', {}, 'has no agent named c'],
@@ -30,6 +34,7 @@ test.each([
   ['one.ts --secret-file x', { TROUPE_SECRET: '' }, 'the secret file x cannot be read'],
   ['one.ts --secret hunter2', {}, 'Unknown argument: secret'],
   ['one.ts --credentials-file callers.yaml', { TROUPE_SECRET: '' }, 'entry 1: unknown key secret'],
+  ['one.ts --credentials-file unset.yaml', { TROUPE_SECRET: '' }, /caller "b": .* not set/],
   ['one.ts --host 0.0.0.0', {}, '--public-url must say'],
   ['one.ts --host 0.0.0.0 --allow-unauthenticated', { TROUPE_SECRET: '' }, 'loopback only'],
   ['one.ts --heartbeat soon', {}, '--heartbeat must be a duration such as 500ms'],
