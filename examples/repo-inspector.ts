@@ -11,6 +11,8 @@ import { text as readText } from 'node:stream/consumers';
 import { defineAgent, type Turn } from 'a2a-troupe';
 
 const PAGE = 20;
+const SEARCH =
+  /^(?:(?:please|can you|could you) )*(?:search|find|grep|look|where is)\b(?: (?:the|this) repo\w*)?(?: for\b)?\s*["'`]?(.*?)["'`]?[.?]?$/is;
 
 /** The lines that a git command prints, as they come. Arguments never pass through a shell. */
 async function* git(signal: AbortSignal, ...args: string[]): AsyncGenerator<string> {
@@ -45,9 +47,9 @@ async function summarise({ progress, write, signal }: Turn): Promise<void> {
 
   progress('Reading the history');
   await write('Latest commits:\n');
-  for await (const commit of git(signal, 'log', '--all', '-5', '--format=  %h %as %s')) {
-    await write(`${commit}\n`);
-  }
+  // A new repository has no HEAD yet.
+  const log = git(signal, 'log', '-5', '--format=  %h %as %s', '--ignore-missing', 'HEAD', '--');
+  for await (const commit of log) await write(`${commit}\n`);
 }
 
 async function search(turn: Turn, term: string, skip = 0): Promise<void> {
@@ -84,12 +86,7 @@ export default defineAgent({
   async run(turn) {
     const request = turn.text.trim();
     const { term, shown } = turn.state;
-    const wanted =
-      turn.memo === 'term'
-        ? request
-        : /^(?:search|find|grep|look|where is)\b(?: for\b)?\s*["']?(.*?)["']?\??$/i.exec(
-            request,
-          )?.[1];
+    const wanted = turn.memo === 'term' ? request : SEARCH.exec(request)?.[1];
 
     if (wanted === '') return turn.inputRequired('What shall I search for?', 'term');
     if (wanted !== undefined) await search(turn, wanted);
