@@ -1,0 +1,75 @@
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { launch, troupeServe } from '../support/command.js';
+import { folder, ROOT } from '../support/files.js';
+import { resultText } from '../support/rpc.js';
+
+const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+
+const AGENT = `import { defineAgent } from 'a2a-troupe';
+export default defineAgent({ description: 'Greets', run: (turn) => 'Hello ' + turn.text });`;
+
+/**
+ * A project with what an install gives it: the published files and their dependencies, but no
+ * development dependency and no optional peer. Running npm itself would rebuild `dist`.
+ */
+function projectWith(files: Record<string, string>) {
+  const cwd = folder(files);
+  const installed = join(cwd, 'node_modules', manifest.name);
+  for (const name of ['package.json', ...manifest.files]) {
+    cpSync(join(ROOT, name), join(installed, name), { recursive: true });
+  }
+  // Node's types come with Koa's.
+  for (const name of [...Object.keys(manifest.dependencies), '@types/node']) {
+    const link = join(cwd, 'node_modules', name);
+    mkdirSync(dirname(link), { recursive: true });
+    symlinkSync(join(ROOT, 'node_modules', name), link);
+  }
+  return { cwd, troupe: join(installed, manifest.bin.troupe) };
+}
+
+test('the installed command serves an agent from a state directory', async () => {
+  const { cwd, troupe } = projectWith({ 'agent.ts': AGENT });
+  const server = await troupeServe(['agent.ts', '--state-dir', 'state'], {
+    cwd,
+    program: [troupe],
+  });
+  expect(resultText(await server.send('Ada'))).toBe('Hello Ada');
+});
+
+test('a program that imports the package passes a full type check, and runs', async () => {
+  const { cwd } = projectWith({
+    'agent.mts': AGENT,
+    'main.mts': `import { connect, serve } from 'a2a-troupe';
+      import agent from './agent.mjs';
+      const server = await serve(agent, { port: 0, allowUnauthenticated: true });
+      const remote = connect({ endpoint: server.url });
+      console.log((await remote.invoke('Ada')).text);
+      await remote.close();
+      await server.close();
+      // @ts-expect-error
+      void (() => serve(agent, { port: 'any' }));`,
+  });
+  const tsc = join(ROOT, 'node_modules', '.bin', 'tsc');
+  const flags = '--strict --skipLibCheck false --module nodenext --target es2022'.split(' ');
+  const compiled = await launch([...flags, 'main.mts'], { cwd, program: [tsc] }).ended;
+  expect(compiled).toMatchObject({ code: 0, stdout: '' });
+  const ran = await launch(['main.mjs'], { cwd, program: [process.execPath] }).ended;
+  expect(ran).toMatchObject({ code: 0, stdout: 'Hello Ada\n' });
+});
+
+test('every package that the built code imports, even on first use, is declared', () => {
+  const declared = [
+    manifest.name,
+    ...Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }),
+  ];
+  const imported = readdirSync(join(ROOT, 'dist'), { recursive: true, encoding: 'utf8' })
+    .filter((name) => name.endsWith('.js'))
+    .map((name) => readFileSync(join(ROOT, 'dist', name), 'utf8'))
+    .flatMap((code) => [...code.matchAll(/(?:^import .*|import\()'((?:@[\w-]+\/)?\w[\w:.-]*)/gm)])
+    .map(([, name]) => name!);
+  expect(imported).toEqual(expect.arrayContaining(['koa', '@inquirer/password']));
+  expect(imported.filter((name) => !isBuiltin(name) && !declared.includes(name))).toEqual([]);
+});
