@@ -1,0 +1,124 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { TASK_STATES } from '../../machines/a2a.js';
+import { FORMAT } from '../../storage/manifest.js';
+import { openReadOnly } from '../../storage/read-only.js';
+import { verifyState } from '../../storage/tools/verify.js';
+import { BLOB, copyDirectory, everyKindAgent, ODD_CONTEXT } from '../fixtures/every-kind.js';
+import { TIMELESS, writeEveryKind } from '../fixtures/every-kind.js';
+import { newStateDir, ROOT } from '../support/files.js';
+import { startReceiver } from '../support/receiver.js';
+import { brief, message, resultText, stateOf, statusText } from '../support/rpc.js';
+import { startServer } from '../support/server.js';
+
+const dataOf = (task) => task.artifacts.at(-1).parts[0].data;
+
+const committed = (format: number) => async (stateDir: string) => {
+  const fixture = join(ROOT, 'test', 'fixtures', `format-${format}`);
+  copyDirectory(fixture, stateDir);
+  return JSON.parse(readFileSync(join(fixture, 'told.json'), 'utf8'));
+};
+
+describe.each([
+  ...Array.from(
+    { length: FORMAT },
+    (_, index) => [`format ${index + 1}`, committed(index + 1)] as const,
+  ),
+  ['today', writeEveryKind] as const,
+])('a directory of %s', (_, fill) => {
+  async function opened(options = {}) {
+    const stateDir = newStateDir();
+    const told = await fill(stateDir);
+    const server = await startServer(everyKindAgent, { ...TIMELESS, stateDir, ...options });
+    return { ...told, stateDir, server };
+  }
+
+  test('is sound, and holds tasks in every state, a ticket run and an owed webhook', async () => {
+    const stateDir = newStateDir();
+    const { tasks } = await fill(stateDir);
+    expect((await verifyState(stateDir)).problems).toEqual([]);
+    const store = await openReadOnly(stateDir);
+    const query = { states: TASK_STATES, order: 'oldest', limit: 100 } as const;
+    const states = (await store.listTasks(query)).map(({ state }) => state);
+    expect(new Set(states)).toEqual(new Set(TASK_STATES));
+    const inRun = await store.listTasks({ ...query, scope: { ticketRunId: 'run-1' } });
+    expect(inRun.map(({ taskId }) => taskId)).toEqual([tasks.ticketed.id]);
+    expect(await store.owedTasks()).toEqual([tasks.owed.id]);
+    await store.close();
+  });
+
+  test('shows each task as it was told, and fails those that were under way', async () => {
+    const { server, tasks, bobs, totalSize } = await opened();
+    const { working, submitted, ...atRest } = tasks;
+    for (const task of Object.values<any>(atRest)) expect(await server.get(task.id)).toEqual(task);
+    for (const { id, artifacts } of [working, submitted]) {
+      const task = await server.get(id);
+      expect([stateOf(task), task.artifacts]).toEqual(['failed', artifacts]);
+      expect(task.metadata.kedi_interruption.reason).toBe('server_interrupted');
+    }
+    expect(await server.bob.get(bobs.id)).toEqual(bobs);
+    expect((await server.list({ pageSize: 100 })).tasks).toHaveLength(totalSize);
+    expect((await server.list({ contextId: ODD_CONTEXT })).totalSize).toBe(2);
+    const replay = await (await server.subscribe(tasks.streamed.id, '0')).all();
+    expect(replay.map(brief)).toContain('=one, ');
+    expect(brief(replay.at(-1))).toBe('completed');
+  });
+
+  test('recognises resent messages, even of a dropped task', async () => {
+    const { server, tasks, reply } = await opened();
+    expect(await server.send('stream', { messageId: 'streamed' })).toEqual(tasks.streamed);
+    const again = { message: message('reply', { messageId: 'reply' }) };
+    expect(await server.result('SendMessage', again)).toEqual(reply);
+    const dropped = await server.trySend('store', { messageId: 'dropped', contextId: 'shelf' });
+    expect(dropped.reason).toBe('TASK_NOT_FOUND');
+  });
+
+  test('carries on paused tasks and sessions', async () => {
+    const { server, tasks } = await opened();
+    const answer = async ({ id }) => dataOf(await server.send('answer', { taskId: id }));
+    expect(await answer(tasks.asking)).toEqual({
+      memo: { asked: 'which' },
+      schema: { type: 'object' },
+    });
+    expect(await answer(tasks.authorizing)).toEqual({ memo: { asked: 'who' }, schema: null });
+    expect(dataOf(await server.send('recall', { contextId: ODD_CONTEXT }))).toEqual({
+      state: { turns: 2 },
+      history: ['remember first', { turn: 1 }, 'remember second', { turn: 2 }],
+    });
+  });
+
+  test('has its session artifacts, and knows why the others are gone', async () => {
+    const { server, artifacts } = await opened();
+    const load = (id: string) => server.send(`load ${id}`, { contextId: 'shelf' });
+    expect(resultText(await load(artifacts.note))).toBe('a note');
+    expect(resultText(await load(artifacts.blob))).toBe(Buffer.from(BLOB).toString('base64'));
+    expect(statusText(await load(artifacts.released))).toContain('released');
+    expect(statusText(await load(artifacts.expired))).toContain('expired');
+  });
+
+  test('sends a webhook what it is still owed, and no more', async () => {
+    const receiver = await startReceiver();
+    // The stored URL is not allowed here, so nothing is sent until the webhook is moved.
+    const { server, tasks } = await opened({
+      push: true,
+      pushAllow: [`127.0.0.1:${receiver.port}`],
+    });
+    for (const { id } of [tasks.delivered, tasks.owed]) {
+      const config = { taskId: id, id: 'hook' };
+      expect(await server.result('GetTaskPushNotificationConfig', config)).toMatchObject(config);
+      await server.result('CreateTaskPushNotificationConfig', { ...config, url: receiver.url });
+    }
+    await receiver.hears('completed');
+    expect(receiver.accepted[0].body.task.id).toBe(tasks.owed.id);
+    expect(JSON.stringify(receiver.accepted)).not.toContain(tasks.delivered.id);
+  });
+
+  test('lets retention drop all that is finished, and stays sound', async () => {
+    const limits = { maxTasksPerPrincipal: 1, maxSessions: 1, dedupeWindowMs: 0 };
+    const { server, stateDir, tasks } = await opened(limits);
+    const left = (await server.list()).tasks.map(({ id }) => id);
+    expect(new Set(left)).toEqual(new Set([tasks.asking.id, tasks.authorizing.id, tasks.owed.id]));
+    expect((await verifyState(stateDir)).problems).toEqual([]);
+  });
+});
