@@ -79,6 +79,7 @@ function warnOfModelsOnce(): void {
 export async function loadAgent(
   file: string,
   { entry: wanted, model }: { entry?: string; model?: string },
+  resolve: (servable: Servable, secrets: Secrets) => Promise<Agent> = agentOf,
 ): Promise<LoadedAgent> {
   if (model !== undefined) process.env.TROUPE_MODEL = model;
   warnOfModelsOnce();
@@ -87,7 +88,7 @@ export async function loadAgent(
   const { entry, servable, modules } = await entryOf(file, wanted);
   const secrets = new Secrets();
   const name = servable.name ?? (entry === 'default' ? parse(file).name : entry);
-  const exported = await agentOf(isProfile(servable) ? { ...servable, name } : servable, secrets);
+  const exported = await resolve(isProfile(servable) ? { ...servable, name } : servable, secrets);
   const agent: Agent = {
     name,
     ...cardFieldsOf(exported),

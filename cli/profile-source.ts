@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { readFileSync } from 'node:fs';
 import {
   type Document,
@@ -28,6 +29,15 @@ function withoutComments(json: string): string {
   );
 }
 
+function textOf(file: string): string {
+  const bytes = readFileSync(file);
+  // UTF-16 without a byte-order mark passes for UTF-8, with a NUL after each letter.
+  if (!isUtf8(bytes) || bytes.includes(0)) {
+    throw new A2AConfigError(`${file} is not UTF-8; save it as UTF-8`);
+  }
+  return new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n');
+}
+
 /** The text of a profile file, which can say on what line a value is. */
 export class ProfileSource {
   readonly value: unknown;
@@ -37,8 +47,7 @@ export class ProfileSource {
 
   constructor(file: string) {
     this.#file = file;
-    const text = new TextDecoder().decode(readFileSync(file)).replace(/\r\n?/g, '\n');
-    if (text.includes('\0')) throw new A2AConfigError(`${file} is not UTF-8; save it as UTF-8`);
+    const text = textOf(file);
     // No error quotes a line, which could hold a secret that was put there by mistake.
     const options = { prettyErrors: false, lineCounter: this.#lines, merge: true };
     this.#document = parseDocument(/\.jsonc?$/i.test(file) ? withoutComments(text) : text, options);

@@ -6,6 +6,16 @@ import type { Secrets } from '../runtime/secrets.js';
 /** What `serve`, `createApp` and `rebind` take. */
 export type Servable = Agent | Profile;
 
+/**
+ * Enough of an agent to bind a state directory to. That of a profile does no work, so it needs no
+ * key and starts no MCP server.
+ */
+export async function standInFor(servable: Servable): Promise<Agent> {
+  if (!isProfile(servable)) return servable;
+  const { outlineOf } = await import('./profiles/resolve.js');
+  return { ...(await outlineOf(servable)), run() {} };
+}
+
 /** Resolves what is to be served, and tells `secrets` of any that it reads on the way. */
 export async function agentOf(
   servable: Servable,

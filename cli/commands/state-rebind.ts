@@ -23,7 +23,8 @@ export const stateRebindCommand: CommandModule<object, { dir: string; file: stri
     const { loadAgent } = await import('../agent-file.js');
     const { fingerprint } = await import('../fingerprint.js');
     const { rebind } = await import('../../transport/rebind.js');
-    const loaded = await loadAgent(argv.file, readFlags(AGENT_OPTIONS, argv));
+    const { standInFor } = await import('../../transport/servable.js');
+    const loaded = await loadAgent(argv.file, readFlags(AGENT_OPTIONS, argv), standInFor);
     const options = { stateDir: argv.dir, binding: await fingerprint(loaded), dropSessions };
     const done = await rebind(loaded.agent, { ...options, paused });
 

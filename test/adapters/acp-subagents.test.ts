@@ -2,18 +2,18 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { text as readText } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
-import { acpAgent, type Agent } from '../../index.js';
-import { approvalRequest } from '../../runtime/agents/subagents/approval.js';
-import { localSubagent } from '../../runtime/agents/subagents/local.js';
+import { type Agent, approvalRequest, defineProfile } from '../../index.js';
 import { UnknownOutcome } from '../../runtime/agents/subagents/subagent.js';
 import { codingAgent } from '../support/acp.js';
 import { troupeServe } from '../support/command.js';
 import { folder, newStateDir } from '../support/files.js';
-import { resultText, stateOf, statusText } from '../support/rpc.js';
+import { resultText, SECRET, stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
 const asked = (task) => task.status.message.parts.map(({ text }) => text).join('\n');
 const lastResult = (task) => task.artifacts.at(-1).parts[0].text;
+
+const profileOf = ({ options: { description, ...acp } }: any) => ({ description, acp });
 
 /** A coding agent with two subagents, which do as the one word of their task says. */
 function team(...capabilities: string[]) {
@@ -26,6 +26,7 @@ function team(...capabilities: string[]) {
     if (text === 'deploy') return turn.inputRequired(approvalRequest('ship', { to: 'mars' }), text);
     if (text === 'login') return turn.authRequired('Sign in at the desk', text);
     if (text === 'fail') throw new Error('no paint');
+    if (text === 'leak') throw new Error(`no entry with ${SECRET}`);
     if (text === 'lose') throw new UnknownOutcome('the line went dead');
     if (text === 'data') return { schema: turn.outputSchema };
     turn.progress('Sanding');
@@ -35,10 +36,13 @@ function team(...capabilities: string[]) {
   const abandon = (memo) => log.push(`${memo} abandoned`);
   const coder = codingAgent(...capabilities);
   const serve = (options = {}) => {
-    const subagents = ['worker', 'other'].map((name) =>
-      localSubagent(name, { description: `The ${name}`, run, abandon }),
-    );
-    return startServer(acpAgent({ ...coder.options, subagents }), options);
+    const subagents = ['worker', 'other'].map((name) => ({
+      name,
+      description: `The ${name}`,
+      run,
+      abandon,
+    }));
+    return startServer(defineProfile({ ...profileOf(coder), subagents }), options);
   };
   const seenByModel = () => JSON.stringify([coder.noted('prompt'), coder.noted('told')]);
   return { ...coder, log, serve, seenByModel };
@@ -62,6 +66,7 @@ test("subagents are MCP tools, and a child's progress shows in its parent's", as
 test.each([
   ['worker:data', '{"schema":{"type":"object"}}'],
   ['worker:fail', 'error: no paint'],
+  ['worker:leak', 'error: no entry with [redacted]'],
   ['worker:ask answer:red', 'painted red'],
 ])('the coding agent that calls %s is told %s', async (calls, told) => {
   const server = await team().serve();
@@ -173,14 +178,13 @@ test("the tools' port answers only to its token, and closes with the turn", asyn
     .toBe('ECONNREFUSED');
 });
 
-test('two subagents of one name are refused before anything is served', () => {
-  const twin = localSubagent('twin', { description: 'Either', run() {} });
-  const options = { ...codingAgent().options, subagents: [twin, twin] };
-  expect(() => acpAgent(options)).toThrow('two tools would be called twin');
+test('two subagents of one name are refused before anything is served', async () => {
+  const twin = { name: 'twin', description: 'Either', run() {} };
+  const profile = defineProfile({ ...profileOf(codingAgent()), subagents: [twin, twin] });
+  await expect(startServer(profile)).rejects.toThrow('two tools would be called twin');
 });
 
 test('a profile file gives a coding agent its subagents, another coding agent among them', async () => {
-  const profileOf = ({ options: { description, ...acp } }) => ({ description, acp });
   const profiles = {
     lead: { ...profileOf(codingAgent()), subagents: ['junior'] },
     junior: profileOf(codingAgent()),

@@ -77,6 +77,8 @@ test('files reach an agent that takes them, and fail the task of one that does n
     { type: 'image', data: 'AQID', mimeType: 'image/png' },
     { type: 'text', text: '{"line":3}' },
   ]);
+  await sendWith({ raw: btoa('{}'), mediaType: 'Application/JSON; charset=utf-8', filename: 'a' });
+  expect(server.noted('prompt')[1].at(-1)).toEqual({ type: 'text', text: 'a:\n{}' });
   const refused = await sendWith({ raw: 'AQID', mediaType: 'application/pdf' });
   expect(statusText(refused)).toContain('takes no files of type "application/pdf"');
 });

@@ -1,4 +1,4 @@
-import { appendFileSync, existsSync, readFileSync, renameSync } from 'node:fs';
+import { appendFileSync, existsSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ProfileFile } from '../../cli/profile-file.js';
@@ -80,6 +80,7 @@ describe('reading', () => {
       expect(await file.load('a')).toEqual({ kind: 'profile', name: 'a', ...profile });
     }
     expect(() => read(Buffer.from(`\ufeff${yaml}`, 'utf16le'))).toThrow('save it as UTF-8');
+    expect(() => read(Buffer.from(one('instructions: Café'), 'latin1'))).toThrow('is not UTF-8');
   });
 
   test('arguments, variables and versions stay as they were typed', async () => {
@@ -204,6 +205,31 @@ describe('troupe serve', () => {
     expect(model.sent()).toEqual(['user: Hi', 'assistant: One.', 'user: Again']);
   });
 
+  test("the state is bound to a subagent's model too, and rebind needs no key and starts no program", async () => {
+    const { baseUrl } = await startModel();
+    const args = JSON.stringify([join(ROOT, 'test', 'support', 'mcp-server.mjs')]);
+    const text = `
+      profiles:
+        lead: { description: d, model: 'openai-compatible:own', base_url: '${baseUrl}', subagents: [aide] }
+        aide:
+          description: d
+          base_url: ${baseUrl}
+          api_key_env: AIDE_KEY
+          mcp: { test: { command: ${process.execPath}, args: ${args} } }
+      export: [lead]`;
+    const cwd = folder({ 'p.yaml': text });
+    const using = (model: string) => ['p.yaml', '--model', `openai-compatible:${model}`];
+    const serve = (model: string) =>
+      troupeServe([...using(model), '--state-dir', 'state'], { cwd, env: { AIDE_KEY: 'k' } });
+    await (await serve('old')).kill('SIGTERM');
+    await expect(serve('new')).rejects.toThrow(/model changed .*old for aide.*new for aide/);
+
+    rmSync(join(cwd, 'notes'));
+    const { code, stderr } = await troupe(['state', 'rebind', 'state', ...using('new')], { cwd });
+    expect([code, stderr, existsSync(join(cwd, 'notes'))]).toEqual([0, '', false]);
+    await serve('new');
+  });
+
   test("the model is the profile's, else that of --model, else that of TROUPE_MODEL", async () => {
     const model = await startModel(['ok', 'ok']);
     const url = `base_url: ${model.baseUrl}`;
@@ -260,7 +286,7 @@ describe('troupe serve', () => {
       const text = `
       profiles:
         bare: { description: d }
-        lead: { description: d, subagents: [hidden] }
+        lead: { description: d, model: 'anthropic:m', subagents: [hidden] }
         hidden: { description: d, model: 'anthropic:m', api_key_env: NO_SUCH_KEY }
         far: { description: d, a2a: { endpoint: 'http://127.0.0.1:1' } }
         coder: { description: d, acp: { command: x }, history: true }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
-import { approvalRequest } from '../../index.js';
+import { BookingExecutor, card } from '../../examples/sdk-executor.js';
+import { approvalRequest, fromExecutor } from '../../index.js';
 import { newStateDir } from '../support/files.js';
 import { answerWith, call, calls, notingTool, serveProfile, startModel } from '../support/model.js';
 import { resultText, stateOf, statusText } from '../support/rpc.js';
@@ -148,4 +149,66 @@ test('cancelling the parent aborts the child', async () => {
   await expect.poll(() => seen).toEqual(['started']);
   await server.cancel(id);
   await expect.poll(() => seen).toEqual(['started', 'aborted']);
+});
+
+test("a child's task holds its own messages and outputs, and none of its parent's", async () => {
+  const seen: any[] = [];
+  async function run(turn) {
+    seen.push(await turn.task());
+    await turn.artifact({ name: 'draft', parts: [{ text: 'Sketch' }] });
+    return turn.memo ? 'Painted' : turn.inputRequired('Which?', 1);
+  }
+  const replies = [{ content: 'A remark.', ...delegate('Paint') }, answerWith('Blue'), 'ok'];
+  await (await serveProfile(withWorker(run), replies)).send('Between you and me');
+  expect(seen[1].history.map(({ role, parts }) => `${role} ${parts[0].text}`)).toEqual([
+    'ROLE_USER Paint',
+    'ROLE_AGENT Which?',
+    'ROLE_USER Blue',
+  ]);
+  expect(seen[1].artifacts).toMatchObject([{ name: 'draft', parts: [{ text: 'Sketch' }] }]);
+  expect(JSON.stringify(seen)).not.toMatch(/Between you|remark/);
+});
+
+test("an executor that publishes its task again does not take its parent's words for its own", async () => {
+  const worker = fromExecutor(new BookingExecutor(), card);
+  const replies = [{ content: 'A remark.', ...delegate('A table') }, answerWith('4'), 'ok'];
+  const server = await serveProfile({ subagents: { worker } }, replies);
+  await server.send('go');
+  expect(server.model.sent().at(-1)).toBe('tool: Booked\nA table for 4');
+});
+
+test("the chunks of a child's artifact are joined as they were written", async () => {
+  async function run({ artifact }) {
+    await artifact({ name: 'poem', parts: [{ text: 'Hel' }] });
+    await artifact({ name: 'poem', parts: [{ text: 'lo' }], append: true });
+  }
+  const server = await serveProfile(withWorker(run), [delegate(), 'ok']);
+  await server.send('go');
+  expect(server.model.sent().at(-1)).toBe('tool: Hello');
+});
+
+test('a child that has taken up its pause is not told to abandon it', async () => {
+  const seen: string[] = [];
+  async function run({ memo, inputRequired, signal }) {
+    if (!memo) return inputRequired(approvalRequest('deploy', {}), 'lock');
+    seen.push('resumed');
+    await once(signal, 'abort');
+    throw signal.reason;
+  }
+  const worker = { description: 'Works', run, abandon: () => seen.push('abandoned') };
+  const server = await serveProfile({ subagents: { worker } }, [delegate()]);
+  const { id: taskId } = await server.send('go');
+  await server.start('yes', { taskId });
+  await expect.poll(() => seen).toEqual(['resumed']);
+  await server.cancel(taskId);
+  await server.close();
+  expect(seen).toEqual(['resumed']);
+});
+
+test('a child with two parents is closed once', async () => {
+  const closed: string[] = [];
+  const worker = { description: 'Works', run() {}, close: () => closed.push('worker') };
+  const deputy = (await startModel()).profile({ subagents: { worker } });
+  await (await serveProfile({ subagents: { worker, deputy } }, [])).close();
+  expect(closed).toEqual(['worker']);
 });

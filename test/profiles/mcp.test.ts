@@ -114,6 +114,7 @@ test('a server that cannot be used stops the start, by name', async () => {
   for (const [test, complaint] of [
     [{ command: join(folder(), 'absent') }, /MCP server test: .*ENOENT/],
     [{ url }, /MCP server test: .*401/],
+    [overStdio({ env: ['TROUPE_SECRET'] }).mcp.test, /no credential of Troupe's/],
     [overStdio({ tools: ['whisper'] }).mcp.test, /no tool "whisper", only shout/],
   ] as const) {
     await expect(serveProfile({ mcp: { test } }, [])).rejects.toThrow(complaint);

@@ -150,6 +150,11 @@ test("the caller's schema is the model's response format, and a list is asked fo
   expect(stateOf(await produce(server, count))).toBe('failed');
 });
 
+test('data that a model puts in a code fence is still data', async () => {
+  const server = await serveProfile({}, ['```json\n{"n":1}\n```\n']);
+  expect((await produce(server, { type: 'object' })).artifacts[0].parts[0].data).toEqual({ n: 1 });
+});
+
 test('token usage is summed over the steps and turns of a task', async () => {
   const usage = { prompt_tokens: 10, completion_tokens: 3, total_tokens: 13 };
   const fields = { tools: { act: notingTool().tool }, approve: ['act'] };

@@ -80,6 +80,20 @@ describe('tools', () => {
     expect(server.model.sent()).toEqual(['user: second']);
   });
 
+  test("a file in the caller's answer reaches the model", async () => {
+    const server = await serveProfile({ ask: true }, [
+      call('ask_caller', { question: 'Log?' }),
+      'ok',
+    ]);
+    const { id: taskId } = await server.send('go');
+    const parts = [{ text: 'Here' }, { raw: btoa('disk full'), mediaType: 'text/plain' }];
+    await server.send('', { taskId, parts });
+    expect(server.model.sent().slice(-2)).toEqual([
+      expect.stringMatching(/^tool: Here/),
+      expect.stringMatching(/^user: .*disk full$/s),
+    ]);
+  });
+
   test('with ask, the model can put a question to its caller', async () => {
     const server = await serveProfile({ ask: true }, [
       call('ask_caller', { question: 'Where?' }),

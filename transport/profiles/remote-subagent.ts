@@ -149,7 +149,7 @@ export async function remoteSubagent(
   name: string,
   { description, a2a }: RemoteProfile,
   secrets: Secrets,
-): Promise<Subagent> {
+): Promise<Subagent & { close(): Promise<void> }> {
   const { requestTimeout, taskTimeout, pollInterval, ...rest } = a2a;
   const times = Object.entries({ requestTimeout, taskTimeout, pollInterval }).flatMap(
     ([key, time]) => (time === undefined ? [] : [[`${key}Ms`, duration.fromText(String(time))]]),

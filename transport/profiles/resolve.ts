@@ -1,8 +1,9 @@
 import { A2AConfigError } from '../../machines/errors.js';
 import { cardFieldsOf, looksLikeAgent } from '../../runtime/agent-values.js';
 import type { Agent } from '../../runtime/agent.js';
-import { acpAgent } from '../../runtime/agents/acp/agent.js';
+import { codingAgent } from '../../runtime/agents/acp/agent.js';
 import { blaming } from '../../runtime/agents/profile/blame.js';
+import { modelFor, nameOf } from '../../runtime/agents/profile/model-name.js';
 import type {
   CodingProfile,
   ModelProfile,
@@ -15,19 +16,66 @@ import type { Secrets } from '../../runtime/secrets.js';
 import { checkProfile } from './schema.js';
 
 type Child = Profile | Agent;
+type LocalProfile = ModelProfile | CodingProfile;
 
-function childrenOf({ subagents = [] }: ModelProfile | CodingProfile): [string, Child][] {
+/** What a profile says of itself, and what a state directory is bound to. */
+export type Outline = Pick<Agent, 'description' | 'name' | 'version' | 'skills' | 'adapter'>;
+
+function childrenOf({ subagents = [] }: LocalProfile): [string, Child][] {
   if (!Array.isArray(subagents)) return Object.entries(subagents);
   return subagents.map((child, index) => [child.name ?? `subagent_${index + 1}`, child]);
 }
 
-/** Makes agents of a profile and of all that it can delegate to. */
+const isLocalProfile = (child: Child): child is Profile =>
+  !looksLikeAgent(child) && !('a2a' in child);
+
+async function checked(name: string, given: Profile): Promise<LocalProfile> {
+  const profile = await blaming(`profile ${name}`, () => checkProfile(given));
+  if (!('a2a' in profile)) return profile;
+  throw new A2AConfigError(
+    `profile ${name} is an a2a profile, which cannot be the entry; serve one that has it as a subagent`,
+  );
+}
+
+/** Checks a profile and the local ones below it. It reads no key and starts no program. */
+export async function outlineOf(entry: Profile): Promise<Outline> {
+  const models: string[] = [];
+  const visited = new Set<Profile>();
+  /** From the entry down to the profile in hand. */
+  const line = new Map<Profile, string>();
+
+  async function visit(name: string, given: Profile): Promise<void> {
+    if (line.has(given)) {
+      throw new A2AConfigError(`subagents form a cycle: ${[...line.values(), name].join(' -> ')}`);
+    }
+    if (visited.has(given)) return;
+    visited.add(given);
+    const profile = await checked(name, given);
+    line.set(given, name);
+    for (const [key, child] of childrenOf(profile)) {
+      if (isLocalProfile(child)) await visit(key, child);
+    }
+    line.delete(given);
+    if ('acp' in profile) return;
+    // A paused task holds the native messages of its children too.
+    const model = nameOf(await blaming(`profile ${name}`, () => modelFor(profile)));
+    models.unshift(given === entry ? model : `${model} for ${name}`);
+  }
+
+  await visit(entry.name ?? 'agent', entry);
+  const profile = await checked(entry.name ?? 'agent', entry);
+  const { description, name, version, skills, history = false } = profile;
+  const model = models.join(', ') || 'none';
+  const adapter = { name: 'acp' in profile ? 'acp' : 'ai-sdk', model, history };
+  return { description, name, version, skills, adapter };
+}
+
+/** Makes agents of a profile that has no cycle, and of all that it can delegate to. */
 class Resolver {
   readonly #secrets: Secrets;
   /** A profile with several parents is still one agent, with one set of MCP servers. */
   readonly #agents = new Map<Child, Agent>();
-  /** From the entry down to the profile in hand. */
-  readonly #line = new Map<Child, string>();
+  readonly #toClose = new Set<Pick<Agent, 'close'>>();
 
   constructor(secrets: Secrets) {
     this.#secrets = secrets;
@@ -36,54 +84,47 @@ class Resolver {
   async agent(name: string, given: Profile): Promise<Agent> {
     const known = this.#agents.get(given);
     if (known) return known;
-    if (this.#line.has(given)) {
-      const cycle = [...this.#line.values(), name].join(' -> ');
-      throw new A2AConfigError(`subagents form a cycle: ${cycle}`);
-    }
-    const profile = await blaming(`profile ${name}`, () => checkProfile(given));
-    if ('a2a' in profile) {
-      throw new A2AConfigError(
-        `profile ${name} is an a2a profile, which cannot be the entry; serve one that has it as a subagent`,
-      );
-    }
-    this.#line.set(given, name);
+    const profile = await checked(name, given);
     const subagents: Subagent[] = [];
     for (const child of childrenOf(profile)) subagents.push(await this.#subagent(...child));
-    this.#line.delete(given);
-
-    const adapted = await blaming(`profile ${name}`, () => this.#adapt(profile, subagents));
-    const agent = {
-      ...adapted,
-      name: profile.name,
-      version: profile.version,
-      skills: profile.skills,
-    };
+    const agent = await blaming(`profile ${name}`, () => this.#adapt(profile, subagents));
     this.#agents.set(given, agent);
+    this.#toClose.add(agent);
     return agent;
   }
 
-  async #adapt(profile: ModelProfile | CodingProfile, subagents: Subagent[]): Promise<Agent> {
-    if (!('acp' in profile)) {
-      const { modelAgent } = await import('../../runtime/agents/profile/agent.js');
-      return modelAgent(profile, subagents, this.#secrets);
+  async close(): Promise<void> {
+    await Promise.all(Array.from(this.#toClose, async (part) => part.close?.()));
+  }
+
+  async #adapt(profile: LocalProfile, subagents: Subagent[]): Promise<Agent> {
+    if ('acp' in profile) {
+      const { description, acp } = profile;
+      return codingAgent({ description, ...acp }, subagents, this.#secrets);
     }
-    const { description, acp, history } = profile;
-    return { ...acpAgent({ description, ...acp, subagents }), adapter: { name: 'acp', history } };
+    const { modelAgent } = await import('../../runtime/agents/profile/agent.js');
+    return modelAgent(profile, subagents, this.#secrets);
   }
 
   async #subagent(name: string, child: Child): Promise<Subagent> {
     if (looksLikeAgent(child)) {
       await blaming(`subagent ${name}`, () => cardFieldsOf(child));
+      this.#toClose.add(child);
       return localSubagent(name, child);
     }
     if (!('a2a' in child)) return localSubagent(name, await this.agent(name, child));
     const { remoteSubagent } = await import('./remote-subagent.js');
-    return blaming(`profile ${name}`, () =>
+    const remote = await blaming(`profile ${name}`, () =>
       remoteSubagent(name, checkProfile(child) as RemoteProfile, this.#secrets),
     );
+    this.#toClose.add(remote);
+    return remote;
   }
 }
 
-export function resolveProfile(profile: Profile, secrets: Secrets): Promise<Agent> {
-  return new Resolver(secrets).agent(profile.name ?? 'agent', profile);
+export async function resolveProfile(profile: Profile, secrets: Secrets): Promise<Agent> {
+  const outline = await outlineOf(profile);
+  const resolver = new Resolver(secrets);
+  const agent = await resolver.agent(profile.name ?? 'agent', profile);
+  return { ...agent, ...outline, close: () => resolver.close() };
 }

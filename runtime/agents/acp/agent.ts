@@ -1,12 +1,14 @@
 import type { Agent } from '../../agent.js';
-import { abandon, type Unfinished } from './delegation.js';
+import { Secrets } from '../../secrets.js';
+import type { Subagent } from '../subagents/subagent.js';
 import { type AcpOptions, settingsOf } from './options.js';
 
 export type { AcpOptions } from './options.js';
 
 /**
  * Serves a coding agent that speaks the Agent Client Protocol. Each turn has a process of its own,
- * and is over only once that process and all that it started are gone.
+ * and is over only once that process and all that it started are gone. To give it
+ * subagents, write it as a profile: `defineProfile({ description, acp, subagents })`.
  *
  * @example
  * export const coder = acpAgent({
@@ -19,8 +21,11 @@ export type { AcpOptions } from './options.js';
  * });
  */
 export function acpAgent(options: AcpOptions): Agent {
-  const settings = settingsOf(options);
-  const { subagents } = settings;
+  return codingAgent(options, [], new Secrets());
+}
+
+export function codingAgent(options: AcpOptions, subagents: Subagent[], secrets: Secrets): Agent {
+  const settings = settingsOf(options, subagents, secrets);
   return {
     description: options.description,
     adapter: { name: 'acp' },
@@ -28,7 +33,9 @@ export function acpAgent(options: AcpOptions): Agent {
       const { takeTurn } = await import('./turn.js');
       return takeTurn(turn, settings);
     },
-    abandon: (memo) => abandon(subagents, memo as unknown as Unfinished),
-    close: () => Promise.all(subagents.map((subagent) => subagent.close())),
+    async abandon(memo) {
+      const { abandon } = await import('./subagent-calls.js');
+      return abandon(memo, settings);
+    },
   };
 }

@@ -4,12 +4,7 @@ import { type AddressInfo, createServer, type Socket } from 'node:net';
 import type { McpServerStdio } from '@agentclientprotocol/sdk';
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
-import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { z } from 'zod';
-import type { JsonObject } from '../../../machines/a2a.js';
-import type { Subagent } from '../subagents/subagent.js';
-import type { Delegation, Reply } from './delegation.js';
-import { ANSWER_TOOL } from './options.js';
+import type { SubagentCalls } from './subagent-calls.js';
 
 const NAME = 'subagents';
 const LOOPBACK = '127.0.0.1';
@@ -24,36 +19,15 @@ socket.write(process.env.TROUPE_MCP_TOKEN);
 process.stdin.pipe(socket).on('close', () => process.stdin.destroy()).pipe(process.stdout);
 `;
 
-const resultOf = ({ text, failed }: Reply): CallToolResult => ({
-  content: [{ type: 'text', text }],
-  isError: failed,
-});
-
-function toolsFor(subagents: Subagent[], delegation: Delegation): McpServer {
+function serverFor(calls: SubagentCalls): McpServer {
   const server = new McpServer({ name: NAME, version: '1' });
-  for (const { name, description } of subagents) {
-    server.registerTool(
-      name,
-      {
-        description: `Hands a task to a subagent: ${description}`,
-        inputSchema: {
-          task: z.string().min(1).describe('All that it needs to know. It sees nothing else.'),
-          final_schema: z.looseObject({}).optional().describe('A JSON Schema, to get data back'),
-        },
-      },
-      async ({ task, final_schema: schema }, { signal }) =>
-        resultOf(await delegation.delegate(name, task, schema as JsonObject | undefined, signal)),
-    );
+  for (const tool of calls.tools) {
+    const { name, description, inputSchema } = tool;
+    server.registerTool(name, { description, inputSchema }, async (input, { signal }) => {
+      const { text, failed } = await calls.call(tool, input, signal);
+      return { content: [{ type: 'text', text }], isError: failed };
+    });
   }
-  server.registerTool(
-    ANSWER_TOOL,
-    {
-      description: "Answers a subagent's question, and lets it carry on.",
-      inputSchema: { question_id: z.string(), answer: z.string().min(1) },
-    },
-    async ({ question_id: id, answer }, { signal }) =>
-      resultOf(await delegation.answer(id, answer, signal)),
-  );
   return server;
 }
 
@@ -70,8 +44,7 @@ function askForToken(socket: Socket, token: string, admit: () => void): void {
 
 /** Offers the subagents as MCP tools, on a port and under a token that last for one turn. */
 export async function serveTools(
-  subagents: Subagent[],
-  delegation: Delegation,
+  calls: SubagentCalls,
 ): Promise<{ server: McpServerStdio; close(): void }> {
   const token = randomBytes(32).toString('hex');
   const sockets = new Set<Socket>();
@@ -79,7 +52,7 @@ export async function serveTools(
     sockets.add(socket);
     socket.on('error', () => {}).on('close', () => sockets.delete(socket));
     askForToken(socket, token, () => {
-      const tools = toolsFor(subagents, delegation);
+      const tools = serverFor(calls);
       socket.on('close', () => void tools.close());
       void tools.connect(new StdioServerTransport(socket, socket));
     });

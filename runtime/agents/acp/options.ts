@@ -1,10 +1,10 @@
 import { existsSync, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
-import { A2AConfigError, quote } from '../../../machines/errors.js';
-import type { Subagent } from '../subagents/subagent.js';
-
-export const ANSWER_TOOL = 'answer_subagent';
+import { A2AConfigError } from '../../../machines/errors.js';
+import type { Secrets } from '../../secrets.js';
+import { ANSWER_TOOL, type Subagent } from '../subagents/subagent.js';
+import { variablesFor } from '../variables.js';
 
 export const TOOL_KINDS = [
   'read',
@@ -32,8 +32,6 @@ export interface AcpOptions {
   env?: string[] | Record<string, string>;
   /** Which of its requests for permission are granted: none (the default), all, or these kinds. */
   permissions?: 'deny' | 'allow' | AcpToolKind[];
-  /** Agents that it can hand work to. Each reaches it as a tool of the MCP server `subagents`. */
-  subagents?: Subagent[];
 }
 
 export interface AcpSettings {
@@ -43,16 +41,9 @@ export interface AcpSettings {
   /** Only the variables that the options name. */
   env: Record<string, string>;
   allowed: readonly AcpToolKind[];
+  /** Each reaches the coding agent as a tool of the MCP server `subagents`. */
   subagents: Subagent[];
-}
-
-function passedOn(name: string): [string, string] {
-  const value = process.env[name];
-  if (/^TROUPE_.*SECRET/.test(name)) {
-    throw new A2AConfigError(`env names ${name}, but an ACP agent gets no credential of Troupe's`);
-  }
-  if (value === undefined) throw new A2AConfigError(`env names ${quote(name)}, which is not set`);
-  return [name, value];
+  secrets: Secrets;
 }
 
 function allowedBy(permissions: AcpOptions['permissions'] = 'deny'): readonly AcpToolKind[] {
@@ -87,8 +78,12 @@ function checkInstalled(packages: string[]): void {
 }
 
 /** Finds what is wrong with the options now, so that it is not the first task that does. */
-export function settingsOf(options: AcpOptions): AcpSettings {
-  const { command, args = [], env = {}, subagents = [] } = options;
+export function settingsOf(
+  options: AcpOptions,
+  subagents: Subagent[],
+  secrets: Secrets,
+): AcpSettings {
+  const { command, args = [] } = options;
   const cwd = resolve(options.cwd ?? '.');
   if (!command) throw new A2AConfigError('an ACP agent needs a command');
   if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
@@ -101,8 +96,9 @@ export function settingsOf(options: AcpOptions): AcpSettings {
     command,
     args,
     cwd,
-    env: Array.isArray(env) ? Object.fromEntries(env.map(passedOn)) : env,
+    env: variablesFor(options.env),
     allowed: allowedBy(options.permissions),
     subagents,
+    secrets,
   };
 }

@@ -1,6 +1,7 @@
 import type { ContentBlock, PromptCapabilities } from '@agentclientprotocol/sdk';
 import type { Json, Part } from '../../../machines/a2a.js';
 import { quote } from '../../../machines/errors.js';
+import { plainTypeOf, textFileIn } from '../text-files.js';
 
 export const textBlock = (text: string): ContentBlock => ({ type: 'text', text });
 
@@ -9,12 +10,11 @@ export function blockOf(part: Part, takes: PromptCapabilities = {}): ContentBloc
   const { raw, url, filename: name = 'attachment' } = part;
   if (url !== undefined) return { type: 'resource_link', uri: url, name, mimeType: part.mediaType };
   if (raw === undefined) return textBlock(part.text ?? JSON.stringify(part.data));
+  const text = textFileIn(part);
+  if (text) return textBlock(text);
 
-  const mimeType = part.mediaType ?? 'application/octet-stream';
-  const bytes = Buffer.from(raw, 'base64');
-  const data = bytes.toString('base64');
-  if (mimeType.startsWith('text/'))
-    return textBlock(`${name}:\n${new TextDecoder().decode(bytes)}`);
+  const mimeType = plainTypeOf(part);
+  const data = Buffer.from(raw, 'base64').toString('base64');
   if (mimeType.startsWith('image/') && takes.image) return { type: 'image', data, mimeType };
   if (mimeType.startsWith('audio/') && takes.audio) return { type: 'audio', data, mimeType };
   if (takes.embeddedContext) {

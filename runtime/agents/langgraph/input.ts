@@ -2,20 +2,21 @@ import { type ContentBlock, HumanMessage } from '@langchain/core/messages';
 import type { Part } from '../../../machines/a2a.js';
 import type { Turn } from '../../agent.js';
 import { requestFor } from '../json-in-words.js';
+import { plainTypeOf, textFileIn } from '../text-files.js';
 
 const MEDIA = ['image', 'audio', 'video'] as const;
 
-function blockOf({ text, data, raw, url, filename, mediaType }: Part): ContentBlock.Standard {
-  const mimeType = mediaType ?? 'application/octet-stream';
+function blockOf(part: Part): ContentBlock.Standard {
+  const { text, data, raw, url, filename } = part;
+  const mimeType = plainTypeOf(part);
   const type = MEDIA.find((medium) => mimeType.startsWith(`${medium}/`)) ?? 'file';
   const metadata = filename === undefined ? {} : { metadata: { filename } };
   if (url !== undefined) return { type, url, mimeType, ...metadata };
   if (raw === undefined) return { type: 'text', text: text ?? JSON.stringify(data) };
 
-  const bytes = Buffer.from(raw, 'base64');
-  return mimeType.startsWith('text/')
-    ? { type: 'text', text: `${filename ?? 'attachment'}:\n${new TextDecoder().decode(bytes)}` }
-    : { type, data: bytes.toString('base64'), mimeType, ...metadata };
+  const contents = textFileIn(part);
+  if (contents) return { type: 'text', text: contents };
+  return { type, data: Buffer.from(raw, 'base64').toString('base64'), mimeType, ...metadata };
 }
 
 /** The caller's message. Its content is a plain string, as most nodes expect, unless it has files. */

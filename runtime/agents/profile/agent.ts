@@ -1,15 +1,15 @@
 import { messageOf } from '../../../machines/errors.js';
 import type { Secrets } from '../../secrets.js';
 import type { Agent } from '../../agent.js';
+import { Delegation } from '../subagents/delegation.js';
 import { type Subagent, UnknownOutcome } from '../subagents/subagent.js';
 import { blaming } from './blame.js';
 import { ARTIFACT_TOOLS, ASK_TOOL } from './built-in-tools.js';
-import { Delegation } from './delegation.js';
 import { type Exchange, pausedChildrenOf } from './exchange.js';
 import type { McpTools } from './mcp.js';
 import { ModelTurn } from './model-turn.js';
 import { modelOf } from './model.js';
-import { offerOf, type Offers } from './offer.js';
+import { offerOf, type Offers, subagentOffer } from './offer.js';
 import type { ModelProfile } from './profile.js';
 import { Toolbox } from './toolbox.js';
 
@@ -37,7 +37,7 @@ export async function modelAgent(
       offers.push(...(await server.offers()));
     });
   }
-  offers.push(...delegation.offers);
+  offers.push(...delegation.tools.map(subagentOffer));
   // A profile that can have no large result gets no tools for one: its model may not take tools.
   if (offers.length > 0) offers.push(...ARTIFACT_TOOLS);
   if (profile.ask) offers.push(ASK_TOOL);
@@ -46,13 +46,12 @@ export async function modelAgent(
   return {
     description: profile.description,
     inputModes: INPUT_MODES,
-    adapter: { name: 'ai-sdk', model: model.name, history: profile.history ?? false },
     run: (turn) =>
       new ModelTurn({ profile, model, toolbox, delegation }, turn).run().catch((error: unknown) => {
         const Failure = error instanceof UnknownOutcome ? UnknownOutcome : Error;
         throw new Failure(secrets.redact(messageOf(error)), { cause: error });
       }),
     abandon: (memo) => delegation.abandon(pausedChildrenOf(memo as unknown as Exchange)),
-    close: () => Promise.all([...servers, ...subagents].map((part) => part.close())),
+    close: () => Promise.all(servers.map((server) => server.close())),
   };
 }

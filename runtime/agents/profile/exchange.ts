@@ -1,6 +1,7 @@
 import type { ModelMessage, ToolResultPart } from 'ai';
 import type { Part } from '../../../machines/a2a.js';
-import type { Pause } from '../subagents/subagent.js';
+import type { PausedChild, Question } from '../subagents/delegation.js';
+import { userMessage } from './user-message.js';
 
 /**
  * One task's conversation with the model. It is the memo of a paused task, so its shape is part of
@@ -13,7 +14,7 @@ export interface Exchange {
   /** The calls of the model's last message, until every one has its result. */
   calls: Call[];
   /** Subagents whose question the model has not answered yet. */
-  questions: (PausedChild & { id: string })[];
+  questions: Question[];
 }
 
 export interface Call {
@@ -22,11 +23,11 @@ export interface Call {
   input: unknown;
   /** Nothing until the call has been looked at. */
   standing?: Standing;
+  /** Those in the caller's answer to it. */
+  files?: Part[];
 }
 
 export type ToolOutput = ToolResultPart['output'];
-
-export type PausedChild = { subagent: string; pause: Pause };
 
 /** What a call needs from the caller before it can have a result. */
 export type Wait =
@@ -43,10 +44,12 @@ export function pausedChildrenOf({ calls, questions }: Exchange): PausedChild[] 
   return [...waiting, ...questions];
 }
 
-/** The message that answers the open calls, once none of them waits. */
-export function resultsOf(calls: Call[]): ModelMessage {
+/** The messages that answer the open calls, once none of them waits. */
+export function resultsOf(calls: Call[]): ModelMessage[] {
   const content = calls.flatMap(({ toolCallId, toolName, standing: output }): ToolResultPart[] =>
     output && output.type !== 'wait' ? [{ type: 'tool-result', toolCallId, toolName, output }] : [],
   );
-  return { role: 'tool', content };
+  // Not every provider takes a file as a tool's result.
+  const files = calls.flatMap((call) => call.files ?? []);
+  return [{ role: 'tool', content }, ...(files.length > 0 ? [userMessage(files)] : [])];
 }

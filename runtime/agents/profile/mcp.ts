@@ -8,29 +8,23 @@ import { Experimental_StdioMCPTransport as StdioTransport } from '@ai-sdk/mcp/mc
 import type { ToolSet } from 'ai';
 import { A2AConfigError, messageOf, propertyOf, quote } from '../../../machines/errors.js';
 import type { Secrets } from '../../secrets.js';
+import { secretIn, variablesFor } from '../variables.js';
 import type { ToolOutput } from './exchange.js';
 import type { CallContext, Offers } from './offer.js';
 import type { McpServer } from './profile.js';
-import { secretIn } from './variables.js';
 
 /** Long enough for `npx` to install the server first. */
 const START_TIMEOUT_MS = 60_000;
 
 type Connection = { client: MCPClient; tools: ToolSet };
 
-function passedOn(name: string): [string, string] {
-  const value = process.env[name];
-  if (value === undefined) throw new A2AConfigError(`env names ${quote(name)}, which is not set`);
-  return [name, value];
-}
-
 function transportsTo(server: McpServer, secrets: Secrets): () => MCPClientConfig['transport'] {
-  const { command, args, cwd, env: given = {}, url = '', tokenEnv } = server;
-  const env = Array.isArray(given) ? Object.fromEntries(given.map(passedOn)) : given;
+  const { command, args, cwd, url = '', tokenEnv } = server;
+  const env = variablesFor(server.env);
   if (command) return () => new StdioTransport({ command, args, cwd, env });
   const token = tokenEnv && secretIn(tokenEnv, 'its token', secrets);
   const headers = { ...server.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  return () => ({ type: 'http', url, headers });
+  return () => ({ type: 'http', url, headers, redirect: 'error' });
 }
 
 /**

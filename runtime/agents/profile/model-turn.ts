@@ -1,7 +1,6 @@
 import type { ModelMessage } from 'ai';
-import type { Part } from '../../../machines/a2a.js';
 import type { Ending, Turn } from '../../agent.js';
-import type { Delegation } from './delegation.js';
+import { type Delegation, passUp } from '../subagents/delegation.js';
 import { type Call, type Exchange, pausedChildrenOf, resultsOf, type Wait } from './exchange.js';
 import type { Model } from './model.js';
 import { formatFor, type OutputFormat } from './output-format.js';
@@ -18,11 +17,6 @@ export interface Equipment {
   model: Model;
   toolbox: Toolbox;
   delegation: Delegation;
-}
-
-function signed(name: string, [first, ...rest]: Part[]): Part[] {
-  if (first?.text !== undefined) return [{ ...first, text: `${name}: ${first.text}` }, ...rest];
-  return [{ text: `${name} is waiting for you.` }, ...(first ? [first] : []), ...rest];
 }
 
 /** One turn of a model profile: the model and its tools by turns, until it answers or must wait. */
@@ -66,7 +60,7 @@ export class ModelTurn {
     for (;;) {
       const [, wait] = this.#firstWaiting() ?? [];
       if (wait) return this.#pause(wait);
-      if (exchange.calls.length > 0) exchange.messages.push(resultsOf(exchange.calls.splice(0)));
+      if (exchange.calls.length > 0) exchange.messages.push(...resultsOf(exchange.calls.splice(0)));
 
       history ??= profile.history ? ((await turn.history()) as ModelMessage[]) : [];
       const step = await this.#step(history);
@@ -121,11 +115,9 @@ export class ModelTurn {
   }
 
   #pause(wait: Wait): Ending {
-    const { inputRequired, authRequired } = this.#turn;
     this.#paused = true;
-    if (wait.on !== 'subagent') return inputRequired(wait.parts, this.#exchange);
-    const pause = wait.pause.kind === 'authorization' ? authRequired : inputRequired;
-    return pause(signed(wait.subagent, wait.pause.parts), this.#exchange);
+    if (wait.on === 'subagent') return passUp(wait, this.#turn, this.#exchange);
+    return this.#turn.inputRequired(wait.parts, this.#exchange);
   }
 
   #finish({ text, cutOff }: Step): unknown {

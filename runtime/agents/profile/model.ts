@@ -2,8 +2,9 @@ import type { LanguageModel } from 'ai';
 import type { JsonObject } from '../../../machines/a2a.js';
 import { A2AConfigError, quote } from '../../../machines/errors.js';
 import type { Secrets } from '../../secrets.js';
+import { secretIn } from '../variables.js';
+import { MODEL_FORMS, modelFor, nameOf } from './model-name.js';
 import type { ModelProfile } from './profile.js';
-import { secretIn } from './variables.js';
 
 export interface Model {
   /** Such as `openai:gpt-5`. */
@@ -50,14 +51,11 @@ const DEFAULT_OPTIONS: Model['providerOptions'] = {
   openaiCompatible: { strictJsonSchema: false },
 };
 
-const FORMS = Object.keys(PROVIDERS)
-  .map((provider) => `${provider}:NAME`)
-  .join(', ');
-
 function open(name: string, profile: ModelProfile, secrets: Secrets): Promise<LanguageModel> {
   const [, prefix = '', id] = /^([^:]+):\s*(.+)$/.exec(name) ?? [];
   const provider = Object.hasOwn(PROVIDERS, prefix) ? PROVIDERS[prefix] : undefined;
-  if (!provider || !id) throw new A2AConfigError(`the model ${quote(name)} is none of ${FORMS}`);
+  if (!provider || !id)
+    throw new A2AConfigError(`the model ${quote(name)} is none of ${MODEL_FORMS}`);
   const variable = profile.apiKeyEnv ?? provider.keyVariable;
   const apiKey = variable && secretIn(variable, `the key for ${name}`, secrets);
   return provider.open(id, { baseURL: profile.baseUrl, apiKey });
@@ -65,12 +63,7 @@ function open(name: string, profile: ModelProfile, secrets: Secrets): Promise<La
 
 /** Finds the profile's model and its key. It sends nothing. */
 export async function modelOf(profile: ModelProfile, secrets: Secrets): Promise<Model> {
-  const given = profile.model ?? process.env.TROUPE_MODEL?.trim();
-  if (!given) {
-    throw new A2AConfigError(
-      `it has no model; give one of ${FORMS} in the profile, with --model or in TROUPE_MODEL`,
-    );
-  }
+  const given = modelFor(profile);
   const providerOptions = { ...DEFAULT_OPTIONS };
   for (const [provider, options] of Object.entries(profile.providerOptions ?? {})) {
     providerOptions[provider] = { ...providerOptions[provider], ...options };
@@ -81,6 +74,5 @@ export async function modelOf(profile: ModelProfile, secrets: Secrets): Promise<
   if (profile.baseUrl ?? profile.apiKeyEnv) {
     throw new A2AConfigError('a model object has its own URL and key; drop baseUrl and apiKeyEnv');
   }
-  const name = `${given.provider}:${given.modelId}`;
-  return { name, model: given as LanguageModel, providerOptions };
+  return { name: nameOf(given), model: given as LanguageModel, providerOptions };
 }

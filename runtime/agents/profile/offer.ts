@@ -2,6 +2,7 @@ import { asSchema, type FlexibleSchema, jsonSchema, type Tool as SdkTool } from 
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { A2AConfigError } from '../../../machines/errors.js';
 import { copyJson, isObject } from '../../json.js';
+import type { Report, SubagentTool } from '../subagents/delegation.js';
 import type { Exchange, Standing, ToolOutput } from './exchange.js';
 import { storedOutput } from './large-results.js';
 import type { AnyTool, ToolContext } from './tool.js';
@@ -28,6 +29,19 @@ export function offer<Input>(name: string, offered: Offer<Input>): Offers[number
 export function outputOf(value: unknown): ToolOutput {
   if (typeof value === 'string') return { type: 'text', value };
   return { type: 'json', value: copyJson(value ?? null, 'the tool ran, but its result') };
+}
+
+export function standingOf(report: Report): Standing {
+  return 'told' in report ? outputOf(report.told) : { type: 'wait', on: 'subagent', ...report };
+}
+
+export function subagentOffer(tool: SubagentTool): Offers[number] {
+  return offer(tool.name, {
+    description: tool.description,
+    inputSchema: tool.inputSchema,
+    run: async (input, { turn, exchange }) =>
+      standingOf(await tool.run(input, turn, exchange.questions)),
+  });
 }
 
 function schemaOf(given: unknown): FlexibleSchema {

@@ -5,11 +5,11 @@ import { A2AConfigError, messageOf, quote } from '../../../machines/errors.js';
 import type { Turn } from '../../agent.js';
 import type { Secrets } from '../../secrets.js';
 import { approvalRequest, verdictOf } from '../subagents/approval.js';
+import { callersAnswerTo, type Delegation } from '../subagents/delegation.js';
 import { readable, UnknownOutcome } from '../subagents/subagent.js';
-import type { Delegation } from './delegation.js';
 import type { Call, Exchange, Standing, Wait } from './exchange.js';
 import { bounded } from './large-results.js';
-import { type CallContext, type Offer, type Offers, outputOf } from './offer.js';
+import { type CallContext, type Offer, type Offers, outputOf, standingOf } from './offer.js';
 
 /** What every provider accepts. */
 const TOOL_NAME = /^[\w-]{1,64}$/;
@@ -49,15 +49,21 @@ export class Toolbox {
   /** Gives the caller's message to the call that was waiting for it. */
   resume(call: Call, wait: Wait, turn: Turn, exchange: Exchange): Promise<void> {
     const { parts } = turn.message;
+    // Should the turn fail from here on, a child that has had its answer is not one to abandon.
+    call.standing = undefined;
     return this.#settle(call, turn, exchange, async (context) => {
-      if (wait.on === 'answer') return outputOf(readable(parts));
-      if (wait.on === 'subagent' && wait.pause.kind === 'authorization') {
-        return this.#delegation.answer(wait, turn.text, context);
+      if (wait.on === 'answer') {
+        call.files = parts.filter(({ raw, url }) => (raw ?? url) !== undefined);
+        return outputOf(readable(parts));
       }
-      const approved = verdictOf(wait.on === 'approval' ? wait.parts : wait.pause.parts, parts);
+      if (wait.on === 'subagent') {
+        const answer = callersAnswerTo(wait, turn);
+        if (answer === undefined) return wait;
+        return standingOf(await this.#delegation.answer(wait, answer, turn, exchange.questions));
+      }
+      const approved = verdictOf(wait.parts, parts);
       if (approved === undefined) return wait;
-      if (wait.on === 'approval') return approved ? this.#run(call, context, true) : DENIED;
-      return this.#delegation.answer(wait, approved ? 'yes' : 'no', context);
+      return approved ? this.#run(call, context, true) : DENIED;
     });
   }
 

@@ -1,18 +1,14 @@
 import type { FilePart, ImagePart, TextPart, UserModelMessage } from 'ai';
 import type { Part } from '../../../machines/a2a.js';
 import { readable } from '../subagents/subagent.js';
-
-/** Providers take few of these as files, and every model reads them as text. */
-const TEXTUAL = /^text\/|^application\/(.*\+)?(json|xml|(x-)?yaml|toml|javascript|sql)$/;
+import { plainTypeOf, textFileIn } from '../text-files.js';
 
 /** What providers fetch for themselves. */
 const FETCHED = /^image\/|^application\/pdf$/;
 
 function contentOf(part: Part): TextPart | ImagePart | FilePart {
   const { raw, url, filename } = part;
-  const mediaType = (part.mediaType ?? 'application/octet-stream')
-    .replace(/\s*;.*/, '')
-    .toLowerCase();
+  const mediaType = plainTypeOf(part);
   const file = (data: string): ImagePart | FilePart =>
     mediaType.startsWith('image/')
       ? { type: 'image', image: data, mediaType }
@@ -20,9 +16,8 @@ function contentOf(part: Part): TextPart | ImagePart | FilePart {
 
   if (url !== undefined && /^https?:\/\//i.test(url) && FETCHED.test(mediaType)) return file(url);
   if (raw === undefined) return { type: 'text', text: readable([part]) };
-  const bytes = Buffer.from(raw, 'base64');
-  if (!TEXTUAL.test(mediaType)) return file(bytes.toString('base64'));
-  return { type: 'text', text: `${readable([part])}\n${new TextDecoder().decode(bytes)}` };
+  const text = textFileIn(part);
+  return text ? { type: 'text', text } : file(Buffer.from(raw, 'base64').toString('base64'));
 }
 
 /** The caller's message as the model gets it. It is JSON, so it can be stored as it is. */

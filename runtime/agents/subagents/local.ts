@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
+import type { Artifact, Json, JsonObject, Message, Part, Task } from '../../../machines/a2a.js';
 import { artifactInputOf, partsOf } from '../../agent-values.js';
 import type { Agent, Content, Turn } from '../../agent.js';
 import type { OutputSchema } from '../../extensions/output-schema.js';
@@ -15,15 +15,28 @@ type Conversation = {
   contextId: string;
   state: JsonObject;
   history: Json[];
-  /** What the child has put out besides its result, by artifact. */
-  artifacts: { key: string; parts: Part[] }[];
+  /** What the child was told, and what it asked. */
+  messages: Message[];
+  /** What it has put out besides its result. */
+  artifacts: Artifact[];
   outputSchema?: JsonObject;
   memo?: Json;
 };
 
+const isText = (part?: Part): part is Part & { text: string } => part?.text !== undefined;
+
+/** A chunk goes on from the last, in the middle of a word if need be. */
+function appendTo(parts: Part[], [first, ...rest]: Part[]): void {
+  const last = parts.at(-1);
+  if (isText(last) && isText(first)) last.text += first.text;
+  else if (first) parts.push(first);
+  parts.push(...rest);
+}
+
 /** One turn of a child, inside its parent's task and slot. */
 class ChildTurn {
   readonly turn: Turn;
+  readonly #parent: Turn;
   readonly #conversation: Conversation;
   #written = '';
   #mistake?: unknown;
@@ -31,16 +44,17 @@ class ChildTurn {
   constructor(name: string, parent: Turn, text: string, conversation: Conversation) {
     this.#conversation = conversation;
     const { contextId, state, history, outputSchema, memo } = conversation;
-    const { taskId } = parent;
+    this.#parent = parent;
     this.turn = {
       ...parent,
       text,
-      message: { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ text }], taskId, contextId },
+      message: this.#say('ROLE_USER', [{ text }]),
       request: { metadata: {}, configuration: {}, extensions: [] },
       contextId,
       outputSchema,
       memo,
       state,
+      task: (id = parent.taskId) => (id === parent.taskId ? this.#task() : parent.task(id)),
       history: async ({ last = Infinity } = {}) =>
         structuredClone(history.slice(Math.max(0, history.length - last))),
       remember: (...items) =>
@@ -50,6 +64,27 @@ class ChildTurn {
       write: async (piece) => void (this.#written += piece),
       artifact: async (input) => this.#attempt(() => this.#keep(input)),
     };
+  }
+
+  #say(role: Message['role'], parts: Part[]): Message {
+    const { contextId, messages } = this.#conversation;
+    const message = {
+      messageId: randomUUID(),
+      role,
+      parts,
+      taskId: this.#parent.taskId,
+      contextId,
+    };
+    messages.push(structuredClone(message));
+    return message;
+  }
+
+  /** The parent's task, with the child's own conversation in place of the parent's. */
+  async #task(): Promise<Task> {
+    const { id, metadata } = await this.#parent.task();
+    const { contextId, messages, artifacts } = this.#conversation;
+    const own = structuredClone({ history: messages, artifacts });
+    return { id, contextId, status: { state: 'TASK_STATE_WORKING' }, ...own, metadata };
   }
 
   /** As in a served turn, a mistake fails the work and is not thrown at a timer or a listener. */
@@ -62,13 +97,14 @@ class ChildTurn {
   }
 
   #keep(input: unknown): void {
-    const { artifactId, name, parts, append } = artifactInputOf(input);
+    const { artifactId, append, lastChunk: _lastChunk, ...given } = artifactInputOf(input);
     const { artifacts } = this.#conversation;
-    const key = artifactId ?? name ?? '';
-    const earlier = artifacts.findLast((artifact) => artifact.key === key);
-    if (earlier && append) earlier.parts.push(...parts);
-    else if (earlier && artifactId) earlier.parts = parts;
-    else artifacts.push({ key, parts });
+    const earlier = artifacts.findLast((artifact) =>
+      artifactId ? artifact.artifactId === artifactId : append && artifact.name === given.name,
+    );
+    if (!earlier) artifacts.push({ ...given, artifactId: artifactId ?? randomUUID() });
+    else if (append) appendTo(earlier.parts, given.parts);
+    else Object.assign(earlier, given);
   }
 
   outcomeOf(returned: unknown): Outcome {
@@ -92,6 +128,7 @@ class ChildTurn {
     if (ending === 'reject') throw new Error(`it declined: ${readable(parts)}`);
     if (ending === 'reply' || ending === 'complete') return this.#result(this.#written, parts);
     const asked = asksForApproval(parts) ? 'approval' : 'question';
+    this.#say('ROLE_AGENT', parts);
     const paused = { ...this.#conversation, state: this.turn.state, memo };
     const handle = copyJsonObject(paused, 'the paused subagent');
     return { kind: ending === 'authRequired' ? 'authorization' : asked, parts, handle };
@@ -107,7 +144,6 @@ async function checkerOf(schema?: JsonObject): Promise<OutputSchema | undefined>
 
 /** Makes a subagent of any agent. It runs as a plain call, so it takes no slot of its own. */
 export function localSubagent(name: string, agent: Agent): Subagent {
-  let closed: Promise<unknown> | undefined;
   const run = async (parent: Turn, text: string, conversation: Conversation): Promise<Outcome> => {
     parent.signal.throwIfAborted();
     const check = await checkerOf(conversation.outputSchema);
@@ -125,6 +161,7 @@ export function localSubagent(name: string, agent: Agent): Subagent {
         contextId: randomUUID(),
         state: {},
         history: [],
+        messages: [],
         artifacts: [],
         outputSchema,
       }),
@@ -132,9 +169,6 @@ export function localSubagent(name: string, agent: Agent): Subagent {
     async abandon({ handle }) {
       const { memo } = handle as Conversation;
       if (memo !== undefined) await Promise.allSettled([(async () => agent.abandon?.(memo))()]);
-    },
-    async close() {
-      await (closed ??= Promise.resolve(agent.close?.()));
     },
   };
 }

@@ -2,6 +2,9 @@ import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
 import { TroupeError } from '../../../machines/errors.js';
 import type { Turn } from '../../agent.js';
 
+/** The tool with which a parent's model replies to a child's question. */
+export const ANSWER_TOOL = 'answer_subagent';
+
 /**
  * An agent that another can hand work to, in this process or across the network. It keeps nothing
  * between calls: all that a paused child needs is in its `Pause`, which is JSON, so the parent can
@@ -21,8 +24,6 @@ export interface Subagent {
   answer(turn: Turn, pause: Pause, text: string): Promise<Outcome>;
   /** Cancels a paused child that will get no answer. Never rejects. */
   abandon(pause: Pause): Promise<void>;
-  /** Called at shutdown by each parent that has this child. */
-  close(): Promise<void>;
 }
 
 export type Outcome = Result | Pause;

@@ -1,0 +1,135 @@
+import { messageOf } from '../../../machines/errors.js';
+import type { Ending, Turn } from '../../agent.js';
+import type { Secrets } from '../../secrets.js';
+import {
+  callersAnswerTo,
+  Delegation,
+  passUp,
+  type PausedChild,
+  type Question,
+  type Report,
+  type SubagentTool,
+} from '../subagents/delegation.js';
+import { UnknownOutcome } from '../subagents/subagent.js';
+import type { AcpSettings } from './options.js';
+
+/** The memo of a paused task, so part of the stored format. */
+type Unfinished = {
+  /** Children that wait for the caller, who is asked about the first. */
+  waiting: PausedChild[];
+  /** Children that wait for the coding agent. */
+  questions: Question[];
+  /** What children have come back with since the coding agent last ran. */
+  news: string[];
+};
+
+/** What the coding agent is told of a call. */
+export type Reply = { text: string; failed?: boolean };
+
+const WAITING: Reply = {
+  text:
+    'The subagent is waiting for the user. Do not call it again or do its work: end your turn, ' +
+    'and you will be told the outcome.',
+};
+
+export function abandon(memo: unknown, { subagents }: AcpSettings): Promise<void> {
+  const { waiting, questions } = memo as Unfinished;
+  return new Delegation(subagents).abandon([...waiting, ...questions]);
+}
+
+/**
+ * A coding agent's calls of its subagents during one turn. A call cannot stay open through a pause,
+ * as a model's does, so what comes of it afterwards reaches the coding agent as news.
+ */
+export class SubagentCalls {
+  /** The parent's turn. Its signal also aborts when a child's outcome is unknown. */
+  readonly turn: Turn;
+  readonly #delegation: Delegation;
+  readonly #secrets: Secrets;
+  readonly #unfinished: Unfinished;
+  readonly #running = new Map<Promise<unknown>, AbortController>();
+  readonly #giveUp = new AbortController();
+  #paused = false;
+
+  constructor(turn: Turn, { subagents, secrets }: AcpSettings) {
+    this.turn = { ...turn, signal: AbortSignal.any([turn.signal, this.#giveUp.signal]) };
+    this.#delegation = new Delegation(subagents);
+    this.#secrets = secrets;
+    const memo = turn.memo as Unfinished | undefined;
+    this.#unfinished = memo ?? { waiting: [], questions: [], news: [] };
+  }
+
+  get tools(): SubagentTool[] {
+    return this.#delegation.tools;
+  }
+
+  async call(tool: SubagentTool, input: unknown, withdrawn: AbortSignal): Promise<Reply> {
+    const { waiting, questions } = this.#unfinished;
+    this.turn.signal.throwIfAborted();
+    if (waiting.some(({ subagent }) => subagent === tool.name)) {
+      return { text: `This call did not run. ${WAITING.text}`, failed: true };
+    }
+    return this.#run((turn) => tool.run(input, turn, questions), withdrawn);
+  }
+
+  /** Gives the caller's message to the child that asked, unless it is neither a yes nor a no. */
+  async hearCaller(): Promise<void> {
+    const { waiting, questions, news } = this.#unfinished;
+    const [child] = waiting;
+    const answer = child && callersAnswerTo(child, this.turn);
+    if (!child || answer === undefined) return;
+    waiting.shift();
+    const reply = await this.#run((turn) =>
+      this.#delegation.answer(child, answer, turn, questions),
+    );
+    this.turn.signal.throwIfAborted();
+    if (reply === WAITING) return;
+    news.push(`The subagent ${child.subagent} ${reply.failed ? 'failed' : 'says'}:\n${reply.text}`);
+  }
+
+  takeNews(): string {
+    return [...this.#unfinished.news.splice(0), 'Carry on with your task.'].join('\n\n');
+  }
+
+  /** Passes the first waiting child's request up to the caller, if there is one. */
+  pause(): Ending | undefined {
+    const [child] = this.#unfinished.waiting;
+    this.#paused = child !== undefined;
+    return child && passUp(child, this.turn, this.#unfinished);
+  }
+
+  /** Cancels the children that still work, since nothing is left to take their results. */
+  async stop(): Promise<void> {
+    for (const call of this.#running.values()) call.abort();
+    await Promise.allSettled(this.#running.keys());
+  }
+
+  /** Cancels the paused children, unless they are in the memo of a pause. */
+  async close(): Promise<void> {
+    if (this.#paused && !this.turn.signal.aborted) return;
+    await this.#delegation.abandon([...this.#unfinished.waiting, ...this.#unfinished.questions]);
+  }
+
+  #run(step: (turn: Turn) => Promise<Report>, ...withdrawn: AbortSignal[]): Promise<Reply> {
+    const own = new AbortController();
+    const signal = AbortSignal.any([this.turn.signal, own.signal, ...withdrawn]);
+    const call = step({ ...this.turn, signal }).then(
+      (report) => this.#replyTo(report),
+      (error: unknown) => {
+        // Told of it, a model would try again, and the work could be done twice.
+        if (error instanceof UnknownOutcome) this.#giveUp.abort(error);
+        return { text: this.#secrets.redact(messageOf(error)), failed: true };
+      },
+    );
+    this.#running.set(call, own);
+    return call.finally(() => this.#running.delete(call));
+  }
+
+  #replyTo(report: Report): Reply {
+    if ('told' in report) {
+      return { text: typeof report.told === 'string' ? report.told : JSON.stringify(report.told) };
+    }
+    this.#unfinished.waiting.push(report);
+    return WAITING;
+  }
+}
