@@ -76,6 +76,13 @@ export function pieceOf(content: string | Buffer, options: ReadOptions): Artifac
   return { ...piece, ...place, ...(end < whole.length && { nextOffset: end }) };
 }
 
+/** A word may begin inside a run of letters, as in Chinese or `getUserName`. */
+function termsIn(run: string, words: string[]): string[] {
+  const term = run.toLowerCase();
+  const starts = words.map((word) => term.indexOf(word.toLowerCase())).filter((at) => at > 0);
+  return [term, ...starts.map((at) => term.slice(at))];
+}
+
 /** Ranked by MiniSearch. The work is bounded by the query, not by the size of the text. */
 export async function bestPassages(text: string, query: string, limit = 5): Promise<Passage[]> {
   checkWhole('limit', limit, 1);
@@ -99,7 +106,12 @@ export async function bestPassages(text: string, query: string, limit = 5): Prom
     text: around(text, start, start + PASSAGE_LENGTH),
   });
   const { default: MiniSearch } = await import('minisearch');
-  const index = new MiniSearch({ fields: ['text'], tokenize });
+  const index = new MiniSearch({
+    fields: ['text'],
+    tokenize,
+    processTerm: (term) => termsIn(term, words),
+    searchOptions: { processTerm: (word) => word.toLowerCase() },
+  });
   await index.addAllAsync(
     Array.from(starts, (start) => ({ id: start, text: passageAt(start).text })),
     { chunkSize: 200 },
