@@ -227,7 +227,7 @@ test("an agent's text, ids and card cannot steer the terminal or the shell", asy
   expect(JSON.parse(json!.stdout).task.contextId).toBe(odd);
   expect(fieldOf('Signature', card!.stdout)).toBe('absent');
   await shell(printed(text!.stderr));
-  expect(peer.asked.at(-1)!.params.message.taskId).toBe(id);
+  expect(peer.asked.findLast(({ params }) => params.message)!.params.message.taskId).toBe(id);
 });
 
 test('chat keeps the context, and a line after a question answers it', async () => {
