@@ -20,6 +20,9 @@ export const snakeCase = (key: string): string =>
 /** Under these keys `8080`, `1.10` and `true` are text, exactly as they were typed. */
 const TEXT_KEYS = new Set<unknown>(['args', 'env', 'headers', 'version', 'username', 'examples']);
 
+/** The nodes from the document down to a profile's name, which may be any word. */
+const ABOVE_SETTINGS = 5;
+
 const STRING_OR_COMMENT = /"(?:\\.|[^"\\])*"|\/\/.*|\/\*[^]*?\*\//g;
 
 /** JSON is YAML, but for its comments. They become spaces, so that every line stays where it is. */
@@ -55,9 +58,11 @@ export class ProfileSource {
     if (error) throw this.#errorAt(error.pos[0], error.message);
     visit(this.#document, {
       Scalar(_place, node, ancestors) {
-        const key = ancestors.findLast(
-          (above) => isPair(above) && isScalar(above.key) && TEXT_KEYS.has(above.key.value),
-        );
+        const key = ancestors
+          .slice(ABOVE_SETTINGS)
+          .findLast(
+            (above) => isPair(above) && isScalar(above.key) && TEXT_KEYS.has(above.key.value),
+          );
         const depth = key ? ancestors.length - ancestors.indexOf(key) : Infinity;
         if (depth <= 3 && /number|boolean/.test(typeof node.value)) node.value = node.source;
       },

@@ -95,6 +95,11 @@ describe('reading', () => {
     });
   });
 
+  test('a profile may have the name of a key', async () => {
+    const text = 'profiles:\n  examples: { description: d, history: true }\nexport: [examples]';
+    expect(await read(text).load('examples')).toMatchObject({ history: true });
+  });
+
   test.each([
     'export const t = TOOL; export const other = 1;',
     'export default { t: TOOL };',

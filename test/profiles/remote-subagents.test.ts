@@ -56,6 +56,17 @@ test('a remote child gets the task text and the lineage, and nothing else; its p
   expect(model.sent().at(-1)).toBe('tool: Built.');
 });
 
+test("a remote child's chunks are joined as they were written, also beside data", async () => {
+  async function run({ artifact }) {
+    await artifact({ name: 'poem', parts: [{ text: 'Hel', mediaType: 'text/plain' }] });
+    await artifact({ name: 'poem', parts: [{ text: 'lo' }], append: true });
+    return { lines: 1 };
+  }
+  const { send, model } = await troupeOf(run, [delegate(), 'ok']);
+  await send('go');
+  expect(model.sent().at(-1)).toBe('tool: Hello\n{"lines":1}');
+});
+
 test('a question goes to the model, and the final schema holds through it', async () => {
   const schema = { type: 'object', required: ['colour'] };
   const run = (turn) =>

@@ -44,10 +44,9 @@ function pauseOf(task: Task, schema?: JsonObject): Pause {
 
 function outcomeOf({ text, data = null, parts }: Result, schema?: JsonObject): Outcome {
   if (schema) return { kind: 'result', value: data };
+  const others = parts.filter((part) => part.text === undefined);
   // The client's text has the chunks of an artifact joined.
-  return parts.every((part) => part.text !== undefined)
-    ? { kind: 'result', value: text }
-    : resultOf(parts);
+  return resultOf(others.length < parts.length ? [{ text }, ...others] : others);
 }
 
 class RemoteSubagent implements Subagent {
