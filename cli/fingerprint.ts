@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { readFileSync, realpathSync } from 'node:fs';
-import { dirname, relative, resolve } from 'node:path';
+import { dirname, extname, relative, resolve } from 'node:path';
 import { build, type Plugin, stop } from 'esbuild';
 import { A2AConfigError, messageOf } from '../machines/errors.js';
 import { type Binding, DIGEST_PREFIX } from '../storage/binding.js';
@@ -12,12 +12,16 @@ function digestOf(path: string): string {
   return DIGEST_PREFIX + hash('sha256', text, 'hex');
 }
 
+const CODE_EXTENSIONS = ['.ts', '.tsx', '.mts', '.cts', '.js', '.jsx', '.mjs', '.cjs'];
+
+const isCode = (path: string): boolean => CODE_EXTENSIONS.includes(extname(path));
+
 /** An import that is not code is listed, but not read for imports of its own. */
 const listOnly: Plugin = {
   name: 'list-only',
   setup(bundler) {
     bundler.onLoad({ filter: /./ }, ({ path }) =>
-      /\.[cm]?[jt]sx?$/.test(path) ? undefined : { contents: '', loader: 'js' },
+      isCode(path) ? undefined : { contents: '', loader: 'js' },
     );
   },
 };
@@ -34,14 +38,21 @@ async function localImports(path: string): Promise<string[]> {
       external: ['a2a-troupe'],
       platform: 'node',
       format: 'esm',
+      resolveExtensions: [...CODE_EXTENSIONS, '.json'],
       metafile: true,
       write: false,
       logLevel: 'silent',
       plugins: [listOnly],
     });
     // An input that was imported with attributes has them after its name.
-    const inputs = Object.keys(metafile.inputs).map((input) => input.replace(/ with \{.*\}$/, ''));
-    return inputs.filter((input) => !input.startsWith('<') && resolve(folder, input) !== path);
+    const fileOf = (input: string): string => input.replace(/ with \{.*\}$/, '');
+    const imports = Object.values(metafile.inputs).flatMap((input) => input.imports);
+    const named = new Set(imports.map((imported) => fileOf(imported.path)));
+    // A computed import brings in all that it could match, which may be the state directory too.
+    return Object.keys(metafile.inputs)
+      .map(fileOf)
+      .filter((input) => named.has(input) || (isCode(input) && !input.includes('node_modules/')))
+      .filter((input) => !input.startsWith('<') && resolve(folder, input) !== path);
   } catch (error) {
     throw new A2AConfigError(`the imports of ${path} cannot be listed: ${messageOf(error)}`);
   } finally {

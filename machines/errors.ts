@@ -40,7 +40,12 @@ export function messageOf(thrown: unknown): string {
 
 /** Reads a property such as `code` from whatever was thrown. */
 export function propertyOf(thrown: unknown, name: string): unknown {
-  return typeof thrown === 'object' && thrown !== null ? Reflect.get(thrown, name) : undefined;
+  if (typeof thrown !== 'object' || thrown === null) return undefined;
+  try {
+    return Reflect.get(thrown, name);
+  } catch {
+    return undefined; // a getter's own error must not undo the handling of this one
+  }
 }
 
 /** Someone else's text, quoted and cut to a length that suits an error message. */

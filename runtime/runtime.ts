@@ -73,7 +73,11 @@ export class Runtime {
     // The note has no message: this one may hold the credential, so only the agent sees it.
     const event = await this.#tasks.command(taskId, {
       command: { type: 'resume', note: {} },
-      call: { message, request: { metadata: {}, configuration: {}, extensions: [] } },
+      call: {
+        message,
+        request: { metadata: {}, configuration: {}, extensions: [] },
+        secrets: parts.flatMap(({ text }) => text || []),
+      },
     });
     const record = await recordOf(store, principal, taskId);
     if (event !== undefined) return readTask(store, record);

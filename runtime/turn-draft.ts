@@ -34,6 +34,8 @@ export interface Call {
   /** What a follow-up adds to the lineage. */
   claimed?: Lineage;
   trace?: TraceContext;
+  /** What this turn's errors must not repeat. */
+  secrets?: string[];
 }
 
 export interface TurnHost extends Services {

@@ -42,6 +42,7 @@ export class TurnRun {
   readonly #identity: TaskIdentity;
   readonly #outlet: TurnOutlet;
   readonly #abort = new AbortController();
+  #secrets: string[] = [];
   #over = false;
 
   constructor(host: TurnHost, identity: TaskIdentity, outlet: TurnOutlet) {
@@ -52,6 +53,7 @@ export class TurnRun {
 
   start(number: number, call: Call): void {
     const { taskId, contextId } = this.#identity;
+    this.#secrets = call.secrets ?? [];
     const span = (): SpanPlan => ({
       name: 'troupe.turn',
       kind: 'SERVER',
@@ -111,8 +113,8 @@ export class TurnRun {
   #fail(error: unknown): void {
     if (this.#over) return;
     const { secrets } = this.#host;
-    this.stack = secrets.stackOf(error);
-    const message = secrets.redact(messageOf(error)).slice(0, MAX_ERROR_CHARS);
+    this.stack = secrets.stackOf(error, ...this.#secrets);
+    const message = secrets.redact(messageOf(error), ...this.#secrets).slice(0, MAX_ERROR_CHARS);
     this.#outlet.report({ type: 'fail', note: say(message || 'The agent failed.') });
   }
 

@@ -15,10 +15,16 @@ export const REQUEST_TIMEOUT_MS = 300_000;
 /** How long the rest of a refused body is read and thrown away, so the refusal gets through. */
 const LINGER_MS = 5000;
 
-function parse(text: string): unknown {
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+function parse(body: Buffer | string): unknown {
+  if (body.length === 0) return undefined;
   try {
-    return JSON.parse(text);
+    return JSON.parse(typeof body === 'string' ? body : utf8.decode(body));
   } catch (error) {
+    if (!(error instanceof SyntaxError)) {
+      throw new ProtocolError('PARSE_ERROR', 'the request body is not UTF-8');
+    }
     // V8 quotes the text around the fault, which may be a secret of the caller's.
     const [where = ''] = / at position \d+/.exec(messageOf(error)) ?? [];
     throw new ProtocolError('PARSE_ERROR', `the request body is not valid JSON${where}`);
@@ -42,11 +48,12 @@ function discardRest({ req }: Context): void {
 
 /** Leaves the parsed body in the exchange, or nothing if the request has none. */
 export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): Step {
-  // Read as text: koa-body's own JSON mode refuses a `__proto__` key, which is fair data here.
-  const readText = koaBody({
+  // Read as bytes: koa-body's own JSON mode refuses a `__proto__` key, which is fair data here.
+  const readBytes = koaBody({
     json: false,
     urlencoded: false,
     text: true,
+    encoding: '',
     textTypes: JSON_TYPES,
     textLimit: maxRequestBytes,
   });
@@ -64,7 +71,7 @@ export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): Step {
     };
     const timer = stallTimeoutMs > 0 ? setInterval(check, stallTimeoutMs) : undefined;
     try {
-      await Promise.race([readText(ctx, async () => {}), stalled.promise]);
+      await Promise.race([readBytes(ctx, async () => {}), stalled.promise]);
     } catch (error) {
       if (error instanceof ProtocolError) throw error;
       discardRest(ctx);
@@ -88,8 +95,8 @@ export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): Step {
     }
     // A body parser of the host's, mounted ahead of ours, may have read the stream already.
     if (!ctx.req.readableEnded) await read(ctx);
-    const { body } = ctx.request;
-    ctx.state.troupe.body = typeof body === 'string' ? (body ? parse(body) : undefined) : body;
+    const body: unknown = ctx.request.body;
+    ctx.state.troupe.body = typeof body === 'string' || Buffer.isBuffer(body) ? parse(body) : body;
     await next();
   };
 }

@@ -93,3 +93,16 @@ test('a new adapter needs --drop-sessions, which keeps the tasks', async () => {
   expect((await server.list()).tasks.map(stateOf)).toEqual(['input_required', 'completed']);
   expect(resultText(await server.send('count', { contextId: 'c' }))).toBe('1');
 });
+
+test('a computed import binds the code that it could match, and not the state directory', async () => {
+  const cwd = folder({
+    'agent.ts': `import './plain';
+      export default { description: 'Loads', run: async ({ text }) =>
+        [await import(\`./\${text}.json\`), await import(\`./tools/\${text}.ts\`)] };`,
+    'plain.mts': '',
+    'tools/a.ts': '',
+  });
+  for (const _ of ['first', 'second']) await (await troupeServe(SERVE, { cwd })).kill('SIGTERM');
+  appendFileSync(join(cwd, 'tools/a.ts'), 'export {};');
+  await expect(troupeServe(SERVE, { cwd })).rejects.toThrow('tools/a.ts changed');
+});

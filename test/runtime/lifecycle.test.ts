@@ -21,6 +21,19 @@ test('open streams see an auth_required task finish once the host resumes it', a
   expect(JSON.stringify(contentsOf(stateDir))).not.toContain('out-of-band');
 });
 
+test('an error that quotes the resumed credential shows it to nobody', async () => {
+  const server = await startServer((turn) => {
+    if (!turn.memo) return needsAuth(turn);
+    throw new Error(`refused ${turn.text}`, { cause: new Error(`upstream saw ${turn.text}`) });
+  });
+  const { id } = await server.send('go');
+  await server.resume(id, 'out-of-band');
+  const told = JSON.stringify([await server.reaches(id, 'failed'), server.logged]);
+  expect(told).toContain('refused [redacted]');
+  expect(told).toContain('Caused by: Error: upstream saw [redacted]');
+  expect(told).not.toContain('out-of-band');
+});
+
 test('resume needs no message, and refuses any task that is not auth_required', async () => {
   const server = await startServer((turn) =>
     turn.text === 'ask' ? turn.inputRequired('?') : needsAuth(turn),

@@ -245,3 +245,8 @@ test.each([
   expect(stateOf(first)).toBe('input_required');
   expect(statusText(await server.send('twice', { taskId: first.id }))).toContain(flag);
 });
+
+test('a thrown value that cannot even be read still fails its task', async () => {
+  const unreadable = new Proxy({}, { get: () => JSON.parse('') });
+  expect(stateOf(await outcomeOf(() => Promise.reject(unreadable)))).toBe('failed');
+});

@@ -195,3 +195,18 @@ test('a client that stalls in its headers or its body gets 408; one that vanishe
   expect(await text(stall(`${head}\r\n{"jsonrpc"`))).toMatch(/^HTTP\/1.1 408.*REQUEST_STALLED/s);
   await expectUnharmed(server);
 });
+
+test('a body that is not UTF-8 is refused, not stored with its text changed', async () => {
+  const server = await startServer(() => 'ran');
+  const request = {
+    jsonrpc: '2.0',
+    id: 1,
+    method: 'SendMessage',
+    params: { message: message('café') },
+  };
+  const answer: any = await (
+    await server.post(Buffer.from(JSON.stringify(request), 'latin1'))
+  ).json();
+  expect(answer.error).toMatchObject({ code: -32700, message: 'the request body is not UTF-8' });
+  expect((await server.list()).totalSize).toBe(0);
+});
