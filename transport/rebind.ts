@@ -5,7 +5,7 @@ import { Secrets } from '../runtime/secrets.js';
 import { bindingChanges } from '../storage/binding.js';
 import { StateDirectory } from '../storage/state-directory.js';
 import { stderrLogger } from './log.js';
-import { agentOf, type Servable } from './servable.js';
+import { type Servable, standInFor } from './servable.js';
 import { bindingOf, systemServices } from './service.js';
 import { type ServeOptions, settingsOf } from './settings.js';
 
@@ -30,8 +30,7 @@ export interface Rebound {
  */
 export async function rebind(servable: Servable, options: RebindOptions): Promise<Rebound> {
   const { stateDir, paused, dropSessions } = options;
-  const secrets = new Secrets();
-  const agent = await agentOf(servable, secrets, { durable: true });
+  const agent = await standInFor(servable);
   const binding = bindingOf(agent, options.binding);
   const log = await stderrLogger('error');
   const directory = new StateDirectory(stateDir);
@@ -43,7 +42,7 @@ export async function rebind(servable: Servable, options: RebindOptions): Promis
   const store = await directory.open(old);
   // No turn runs here, and the agent is the caller's to close.
   const idle = { description: agent.description, run: () => {} };
-  const services = { agent: idle, store, log, limits: settingsOf({}), secrets };
+  const services = { agent: idle, store, log, limits: settingsOf({}), secrets: new Secrets() };
   const runtime = new Runtime({ ...services, ...systemServices(), severalPrincipals: false });
   try {
     const changes = bindingChanges(old, binding);

@@ -1,6 +1,7 @@
 /** The message, as the command line and stdin give it. */
 import { createReadStream } from 'node:fs';
 import { basename, extname } from 'node:path';
+import { lookup } from 'mime-types';
 import type { Json, JsonObject, Part } from '../../machines/a2a.js';
 import { messageOf, quote } from '../../machines/errors.js';
 import { parseExactJson } from '../../runtime/extensions/exact-json.js';
@@ -10,23 +11,9 @@ import { tokensOf } from './flags.js';
 
 const MAX_INPUT_BYTES = 64 * 1024 * 1024;
 
-const MEDIA_TYPES = new Map(
-  Object.entries({
-    '.csv': 'text/csv',
-    '.gif': 'image/gif',
-    '.html': 'text/html',
-    '.jpeg': 'image/jpeg',
-    '.jpg': 'image/jpeg',
-    '.json': 'application/json',
-    '.md': 'text/markdown',
-    '.mp3': 'audio/mpeg',
-    '.pdf': 'application/pdf',
-    '.png': 'image/png',
-    '.txt': 'text/plain',
-    '.wav': 'audio/wav',
-    '.webp': 'image/webp',
-  }),
-);
+/** The registry has `.ts` and `.mts` for video, which is not what people send an agent. */
+const mediaTypeOf = (filename: string): string | undefined =>
+  /\.[cm]?ts$/i.test(filename) ? 'text/plain' : lookup(extname(filename)) || undefined;
 
 const nameOf = (path: string): string => (path === '-' ? 'stdin' : path);
 
@@ -80,7 +67,7 @@ export async function objectFrom(flag: string, source?: string): Promise<JsonObj
 async function filePart(source: string): Promise<Part> {
   const isUrl = /^[a-z][a-z\d+.-]+:\/\//i.test(source) && URL.canParse(source);
   const filename = basename(isUrl ? new URL(source).pathname : nameOf(source));
-  const mediaType = MEDIA_TYPES.get(extname(filename).toLowerCase());
+  const mediaType = mediaTypeOf(filename);
   if (isUrl) return { url: source, filename, mediaType };
   const raw = (await bytesOf(source)).toString('base64');
   return { raw, filename, mediaType: mediaType ?? 'application/octet-stream' };
