@@ -159,7 +159,11 @@ test(
       // Every message goes again, as from a client that cannot know whether it arrived.
       await Promise.all(
         errands.map(async ({ caller, message, shown }) => {
-          const { task } = await clientOf(caller).result('SendMessage', { message });
+          const request = { jsonrpc: '2.0', id: 1, method: 'SendMessage', params: { message } };
+          const response = await clientOf(caller).post(JSON.stringify(request));
+          const body = await response.text();
+          expect([response.status, body]).toEqual([200, expect.stringContaining('"result"')]);
+          const { task } = JSON.parse(body).result;
           expect(task.id).toBe(shown[0]?.id ?? task.id);
           if (isFinished(task)) finished.set(task.id, { artifacts: [], ...task });
           tally.add(shown[0] ? 'messages answered' : 'messages cut off');
