@@ -1,3 +1,5 @@
+import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
 import type { Context } from 'koa';
 import type { Backend, ExchangeContext } from './exchange.js';
 import { baseUrlOf } from './interfaces.js';
@@ -11,10 +13,17 @@ export interface HttpCall extends Pick<Request, 'binding' | 'version' | 'params'
   method: Method;
 }
 
-function signalOf({ res }: Context): AbortSignal {
+const signals = new WeakMap<Socket, AbortSignal>();
+
+/** A caller leaves by closing its connection, so the requests on one share a signal: each is costly. */
+function signalOf({ socket }: Context): AbortSignal {
+  const known = signals.get(socket);
+  if (known) return known;
   const gone = new AbortController();
-  if (res.destroyed) gone.abort();
-  res.once('close', () => res.writableFinished || gone.abort());
+  setMaxListeners(0, gone.signal);
+  if (socket.destroyed) gone.abort();
+  socket.once('close', () => gone.abort());
+  signals.set(socket, gone.signal);
   return gone.signal;
 }
 

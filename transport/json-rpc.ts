@@ -92,7 +92,8 @@ export function jsonRpc(backend: Backend): Step {
       throw new ProtocolError('METHOD_NOT_FOUND', `A2A ${version} has no method ${quote(name)}`);
     }
     await respond(ctx, backend, {
-      ...found,
+      method: found.method,
+      params: found.params,
       binding: 'JSONRPC',
       version,
       result: (result) => ({ jsonrpc: '2.0', id, result: found.result(result as never) }),
