@@ -10,11 +10,11 @@ import type {
   RemoteProfile,
 } from '../runtime/agents/profile/profile.js';
 import type { AnyTool } from '../runtime/agents/profile/tool.js';
-import { isObject } from '../runtime/json.js';
+import { isObject, snakeCase } from '../runtime/json.js';
 import { fields, Mistake, parse, type Path } from '../transport/profiles/fields.js';
 import { type Dialect, profileSchema } from '../transport/profiles/schema.js';
 import { checkIsFile, exportsOf, importFile } from './import-file.js';
-import { ProfileSource, snakeCase } from './profile-source.js';
+import { ProfileSource } from './profile-source.js';
 
 /** A profile as a file has it: its tools are a path, and its subagents are names. */
 type Written = Partial<

@@ -12,10 +12,8 @@ import {
   visit,
 } from 'yaml';
 import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { snakeCase } from '../runtime/json.js';
 import type { Path } from '../transport/profiles/fields.js';
-
-export const snakeCase = (key: string): string =>
-  key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 
 /** Under these keys `8080`, `1.10` and `true` are text, exactly as they were typed. */
 const TEXT_KEYS = new Set<unknown>(['args', 'env', 'headers', 'version', 'username', 'examples']);

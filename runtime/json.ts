@@ -65,3 +65,8 @@ export function followPointer(root: unknown, pointer: string): unknown {
       : undefined;
   }, root);
 }
+
+/** A field's other spelling: `contextId` as `context_id`. */
+export function snakeCase(name: string): string {
+  return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+}

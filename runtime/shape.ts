@@ -1,7 +1,7 @@
 import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
 import formats from 'ajv-formats';
 import { invalidParams } from '../machines/protocol-error.js';
-import { isObject } from './json.js';
+import { isObject, snakeCase } from './json.js';
 
 /** The part of JSON Schema that describes A2A's messages, with three keywords of our own. */
 export interface Shape {
@@ -39,8 +39,6 @@ const ajv = new Ajv({ verbose: true, meta: false, validateSchema: false })
     validate: (names: string[], value: object) =>
       names.filter((name) => name in value).length === 1,
   });
-
-const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (c) => `_${c.toLowerCase()}`);
 
 function isUnset(owner: Shape, name: string, shape: Shape, value: unknown): boolean {
   if (value === undefined) return true;

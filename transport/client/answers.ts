@@ -15,7 +15,7 @@ import {
   type TaskState,
   type TaskStatus,
 } from '../../machines/a2a.js';
-import { isObject } from '../../runtime/json.js';
+import { isObject, snakeCase } from '../../runtime/json.js';
 import { WRAPPED } from '../legacy/requests.js';
 import { unusable } from './setbacks.js';
 
@@ -28,8 +28,6 @@ function refuse(problem: string): never {
 function objectOf(value: unknown, what: string): Fields {
   return isObject(value) ? value : refuse(`${what} is not an object`);
 }
-
-const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (c) => `_${c.toLowerCase()}`);
 
 /** The first of these fields that is set, in either spelling. */
 function field(from: Fields, ...names: string[]): unknown {
