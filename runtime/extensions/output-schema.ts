@@ -1,5 +1,5 @@
 import { createContext, Script } from 'node:vm';
-import { Ajv2020 } from 'ajv/dist/2020.js';
+import { Ajv2020, type KeywordDefinition } from 'ajv/dist/2020.js';
 import formats from 'ajv-formats';
 import type { JsonObject } from '../../machines/a2a.js';
 import { messageOf, propertyOf } from '../../machines/errors.js';
@@ -45,6 +45,19 @@ const regExp = Object.assign(
   { code: 'regExp' },
 );
 
+/** Ajv's own divides in binary, where 19.99 is no multiple of 0.01. */
+const multipleOf: KeywordDefinition = {
+  keyword: 'multipleOf',
+  type: 'number',
+  errors: false,
+  error: { message: ({ schema }) => `must be a multiple of ${schema}` },
+  validate(step: number, value: number) {
+    if (Number.isInteger(step)) return value % step === 0;
+    const times = value / step;
+    return Math.abs(times - Math.round(times)) <= 2 * Number.EPSILON * Math.abs(times);
+  },
+};
+
 /** Only ever compiles the metaschema. An Ajv grows with each schema, so callers' get their own. */
 const metaschema = new Ajv2020({ logger: false });
 
@@ -70,6 +83,8 @@ export function compileOutputSchema(given: unknown, maxBytes: number): OutputSch
       code: { regExp, optimize: false },
     });
     formats.default(ajv, { keywords: false });
+    // In this draft `id` means nothing, but Ajv refuses it.
+    ajv.removeKeyword('id').removeKeyword('multipleOf').addKeyword(multipleOf);
     const validate = inLimitedTime(() => ajv.compile(rules));
     return {
       schema,

@@ -150,6 +150,9 @@ test.each([
   [{ $defs: { a: { $anchor: 'a', type: 'null' } }, $ref: '#a' }, null, 1],
   [{ properties: { $id: { type: 'string', format: 'path' } } }, { $id: 'x' }, { $id: 1 }],
   [{ $schema: 'http://json-schema.org/draft-07/schema#', pattern: '^\\_$' }, '_', 'a'],
+  [{ items: { multipleOf: 0.01 } }, [19.99, 0.07, -1234567.89, 0], [19.995]],
+  [{ multipleOf: 1e9 }, 2e9, 1e9 + 1],
+  [{ id: 'Count', type: 'integer' }, 1, 'one'],
   [{ required: ['constructor'] }, { constructor: 1 }, {}],
   [{ ...nested(16), type: 'array' }, [], 1],
 ])('the ordinary schema %# works', (schema, good, bad) => {
