@@ -6,8 +6,12 @@ import { cuttingProxy, type SdkPeer, sdkPeer } from '../support/peers.js';
 import { failureOf, remoteAt, screen } from '../support/remote.js';
 import { startServer } from '../support/server.js';
 
-/** A deep run cuts at every byte. A quick one still cuts in every header block and event. */
+/** A deep run cuts at every byte, and a quick one in every header block and event. */
 const STRIDE = DEEP ? 1 : 61;
+/** Both also cut before each request and response, and around and in each closing blank line. */
+const BOUNDARY =
+  /(?=(?:GET|POST) \/|HTTP\/1\.1 \d)|(?=\r\n\r\n|\n\n)|(?<=\r\n\r|\n)(?=\n)|(?<=\r\n\r\n|\n\n)/g;
+const boundariesIn = (traffic: string) => [...traffic.matchAll(BOUNDARY)].map(({ index }) => index);
 const AT_ONCE = 24;
 const PIECES = ['A', 'B', 'C'];
 
@@ -28,16 +32,18 @@ async function cutEverywhere(
 ) {
   const endings: string[] = [];
   const ambiguous: { name: string; messageId: string }[] = [];
-  async function attempt(at: number) {
-    const name = String(at).padStart(8, '0');
-    const proxy = await cuttingProxy(url, at);
+  async function attempt(unit: 'byte' | 'edge', count: number) {
+    const name = `${unit} ${String(count).padStart(8, '0')}`;
+    // Boundaries are found anew each time, since no two exchanges are quite the same length.
+    const boundary = (traffic: string) => boundariesIn(traffic)[count] ?? Infinity;
+    const proxy = await cuttingProxy(url, unit === 'byte' ? count : boundary);
     const remote = remoteAt(proxy.url, { ...options, pollIntervalMs: 100 });
     const shown = screen();
     try {
       const { text } = await remote.invoke(name, { onEvent: shown.onEvent });
-      expect([at, text, shown.text(), runs.get(name)]).toEqual([at, 'ABC', 'ABC', 1]);
+      expect([name, text, shown.text(), runs.get(name)]).toEqual([name, 'ABC', 'ABC', 1]);
       for (const frame of shown.frames)
-        expect([at, frame]).toEqual([at, 'ABC'.slice(0, frame.length)]);
+        expect([name, frame]).toEqual([name, 'ABC'.slice(0, frame.length)]);
       endings.push(proxy.seen.wasCut ? 'recovered' : 'whole');
     } catch (error: any) {
       if (error.name !== 'A2AAmbiguousSendError') throw error;
@@ -46,16 +52,17 @@ async function cutEverywhere(
     }
     await remote.close();
     proxy.close();
-    return proxy.seen.bytes;
+    return proxy.seen.traffic;
   }
-  const length = await attempt(Infinity);
-  const points = Array.from(
-    { length: Math.ceil(length / STRIDE) },
-    (_, index) => index * STRIDE,
-  ).values();
+  const whole = await attempt('byte', Infinity);
+  const strides = { length: Math.ceil(whole.length / STRIDE) };
+  const cuts = [
+    ...boundariesIn(whole).map((_, index) => () => attempt('edge', index)),
+    ...Array.from(strides, (_, index) => () => attempt('byte', index * STRIDE)),
+  ].values();
   await Promise.all(
     Array.from({ length: AT_ONCE }, async () => {
-      for (const at of points) await attempt(at);
+      for (const cut of cuts) await cut();
     }),
   );
   expect(endings).toContain('recovered');

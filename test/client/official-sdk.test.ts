@@ -50,6 +50,14 @@ describe.each(PEERS)('the official SDK: $version $binding, streaming $streaming'
     expect((await remote.continueTask(taskId, 'yes')).text).toBe('before\nafter');
   });
 
+  test('the same question again is reported without waiting for it to pass', async () => {
+    const { url } = await sdkPeer(peer, (turn) => turn.end('input-required', 'Sure?'));
+    // Doubting it for 60 polls would outlast the test.
+    const remote = remoteAt(url, { pollIntervalMs: 1500 });
+    const { taskId } = await failureOf(remoteAt(url).invoke('go'));
+    expect((await failureOf(remote.continueTask(taskId, 'hmm'))).question).toBe('Sure?');
+  });
+
   test('a task is started, read, watched, canceled and retried', async () => {
     const release = deferred<void>();
     let runs = 0;

@@ -213,9 +213,12 @@ export const taskIn = (state: string, text?: string) => ({
   ...(text !== undefined && { artifacts: [{ artifactId: 'a', parts: [{ text }] }] }),
 });
 
-/** Passes bytes on in both directions, and cuts the connection that carries byte number `at`. */
-export async function cuttingProxy(target: string, at = Infinity) {
-  const seen = { bytes: 0, wasCut: false };
+/**
+ * Passes bytes on in both directions, and cuts the connection that carries byte number `at`.
+ * A function finds that number in the traffic so far.
+ */
+export async function cuttingProxy(target: string, at: number | ((traffic: string) => number)) {
+  const seen = { traffic: '', wasCut: false };
   const server = createTcpServer({ noDelay: true }, (near) => {
     const far = connect({ port: Number(new URL(target).port), host: '127.0.0.1', noDelay: true });
     let isCut = false;
@@ -226,8 +229,10 @@ export async function cuttingProxy(target: string, at = Infinity) {
       from.on('error', () => {}).on('close', () => to.end());
       from.on('data', (chunk) => {
         if (isCut) return;
-        const room = seen.wasCut ? Infinity : at - seen.bytes;
-        seen.bytes += chunk.length;
+        const passed = seen.traffic.length;
+        seen.traffic += chunk.toString('latin1');
+        const point = typeof at === 'number' ? at : at(seen.traffic);
+        const room = seen.wasCut ? Infinity : Math.max(point - passed, 0);
         if (chunk.length < room) return void to.write(chunk);
         seen.wasCut = isCut = true;
         to.end(chunk.subarray(0, room));
