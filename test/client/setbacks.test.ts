@@ -296,3 +296,10 @@ test.each([
   ]);
   expect(params.configuration.acceptedOutputModes).toEqual(['application/json']);
 });
+
+test('an answer that is no page of tasks is not an empty list, but `{}` is', async () => {
+  const answers = [{ status: 'error', message: 'denied' }, {}];
+  const remote = remoteAt((await scriptedPeer((asked) => asked.result(answers.shift()))).url);
+  expect(await failureOf(remote.listTasks())).toMatchObject({ reason: 'INVALID_RESPONSE' });
+  expect((await remote.listTasks()).tasks).toEqual([]);
+});

@@ -72,6 +72,11 @@ test('a card with no interface that we speak says what it offers', async () => {
   await expect(remoteAt(peer.url).invoke('go')).rejects.toThrow('offers "GRPC 1.0"');
 });
 
+test('a preferred binding that the card lacks is passed over', async () => {
+  const { url } = await answering(at('/'));
+  expect((await remoteAt(url, { transports: ['http+json'] }).invoke('go')).text).toBe('ok');
+});
+
 test("the interface's tenant goes with each request, and an odd id stays one segment", async () => {
   const rpc = await answering(at('/', { tenant: 'acme' }));
   const rest = await answering(at('/api/', { tenant: 'acme', protocolBinding: 'HTTP+JSON' }));

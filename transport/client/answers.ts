@@ -120,6 +120,11 @@ export class AnswerReader {
 
   page(value: unknown): ListTasksResponse {
     const page = Array.isArray(value) ? { tasks: value } : objectOf(value, 'the list of tasks');
+    // ProtoJSON writes an empty page as `{}`. Other fields alone may well tell of an error.
+    const isPage = field(page, 'nextPageToken', 'pageSize', 'totalSize') !== undefined;
+    if (!('tasks' in page) && !isPage && Object.keys(page).length > 0) {
+      refuse('it holds no list of tasks');
+    }
     const tasks = list(page.tasks, (item) => this.task(item)) ?? [];
     return {
       tasks,

@@ -22,12 +22,14 @@ function dialectOf({ url, protocolBinding, protocolVersion, tenant }: AgentInter
 
 /** The first interface that we speak, in the newest version, on the origin that served the card. */
 export function chooseDialect(card: AgentCard, settings: ClientSettings): Dialect {
-  const { cardUrl, transports, protocolVersion } = settings;
-  const rank = ({ binding }: Dialect): number =>
-    transports?.findIndex((name) => name === binding.toLowerCase()) ?? 0;
+  const { cardUrl, transports = [], protocolVersion } = settings;
+  const rank = ({ binding }: Dialect): number => {
+    const index = transports.findIndex((name) => name === binding.toLowerCase());
+    return index < 0 ? transports.length : index;
+  };
   const spoken = card.supportedInterfaces
     .flatMap(dialectOf)
-    .filter((one) => rank(one) >= 0 && one.version === (protocolVersion ?? one.version))
+    .filter((one) => one.version === (protocolVersion ?? one.version))
     .filter(({ url }) => url !== '' && URL.canParse(url, cardUrl.href))
     .map((one) => ({ ...one, url: new URL(one.url, cardUrl).href }))
     .toSorted((a, b) => rank(a) - rank(b) || b.version.localeCompare(a.version));
@@ -44,7 +46,7 @@ export function chooseDialect(card: AgentCard, settings: ClientSettings): Dialec
   );
   throw new A2AConfigError(
     `the Agent Card offers ${offered.slice(0, 8).join(', ') || 'no interface'}, but this call needs ` +
-      `${transports?.join(' or ') ?? 'jsonrpc or http+json'} in A2A ${protocolVersion ?? '1.0 or 0.3'}`,
+      `jsonrpc or http+json in A2A ${protocolVersion ?? '1.0 or 0.3'}`,
   );
 }
 

@@ -62,7 +62,7 @@ export const CLIENT_OPTIONS = {
   transports: {
     flag: 'transport',
     kind: listOf(choice('jsonrpc', 'http+json')),
-    describe: "The bindings to use, best first: jsonrpc, http+json; by default the card's order",
+    describe: "The bindings to prefer, best first: jsonrpc, http+json; then the card's order",
   },
   protocolVersion: {
     flag: 'a2a-version',
