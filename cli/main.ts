@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import yargs from 'yargs';
-import { hideBin } from 'yargs/helpers';
+import { commandWords } from './client/flags.js';
 import { callCommands } from './commands/calls.js';
 import { chartCommand } from './commands/chart.js';
 import { completionCommand } from './commands/completion.js';
@@ -20,7 +20,7 @@ const { version } = createRequire(import.meta.url)('a2a-troupe/package.json') as
 
 // Commands import what they run only when they run, so that help is quick.
 try {
-  await yargs(hideBin(process.argv))
+  await yargs(commandWords())
     .scriptName('troupe')
     .usage('Serve and call AI agents over A2A, durably.\n\n$0 <command>')
     .command(serveCommand)

@@ -55,8 +55,9 @@ export function hintFor(error: unknown, hasCredential: boolean): string | undefi
     const look = taskId ? nextCommand('task get', [], taskId) : nextCommand('task list', []);
     const lookFirst = `To see whether it arrived:\n  ${look}`;
     if (process.argv[2] === 'chat') return lookFirst;
+    const input = process.stdin.readableEnded ? ', pipe the same input into this' : '';
     return (
-      `${lookFirst}\nTo send it again (an agent that knows resends, as Troupe does, runs it once):\n` +
+      `${lookFirst}\nTo send it again (an agent that knows resends, as Troupe does, runs it once)${input}:\n` +
       `  ${resendCommand(messageId)}`
     );
   }

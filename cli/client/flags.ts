@@ -101,6 +101,22 @@ export const CARD_FLAGS = {
 
 const ALIASES: Record<string, string> = { 'agent-card': 'a', output: 'o' };
 
+/**
+ * The command line as both yargs and `tokensOf` can read it: `-ojson` and `-o=json` become
+ * `--output=json`, and `help send` becomes `send --help`.
+ */
+export function commandWords(): string[] {
+  const words = process.argv.slice(2);
+  if (words[0] === 'help') return [...words.slice(1), '--help'];
+  const end = words.includes('--') ? words.indexOf('--') : words.length;
+  return words.map((word, index) => {
+    // Not just any value: the slip `-async` must not send a secret to a host named `sync`.
+    const [, letter, value] = /^-([a-z])(?:=|(?=text$|json$|https?:))(.+)$/.exec(word) ?? [];
+    const flag = Object.keys(ALIASES).find((name) => ALIASES[name] === letter);
+    return flag && index < end ? `--${flag}=${value}` : word;
+  });
+}
+
 /** Every calling command has these, and a variable for each. */
 const STANDING = [AGENT_FLAGS, CREDENTIAL_OPTIONS, CONNECTION_FLAGS].flatMap(Object.values<Option>);
 
@@ -144,15 +160,24 @@ export function tokensOf(): Token[] {
       { type: 'string', ...(ALIASES[flag] && { short: ALIASES[flag] }) } as const,
     ]),
   );
-  return parseArgs({ options, strict: false, tokens: true }).tokens.flatMap((token) =>
+  const { tokens } = parseArgs({ args: commandWords(), options, strict: false, tokens: true });
+  return tokens.flatMap((token) =>
     token.kind === 'option' ? { flag: token.name, value: token.value } : [],
   );
+}
+
+/** A printed command names its agent, since the variable may have been set for this one alone. */
+export function agentFromVariable(): Token[] {
+  const { flag } = AGENT_FLAGS.agentCard;
+  const value = process.env[clientVariableOf(AGENT_FLAGS.agentCard)]?.trim();
+  return value && !tokensOf().some((token) => token.flag === flag) ? [{ flag, value }] : [];
 }
 
 /** The flags that a command which carries on from this one needs too. */
 export function carriedTokens(): Token[] {
   const carried = [...STANDING, OUTPUT_FLAGS.output].filter(({ flag }) => flag !== 'timeout');
-  return tokensOf().filter(({ flag }) => carried.some((one) => one.flag === flag));
+  const typed = tokensOf().filter(({ flag }) => carried.some((one) => one.flag === flag));
+  return [...agentFromVariable(), ...typed];
 }
 
 export function errorEnvelope(
@@ -165,7 +190,7 @@ export function errorEnvelope(
 }
 
 export function wantsJson(): boolean {
-  return tokensOf().some(({ flag, value }) => flag === 'output' && /^=?json$/i.test(value ?? ''));
+  return tokensOf().some(({ flag, value }) => flag === 'output' && /^json$/i.test(value ?? ''));
 }
 
 /**

@@ -1,6 +1,6 @@
 /** The commands that carry on where this one stops, ready to paste. */
 import { shellWord } from '../../storage/directory-files.js';
-import { carriedTokens, type Token, tokensOf } from './flags.js';
+import { agentFromVariable, carriedTokens, type Token, tokensOf } from './flags.js';
 
 function flagText({ flag, value }: Token): string {
   const name = flag === 'agent-card' ? '-a' : `--${flag}`;
@@ -25,9 +25,12 @@ export const answerCommand = (taskId: string): string =>
 /** This command again, as the same message. */
 export function resendCommand(messageId: string): string {
   const words = process.argv.slice(2).map(shellWord);
-  if (!tokensOf().some(({ flag }) => flag === 'message-id')) {
-    const end = words.includes('--') ? words.indexOf('--') : words.length;
-    words.splice(end, 0, flagText({ flag: 'message-id', value: messageId }));
-  }
+  const hasId = tokensOf().some(({ flag }) => flag === 'message-id');
+  const added = [
+    ...agentFromVariable(),
+    ...(hasId ? [] : [{ flag: 'message-id', value: messageId }]),
+  ];
+  const end = words.includes('--') ? words.indexOf('--') : words.length;
+  words.splice(end, 0, ...added.map(flagText));
   return ['troupe', ...words].join(' ');
 }

@@ -161,6 +161,7 @@ test('a failed task is an outcome', async () => {
 
 test.each([
   [['send', 'go', '--bogus'], 2, 'A2ACLI_ERR_USAGE'],
+  [['send', 'go', '-async'], 2, 'A2ACLI_ERR_USAGE'],
   [['send', 'go', '--async', '--wait'], 2, 'A2ACLI_ERR_USAGE'],
   [['send', '--data', '{"n":9007199254740993}'], 2, 'A2ACLI_ERR_USAGE'],
   [['send'], 2, 'A2ACLI_ERR_USAGE'],
@@ -268,4 +269,31 @@ test('the bash completion script completes commands and flags', async () => {
     complete('send', '--ti'),
   ];
   expect((await shell(script.join('; '))).stdout).toBe('subscribe\n--ticket-run --timeout\n');
+});
+
+test.each([
+  ['-ojson -aURL', ''],
+  ['-o=json -a=URL', ''],
+  ['-o json', 'TROUPE_AGENT_CARD=URL'],
+])('the command that carries on from `send %s` works as printed', async (flags, variable) => {
+  const { url } = await agentAt((turn) => (turn.memo ? turn.text : turn.inputRequired('Who?', 1)));
+  const asked = await shell(`${variable} troupe send go ${flags}`.replace('URL', url));
+  const { task } = JSON.parse((await shell(printed(asked.stderr))).stdout);
+  expect(task).toMatchObject({
+    id: JSON.parse(asked.stdout).task.id,
+    artifacts: [{ parts: [{ text: 'YOUR ANSWER' }] }],
+  });
+});
+
+test('an ambiguous send of piped text says that its command needs the input again', async () => {
+  const peer = await scriptedPeer((asked) => asked.response.destroy());
+  const { stderr } = await troupe(['send'], { input: 'go', env: { TROUPE_AGENT_CARD: peer.url } });
+  expect(stderr).toContain(
+    `pipe the same input into this:\n  troupe send -a ${peer.url} --message-id`,
+  );
+});
+
+test('help takes the name of a command', async () => {
+  const { code, stdout } = await troupe(['help', 'task', 'get']);
+  expect([code, stdout]).toEqual([0, expect.stringMatching(/^troupe task get ID/)]);
 });
