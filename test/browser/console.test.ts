@@ -196,6 +196,25 @@ test('it works by keyboard, and news takes away neither the focus nor a draft', 
   await expectTexts(page.locator('.artifact p')).toEqual(['operator:local said just typing']);
 });
 
+test('a long question is shown whole, and the keyboard reaches its box past the list', async () => {
+  const { consoleUrl, send } = await serveWithConsole();
+  const question = `${'It is a long story. '.repeat(30)}Shall I?`;
+  await send('older');
+  const { id } = await send(`ask ${question}`);
+  const page = await open(consoleUrl);
+  await expectTitles(page).toHaveLength(2);
+  await page.keyboard.press('j');
+  await expectText(page.locator('.notice blockquote')).toBe(question);
+  // Past the cancel button, the principal and the context.
+  for (const key of ['ArrowRight', 'Tab', 'Tab', 'Tab', 'Tab']) await page.keyboard.press(key);
+  expect(await page.locator('textarea:focus').count()).toBe(1);
+
+  await page.getByRole('link', { name: 'Sessions' }).click();
+  await expectText(page.locator('.sessions')).toContain('Every session is idle');
+  await page.keyboard.press('j');
+  expect(await page.evaluate('location.hash')).toBe(`#view=sessions&task=${id}`);
+});
+
 test('a message that is refused stays in the box, with the reason', async () => {
   const { consoleUrl } = await serveWithConsole(['--max-input-chars', '5']);
   const page = await open(consoleUrl);

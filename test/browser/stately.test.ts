@@ -36,7 +36,8 @@ async function startBridge() {
     }
     return { frame, received, sees: (name: string) => expect.poll(() => statesOf(name)) };
   }
-  return { ...server, stately, openView };
+  const token = new URL(home.url()).searchParams.get('token')!;
+  return { ...server, token, stately, openView };
 }
 
 test("Stately's page is not asked for until its view is opened, and never learns the token", async () => {

@@ -23,15 +23,8 @@ test('the console has its own port on loopback, and a new token at each start', 
 
 test('nothing is served or done without the token', async () => {
   const { urlOf, read } = await serveWithConsole();
-  const paths = [
-    '',
-    'console.js',
-    'style.css',
-    'stately',
-    'api/tasks',
-    'api/changes',
-    'api/actors',
-  ];
+  const paths = ['console.js', 'style.css', 'stately', 'api/tasks', 'api/changes', 'api/actors'];
+  expect((await fetch(urlOf('', { token: '' }))).status).toBe(401);
   for (const path of paths) {
     const url = urlOf(path);
     const served = await fetch(url);
@@ -49,6 +42,23 @@ test('nothing is served or done without the token', async () => {
   expect((await read('tasks')).tasks).toEqual([]);
 });
 
+test('the printed URL opens once, and the address that it leads to goes on working', async () => {
+  const { consoleUrl, token, urlOf, output } = await serveWithConsole();
+  expect(await statusWith(urlOf(''), { host: 'console.example' })).toBe(403);
+  expect((await fetch(consoleUrl, { method: 'HEAD' })).status).toBe(200);
+  const answers = await Promise.all([1, 2, 3].map(() => fetch(consoleUrl)));
+  expect(answers.map(({ status }) => status).toSorted((a, b) => a - b)).toEqual([200, 401, 401]);
+
+  const { url } = answers.find(({ ok }) => ok)!;
+  const renewed = new URL(url).searchParams.get('token')!;
+  expect(renewed).toMatch(/^[0-9a-f]{48}$/);
+  expect(output.stdout + output.stderr).not.toContain(renewed);
+  expect(await fetch(url)).toMatchObject({ status: 200, redirected: false });
+  expect((await fetch(urlOf('api/tasks', { token: renewed }))).status).toBe(200);
+  const spent = await fetch(urlOf('api/tasks', { token }));
+  expect(`${spent.status} ${await spent.text()}`).toMatch(/^401 this URL works once/);
+});
+
 test('a foreign Host or Origin is refused, even with the token', async () => {
   const server = await serveWithConsole();
   const url = server.urlOf('api/overview');
@@ -64,9 +74,9 @@ test('a foreign Host or Origin is refused, even with the token', async () => {
 
 test('only the Stately view may load from outside, and no page gives its URL away', async () => {
   const { urlOf } = await serveWithConsole([], 'http://localhost:9/inspect');
-  const [home, bridge] = [
-    (await fetch(urlOf(''))).headers,
+  const [bridge, home] = [
     (await fetch(urlOf('stately'))).headers,
+    (await fetch(urlOf(''))).headers,
   ];
   const policy = home.get('content-security-policy');
   expect(policy).toMatch(/^default-src 'none'/);

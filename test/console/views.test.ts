@@ -55,7 +55,7 @@ test('a query that makes no sense is refused with its cause', async () => {
   expect(await answer(await act('send', {}))).toMatch(/^400 message is required/);
 });
 
-test('a session shows the task whose agent will not stop', async () => {
+test('an agent that will not stop is shown in its session and on its task', async () => {
   const server = await serveWithConsole();
   const { start, cancel, read } = server;
   const hung = await start('hang', { contextId: 'c' });
@@ -64,6 +64,19 @@ test('a session shows the task whose agent will not stop', async () => {
   await expect
     .poll(async () => (await read('sessions')).sessions)
     .toMatchObject([{ state: 'stuck', holder: { taskId: hung.id } }]);
+  expect((await read('task', { task: hung.id })).wait).toEqual({ for: 'agent' });
+  const done = await server.send('hello');
+  expect((await read('task', { task: done.id })).wait).toBeUndefined();
+});
+
+test('the sessions that hold the slots are shown, however many wait for one', async () => {
+  const server = await serveWithConsole(['--max-concurrency', '1']);
+  const { id } = await server.start('hold');
+  await server.reaches(id, 'working');
+  await Promise.all(Array.from({ length: 101 }, () => server.start('hold')));
+  const { sessions, busy } = await server.read('sessions');
+  expect([sessions.length, busy]).toEqual([100, 102]);
+  expect(sessions[0]).toMatchObject({ state: 'running', holder: { taskId: id } });
 });
 
 test('an answer that is sent twice from the console runs once', async () => {

@@ -1,4 +1,4 @@
-import { hash, timingSafeEqual } from 'node:crypto';
+import { hash, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { Middleware } from 'koa';
 import { quote } from '../../machines/errors.js';
 import { ProtocolError } from '../../machines/protocol-error.js';
@@ -25,25 +25,39 @@ const HEADERS = {
   'X-Content-Type-Options': 'nosniff',
 };
 
+const WRONG =
+  'the token is missing or wrong: open the URL that troupe printed; it has a new token at each start';
+const SPENT =
+  "this URL works once, and has been opened: use the address that it led to, which is in that browser's history, or start troupe again for a new one";
+
+export const newToken = (): string => randomBytes(24).toString('hex');
+
 const digestOf = (text: string): Buffer => hash('sha256', text, 'buffer');
+const isSame = (a: string, b: string): boolean => timingSafeEqual(digestOf(a), digestOf(b));
 
 function foreign(header: string, value: string): ProtocolError {
   return new ProtocolError('FOREIGN_ORIGIN', `the console refuses the ${header} ${quote(value)}`);
 }
 
 /**
- * The token travels in each URL and not in a cookie, which a browser would also send to every
- * other port of this machine.
+ * The first to open the printed URL is sent on to one with a new token, so what is left in a
+ * terminal or a log opens nothing. A token travels in each URL and not in a cookie, which a
+ * browser would also send to every other port of this machine.
  */
-export function guard(token: string): Middleware {
+export function guard(printed: string): Middleware {
+  let token = printed;
   return async (ctx, next) => {
     ctx.set(HEADERS);
     const [host, origin] = [ctx.get('Host'), ctx.get('Origin')];
     if (!isLoopback(host.replace(/:\d+$/, ''))) throw foreign('Host', host);
     if (origin && origin !== `http://${host}`) throw foreign('Origin', origin);
-    if (!timingSafeEqual(digestOf(String(ctx.query.token)), digestOf(token))) {
-      const advice = 'open the URL that troupe printed; it has a new token at each start';
-      throw new ProtocolError('UNAUTHENTICATED', `the token is missing or wrong: ${advice}`);
+    const given = String(ctx.query.token);
+    if (!isSame(given, token)) {
+      throw new ProtocolError('UNAUTHENTICATED', isSame(given, printed) ? SPENT : WRONG);
+    }
+    if (token === printed && ctx.method === 'GET' && ctx.path === '/') {
+      token = newToken();
+      return ctx.redirect(`/?token=${token}`);
     }
     await next();
   };

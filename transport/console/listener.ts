@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { createServer } from 'node:http';
 import { Router } from '@koa/router';
 import Koa, { type Middleware } from 'koa';
@@ -6,7 +5,7 @@ import { messageOf } from '../../machines/errors.js';
 import { ProtocolError } from '../../machines/protocol-error.js';
 import { Listener } from '../listener.js';
 import { addActions } from './actions.js';
-import { guard } from './guard.js';
+import { guard, newToken } from './guard.js';
 import { addPages } from './pages.js';
 import { addReads } from './reads.js';
 import { addStreams } from './streams.js';
@@ -27,9 +26,9 @@ function answerErrors({ live }: Subject): Middleware {
 
 /** Serves the console on loopback for the rest of the process's life. Resolves with its URL. */
 export async function openConsole(subject: Subject, port: number): Promise<string> {
-  const token = randomBytes(24).toString('hex');
+  const token = newToken();
   const router = new Router();
-  await addPages(router, token, subject.live);
+  await addPages(router, subject.live);
   addReads(router, subject);
   addStreams(router, subject.live);
   if (subject.live) addActions(router, subject.live.service);

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { extname } from 'node:path';
 import type { Router } from '@koa/router';
+import type { Context } from 'koa';
 import { sessionChart } from '../../machines/session.js';
 import { taskChart } from '../../machines/task.js';
 import { diagramOf } from '../charts/diagram.js';
@@ -11,7 +12,9 @@ import type { Live } from './subject.js';
 /** The build bundles `page/` into these. */
 const ASSETS = ['console.js', 'bridge.js', 'style.css', 'icon.svg'];
 
-function pageOf(script: string, token: string, body: string): string {
+/** Its assets are asked for with the token that the guard has just accepted. */
+function pageOf(ctx: Context, script: string, body: string): string {
+  const token = String(ctx.query.token);
   return `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -32,14 +35,10 @@ async function chartTemplates(): Promise<string> {
   return (await Promise.all(templates)).join('');
 }
 
-export async function addPages(
-  router: Router,
-  token: string,
-  live: Live | undefined,
-): Promise<void> {
-  const page = pageOf('console.js', token, await chartTemplates());
+export async function addPages(router: Router, live: Live | undefined): Promise<void> {
+  const templates = await chartTemplates();
   router.get('/', (ctx) => {
-    ctx.body = page;
+    ctx.body = pageOf(ctx, 'console.js', templates);
   });
   for (const name of ASSETS) {
     const bytes = await readFile(new URL(`page/${name}`, import.meta.url));
@@ -53,10 +52,6 @@ export async function addPages(
   const { origin, href } = new URL(live.statelyUrl);
   router.get('/stately', (ctx) => {
     ctx.set('Content-Security-Policy', `${OWN_CONTENT_ONLY}; frame-src ${origin}`);
-    ctx.body = pageOf(
-      'bridge.js',
-      token,
-      `<data hidden value="${encodeURIComponent(href)}"></data>`,
-    );
+    ctx.body = pageOf(ctx, 'bridge.js', `<data hidden value="${encodeURIComponent(href)}"></data>`);
   });
 }

@@ -30,7 +30,10 @@ async function logPageOf(subject: Subject, query: URLSearchParams): Promise<Numb
 
 async function sessionsOf(subject: Subject, titles: Titles): Promise<Sessions> {
   const busy = subject.live?.service.operator().activity().sessions ?? [];
-  const shown = busy.toSorted((a, b) => b.queue.length - a.queue.length).slice(0, SHOWN.sessions);
+  // Or a crowd that waits for slots would push out the sessions that hold them.
+  const shown = busy
+    .toSorted((a, b) => Number(!a.holder) - Number(!b.holder) || b.queue.length - a.queue.length)
+    .slice(0, SHOWN.sessions);
   const rows = shown.map(async ({ principal, contextId, state, holder, queue }) => ({
     principal,
     contextId,

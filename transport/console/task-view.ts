@@ -42,10 +42,13 @@ async function waitOf(
     const timeoutMs = live?.service.settings.pauseTimeoutMs;
     return { for: 'caller', deadline: timeoutMs ? statusAt + timeoutMs : undefined };
   }
-  if (!isActive(state)) return undefined;
-  if (!live) return { for: 'server' };
+  if (!live) return isActive(state) ? { for: 'server' } : undefined;
 
   const { sessions, slots } = live.service.operator().activity();
+  if (!isActive(state)) {
+    const held = sessions.find(({ holder }) => holder === taskId);
+    return held?.state === 'stopping' || held?.state === 'stuck' ? { for: 'agent' } : undefined;
+  }
   const session = sessions.find(({ queue }) => queue.includes(taskId));
   if (!session) return undefined;
   const { holder, queue } = session;

@@ -42,6 +42,8 @@ export type Wait =
   | { for: 'task'; behind: TaskName; ahead: number; first: TaskName; session: SessionState }
   | { for: 'slot'; slots: Slots }
   | { for: 'caller'; deadline?: number }
+  /** The task has ended, and its agent still runs and holds the session. */
+  | { for: 'agent' }
   /** The task is stored as submitted or working, and only a server could say more. */
   | { for: 'server' };
 
@@ -74,7 +76,7 @@ export interface SessionRow {
 }
 
 export interface Sessions {
-  /** The longest queues first; `busy` counts them all. */
+  /** Those that a task holds first, then the longest queues; `busy` counts them all. */
   sessions: SessionRow[];
   busy: number;
   stored: number;

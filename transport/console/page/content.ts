@@ -25,7 +25,7 @@ function part({ text: words, data, raw, url, filename, mediaType }: Part): Child
   return text('pre', [filename ?? 'File', mediaType, size, url].filter(Boolean).join(' · '));
 }
 
-function parts(all: Part[]): Child {
+export function parts(all: Part[]): Child {
   const rest = all.slice(OPEN_PARTS);
   return [
     all.slice(0, OPEN_PARTS).map(part),

@@ -1,7 +1,8 @@
-export const KEYS = 'Keys: J and K go through the list, / filters it, and N writes a new message.';
+export const KEYS =
+  'Keys: J and K go through the list, → enters the task, / filters, and N writes a new message.';
 
 function step(by: number): void {
-  const rows = [...document.querySelectorAll<HTMLElement>('.row')];
+  const rows = [...document.querySelectorAll<HTMLElement>('.tasks:not([hidden]) .row')];
   const focused = rows.findIndex((row) => row === document.activeElement);
   const at = focused >= 0 ? focused : rows.findIndex((row) => row.hasAttribute('aria-current'));
   const row = rows[Math.max(0, at + by)];
@@ -15,7 +16,12 @@ const ANYWHERE: Record<string, () => void> = {
   n: () => document.querySelector<HTMLElement>('#new-message:not([hidden])')?.click(),
   '/': () => document.querySelector<HTMLElement>('search input')?.focus(),
 };
-const IN_THE_LIST: typeof ANYWHERE = { ArrowDown: () => step(1), ArrowUp: () => step(-1) };
+const IN_THE_LIST: typeof ANYWHERE = {
+  ArrowDown: () => step(1),
+  ArrowUp: () => step(-1),
+  // Tab alone would have to pass every row on the way.
+  ArrowRight: () => document.querySelector<HTMLElement>('.task')?.focus(),
+};
 
 export function onKey(event: KeyboardEvent): void {
   const { key, target, ctrlKey, metaKey, altKey } = event;

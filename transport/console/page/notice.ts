@@ -1,5 +1,6 @@
-import type { TaskState } from '../../../machines/a2a.js';
+import type { Part, TaskState } from '../../../machines/a2a.js';
 import type { TaskView, Wait } from '../views.js';
+import { parts } from './content.js';
 import { type Child, h } from './dom.js';
 import { hrefOf } from './place.js';
 import { counted, duration, taskLink } from './words.js';
@@ -51,6 +52,15 @@ function reasonOf(wait: Wait, { state }: TaskView): [heading: string, detail: Ch
         `The agent asked for ${need}, and holds no slot meanwhile.${limit}`,
       ];
     }
+    case 'agent':
+      return [
+        'Its agent has not stopped',
+        [
+          'No other turn runs in this context until it does. An agent should heed ',
+          h('code', {}, 'turn.signal'),
+          '.',
+        ],
+      ];
     case 'server':
       return [
         'Unfinished in this directory',
@@ -59,8 +69,8 @@ function reasonOf(wait: Wait, { state }: TaskView): [heading: string, detail: Ch
   }
 }
 
-/** Why the task waits, or why it came to nothing. `words` are those of its present status. */
-export function notice(task: TaskView, words: string | undefined): Child {
+/** Why the task waits, or why it came to nothing. `said` is the message of its present status. */
+export function notice(task: TaskView, said: Part[] | undefined): Child {
   const ending = ENDINGS[task.state];
   if (!task.wait && !ending) return undefined;
   const [heading, detail] = task.wait ? reasonOf(task.wait, task) : [ending];
@@ -68,6 +78,6 @@ export function notice(task: TaskView, words: string | undefined): Child {
     'aside',
     { class: 'notice' },
     h('p', {}, h('strong', {}, heading), detail),
-    words && h('blockquote', { dir: 'auto' }, words),
+    said && h('blockquote', {}, parts(said)),
   );
 }

@@ -48,7 +48,9 @@ export function sessionsView({ sessions, busy, stored }: Sessions, live: boolean
     ];
   }
   const cut =
-    busy > sessions.length ? ` The ${sessions.length} with the longest queues are shown.` : '';
+    busy > sessions.length
+      ? ` The first ${sessions.length} are shown: those that a task holds, then the longest queues.`
+      : '';
   const table = h(
     'table',
     {},

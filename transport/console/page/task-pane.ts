@@ -11,7 +11,6 @@ import { notice } from './notice.js';
 import { go, here } from './place.js';
 import { taskFacts } from './task-facts.js';
 import { type Stay, staysOf, timeline } from './timeline.js';
-
 import { badge, empty, titleOf } from './words.js';
 
 interface Found {
@@ -49,7 +48,7 @@ export class TaskPane {
   readonly #composer = new Composer();
   readonly element = h(
     'main',
-    { class: 'task' },
+    { class: 'task', tabindex: -1 },
     h('header', {}, this.#heading, this.#cancel),
     this.#problem,
     this.#summary,

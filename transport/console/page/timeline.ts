@@ -1,4 +1,4 @@
-import { isTerminal, stateName, type TaskState, textOf } from '../../../machines/a2a.js';
+import { isTerminal, type Part, stateName, type TaskState, textOf } from '../../../machines/a2a.js';
 import { type NumberedEvent, RESULT_NAME, type TaskEvent } from '../../../machines/task-log.js';
 import { type Child, h } from './dom.js';
 import { badge, counted, duration } from './words.js';
@@ -19,7 +19,7 @@ export interface Stay {
   from: number;
   until?: number;
   /** What the agent or the server said on entering it. */
-  opening?: string;
+  opening?: Part[];
   steps: Step[];
 }
 
@@ -53,7 +53,7 @@ export function staysOf(log: NumberedEvent[]): Stay[] {
       stays.push({
         state: status.state,
         from: at ?? 0,
-        opening: status.message && text,
+        opening: status.message?.parts,
         steps: [],
       });
 
