@@ -31,6 +31,41 @@ export { type App, createApp } from './transport/create-app.js';
 export { rebind, type RebindOptions, type Rebound } from './transport/rebind.js';
 export { serve, type Server } from './transport/serve.js';
 export type { AppOptions, ServeOptions } from './transport/settings.js';
-export * from './transport/client/public.js';
-export * from './runtime/agents/public-profiles.js';
-export * from './runtime/agents/public-adapters.js';
+
+export type { Credential } from './transport/credential.js';
+export { connect } from './transport/client/connect.js';
+export {
+  A2AAbortError,
+  A2AAmbiguousSendError,
+  A2AAuthError,
+  A2ARemoteTaskError,
+  A2AStructuredOutputError,
+  A2ATaskPausedError,
+  A2ATaskTimeoutError,
+  A2ATransportError,
+} from './transport/client/errors.js';
+export type { ConnectOptions } from './transport/client/options.js';
+export type {
+  CallEvent,
+  CallOptions,
+  Conversation,
+  ConversationIds,
+  InvokeOptions,
+  Remote,
+  Result,
+  ResultOf,
+  Schema,
+  WatchOptions,
+} from './transport/client/remote.js';
+
+export {
+  defineProfile,
+  type Profile,
+  type ProfileOptions,
+} from './runtime/agents/profile/profile.js';
+export { defineTool, type Tool, type ToolContext } from './runtime/agents/profile/tool.js';
+export { approvalRequest } from './runtime/agents/subagents/approval.js';
+
+export { acpAgent, type AcpOptions } from './runtime/agents/acp/agent.js';
+export { fromExecutor } from './runtime/agents/executor/agent.js';
+export { fromLangGraph } from './runtime/agents/langgraph/agent.js';

@@ -1,16 +1,17 @@
 import type { Json, JsonObject, Message } from '../machines/a2a.js';
 import { propertyOf } from '../machines/errors.js';
 import { type Lineage, OUTFITTER_KEY, type OwnLineage } from '../machines/lineage.js';
-import { RESULT_NAME } from '../machines/task-log.js';
+import { type OutputEvent, RESULT_NAME } from '../machines/task-log.js';
 import type { Report } from '../machines/task.js';
 import type { Carry, SessionId } from '../storage/store.js';
-import { partsOf } from './agent-values.js';
+import { artifactInputOf, partsOf } from './agent-values.js';
 import type { ArtifactInput, Content, Ending, TurnRequest } from './agent.js';
 import { extendLineage, lineageMetadata, withEvidence } from './extensions/outfitter.js';
 import type { SchemaChecker } from './extensions/schema-checker.js';
 import {
   type OutputRequest,
   outputRequestOf,
+  STRUCTURED_RESULT_NAME,
   structuredArtifact,
 } from './extensions/structured-output.js';
 import type { Attachments } from './journal.js';
@@ -98,6 +99,14 @@ export class TurnDraft {
       maxBytes: this.#host.limits.maxSchemaBytes,
       dataJson: data === undefined ? undefined : JSON.stringify(data),
     });
+  }
+
+  artifact(given: unknown): OutputEvent[] {
+    const input = artifactInputOf(given);
+    if (this.output && input.name === STRUCTURED_RESULT_NAME) {
+      throw new Error(`the artifact ${input.name} is made from what run returns; return the data`);
+    }
+    return this.outputs.artifact(input);
   }
 
   /** Under the key of the lineage an agent can add evidence, and change nothing else. */

@@ -3,7 +3,7 @@ import { type Task, textOf } from '../machines/a2a.js';
 import { messageOf } from '../machines/errors.js';
 import { OUTFITTER_KEY } from '../machines/lineage.js';
 import { type Report, say } from '../machines/task.js';
-import { artifactInputOf, partsOf } from './agent-values.js';
+import { partsOf } from './agent-values.js';
 import type { Turn } from './agent.js';
 import { lineageMetadata } from './extensions/outfitter.js';
 import type { Attachments } from './journal.js';
@@ -177,10 +177,7 @@ export class TurnRun {
         return this.#room();
       },
       artifact: (input) => {
-        this.#attempt(() => ({
-          type: 'output',
-          outputs: outputs.artifact(artifactInputOf(input)),
-        }));
+        this.#attempt(() => ({ type: 'output', outputs: draft.artifact(input) }));
         return this.#room();
       },
 

@@ -47,8 +47,9 @@ export const serveCommand: CommandModule<object, { file: string }> = {
       console: readFlags(CONSOLE_OPTIONS, argv),
       ...readFlags(GREETING_OPTIONS, argv),
     };
-    if ('inspect-port' in argv && !flags.console.open) {
-      throw new UsageError('--inspect-port does nothing without --inspect');
+    const idle = ['inspect-port', 'inspect-stately-url'].find((flag) => flag in argv);
+    if (idle && !flags.console.open) {
+      throw new UsageError(`--${idle} does nothing without --inspect`);
     }
     const { runServer } = await import('../server-process.js');
     await runServer(flags);

@@ -44,6 +44,15 @@ test('the result is one artifact, as data or as bytes, and text never counts as 
   ]);
 });
 
+test('an agent cannot add a second, unchecked result', async () => {
+  const server = await startServer(async (turn) => {
+    await turn.artifact({ name: 'kedi-structured-output', parts: [{ data: 'unchecked' }] });
+    return { n: 1 };
+  });
+  const task = await ask(server, '', { schema: COUNT });
+  expect([stateOf(task), task.artifacts]).toEqual(['failed', undefined]);
+});
+
 test('the header alone names the extension too', async () => {
   const params = {
     message: message('{"n":1}'),
