@@ -12,6 +12,8 @@ export interface ReadOnlyStore extends StoreReader {
 }
 
 export function requireManifest(directory: string): Manifest {
+  // As from a variable that is not set. It would resolve to the working directory.
+  if (directory === '') throw new A2AConfigError('the name of the state directory is empty');
   const manifest = readManifest(directory);
   if (manifest) return manifest;
   throw new A2AConfigError(`${directory} is not a state directory: it has no ${MANIFEST_FILE}`);

@@ -42,7 +42,10 @@ export class Reading {
 
   /** Every row of one kind, found without the indexes, which may be what is damaged. */
   *every<Value>(keyOf: (name: string) => Key<Value>): Iterable<[name: string, key: Key<Value>]> {
-    const [before = '', after = ''] = keyOf(ANY).split(ANY);
+    const pattern = keyOf(ANY);
+    // The last, since a caller's id comes earlier in a key and may hold the same letters.
+    const at = pattern.lastIndexOf(ANY);
+    const [before, after] = [pattern.slice(0, at), pattern.slice(at + ANY.length)];
     for (const key of this.snapshot.keys(under(before), this.onDamage)) {
       const name = key.slice(before.length, key.length - after.length);
       if (key.endsWith(after) && name === lastSegment(name)) yield [name, key];

@@ -84,6 +84,22 @@ test('export gives every record, without credentials or control characters', asy
   expect(stdout).not.toMatch(CONTROLS);
 });
 
+test('export gives the artifacts of a session, whatever its name', async () => {
+  const cwd = folder();
+  const server = await startServer(everyKindAgent, { stateDir: join(cwd, 'state') });
+  const contexts = ['GERMANY', ODD_CONTEXT, 'artifact'];
+  for (const contextId of contexts) await server.send('store', { contextId });
+  const lines = linesOf((await troupe(['state', 'export', 'state'], { cwd })).stdout);
+  const owners = lines.filter(({ type }) => type === 'artifact').map(({ contextId }) => contextId);
+  expect(owners.sort()).toEqual(contexts.sort());
+});
+
+test('an empty name is not taken for the working directory', async () => {
+  const { stateDir } = await everyKind();
+  const { code, stderr } = await troupe(['state', 'verify', ''], { cwd: stateDir });
+  expect([code, stderr]).toEqual([1, expect.stringContaining('state directory is empty')]);
+});
+
 test('of a damaged directory, verify and export name the loss, and no backup is made', async () => {
   const { state, cwd, stateDir, tasks, totalSize } = await everyKind();
   replaceIn(join(stateDir, 'data.mdb'), 'Sign in', 'Sign up');
