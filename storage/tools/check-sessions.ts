@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { total } from '../counts.js';
-import { EVERYONE, keys, principalScope, type SessionRow } from '../layout.js';
+import { EVERYONE, keys, prefixes, principalScope, type SessionRow } from '../layout.js';
 import { mustRead } from '../rows.js';
 import { deadlineOf, StoreDamaged } from '../store.js';
 import { insist } from './check-tasks.js';
@@ -76,7 +76,9 @@ export async function checkReceipts(reading: Reading): Promise<number> {
     await reading.about(`receipt ${name}`, async () => {
       const { taskId, droppedAt } = mustRead(snapshot, key);
       if (droppedAt === undefined) {
-        return insist((await store.task(taskId)) !== undefined, `its task ${taskId} is missing`);
+        insist((await store.task(taskId)) !== undefined, `its task ${taskId} is missing`);
+        const isKnown = snapshot.get(prefixes.receiptsOfTask(taskId) + name) !== undefined;
+        return insist(isKnown, `it would outlive its task ${taskId}`);
       }
       orphans++;
       const isListed = snapshot.get(keys.orphanReceipt(droppedAt, name)) !== undefined;

@@ -1,7 +1,7 @@
 import { isTerminal, stateName, TASK_STATES, type TaskState } from '../../machines/a2a.js';
-import { keys, scopeName } from '../layout.js';
+import { keys, prefixes, scopeName } from '../layout.js';
 import { droppableKeys } from '../retention.js';
-import { mustRead } from '../rows.js';
+import { lastSegment, mustRead, under } from '../rows.js';
 import { isOwed, StoreDamaged, type StoreReader, type TaskFilter } from '../store.js';
 import type { TaskPosition, TaskRecord } from '../store.js';
 import type { Reading } from './reading.js';
@@ -35,6 +35,15 @@ async function checkLog(reading: Reading, task: TaskRecord): Promise<void> {
     'its record and its log disagree on its status',
   );
   await reading.store.carry(task.taskId);
+}
+
+/** Without its receipt, a resent message would run again. */
+function checkMessages({ snapshot }: Reading, { taskId }: TaskRecord): void {
+  for (const key of snapshot.keys(under(prefixes.receiptsOfTask(taskId)))) {
+    const name = lastSegment(key);
+    const receipt = mustRead(snapshot, keys.receipt(name));
+    insist(receipt.taskId === taskId, `its receipt ${name} names another task`);
+  }
 }
 
 /** Takes the task out of `owed`, so that what is left there belongs to no task. */
@@ -81,7 +90,7 @@ async function checkIndex(store: StoreReader, { scope, tasks }: Tally): Promise<
   }
 }
 
-/** Holds each task's record against its log and its webhooks, and all of them against the indexes. */
+/** Holds each task's record against its other rows, and all of them against the indexes. */
 export async function checkTasks(
   reading: Reading,
 ): Promise<{ tasks: number; busySessions: Set<string> }> {
@@ -102,6 +111,7 @@ export async function checkTasks(
       if (!isTerminal(task.state)) busySessions.add(scopeName(task));
       await checkFiling(reading, task, owed);
       await checkLog(reading, task);
+      checkMessages(reading, task);
     });
   }
   for (const taskId of owed) {

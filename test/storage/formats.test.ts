@@ -34,7 +34,7 @@ describe.each([
     return { ...told, stateDir, server };
   }
 
-  test('is sound, and holds tasks in every state, a ticket run and an owed webhook', async () => {
+  test('is sound, and holds tasks in every state, their receipts and an owed webhook', async () => {
     const stateDir = newStateDir();
     const { tasks } = await fill(stateDir);
     expect((await verifyState(stateDir)).problems).toEqual([]);
@@ -45,6 +45,9 @@ describe.each([
     const inRun = await store.listTasks({ ...query, scope: { ticketRunId: 'run-1' } });
     expect(inRun.map(({ taskId }) => taskId)).toEqual([tasks.ticketed.id]);
     expect(await store.owedTasks()).toEqual([tasks.owed.id]);
+    for (const { id, history } of Object.values<any>(tasks)) {
+      expect((await store.receipt('user:alice', history[0].messageId))?.taskId).toBe(id);
+    }
     await store.close();
   });
 

@@ -1,6 +1,6 @@
 /** Each case leaves every checksum right, as a fault in Troupe itself would. */
 import { expect, test } from 'vitest';
-import { EVERYONE, keys, receiptName, scopeName } from '../../storage/layout.js';
+import { EVERYONE, keys, prefixes, receiptName, scopeName } from '../../storage/layout.js';
 import { LmdbKeyspace } from '../../storage/lmdb.js';
 import { droppableKeys } from '../../storage/retention.js';
 import { mustRead, write } from '../../storage/rows.js';
@@ -22,10 +22,14 @@ test('verify names each way in which records can disagree', async () => {
   const { id } = tasks.streamed;
   const record = (writer) => mustRead(writer, keys.task(id));
   const indexed = (writer, state) => keys.taskIndex(EVERYONE, state, record(writer));
+  const receipt = receiptName(principal, 'streamed');
   const faults: [string, (writer) => unknown][] = [
     [`task ${id}: the stored record`, (w) => w.remove(keys.milestones(id, 1))],
     ['disagree on its status', (w) => change(w, keys.task(id), { lastStatus: 1 })],
     [`its task ${id} is missing`, (w) => w.remove(keys.task(id))],
+    [`receipt/${receipt} is missing`, (w) => w.remove(keys.receipt(receipt))],
+    ['names another task', (w) => change(w, keys.receipt(receipt), { taskId: tasks.kept.id })],
+    ['would outlive its task', (w) => w.remove(prefixes.receiptsOfTask(id) + receipt)],
     ['the index of all tasks', (w) => w.remove(indexed(w, 'TASK_STATE_COMPLETED'))],
     ['in the wrong place', (w) => w.put(indexed(w, 'TASK_STATE_FAILED'), '')],
     ['listed and 9 counted', (w) => change(w, keys.counts(EVERYONE), { TASK_STATE_FAILED: 9 })],

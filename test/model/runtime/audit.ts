@@ -71,11 +71,23 @@ async function auditSessions(model: Model, store: Store, occasion: Occasion) {
       `a session holds exactly its committed turns, in order: ${name}`,
     );
   }
+  if (occasion === 'creation') auditNewSession(model, isIdle);
   if (occasion !== 'start') return;
   for (const principal of PRINCIPALS) {
     const held = [...model.sessions].filter(([, s]) => s.principal === principal && s.turns[0]);
     assert(held.length <= maxSessions || !held.some(([name]) => isIdle(name)), 'session bounds');
   }
+}
+
+/** An idle session with no turns is left out, since nothing shows whether it has been dropped. */
+function auditNewSession(model: Model, isIdle: (name: string) => boolean) {
+  const newest = model.kept.at(-1)!;
+  const tasks = [...model.tasks.values()];
+  if (tasks.some((task) => task !== newest && task.session === newest.session)) return;
+  const held = [...model.sessions].flatMap(([name, s]) => (s.turns[0] || !isIdle(name) ? s : []));
+  const { maxTasks, maxSessions } = model.limits;
+  const fits = held.length <= maxTasks && ownedBy(held, newest.principal).length <= maxSessions;
+  assert(fits, 'session bounds hold at creation');
 }
 
 /** With nothing left in flight, whatever still waits must have something to wait for. */
