@@ -3,6 +3,7 @@ import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { checkDataFile } from './data-file/check.js';
 import { type OnDamage, refuse } from './data-file/file.js';
+import { HiddenCommit } from './data-file/header.js';
 import { Snapshot } from './data-file/snapshot.js';
 import { DATA_FILE, MANIFEST_FILE, SEAL_FILE, shellWord } from './directory-files.js';
 import { isSealed, readSeal } from './seal.js';
@@ -38,6 +39,10 @@ export function takeSnapshot(directory: string, onDamage: OnDamage = refuse): Sn
 /** Adds to a report of damage what can be done about it. */
 export function advise(directory: string, error: unknown): unknown {
   if (!(error instanceof StoreDamaged)) return error;
+  if (error instanceof HiddenCommit) {
+    const remedy = `serve the copy made by: troupe state backup ${shellWord(directory)} NEW_DIR`;
+    return new StoreDamaged(`${error.message}; to lose nothing, ${remedy}`, { cause: error });
+  }
   const salvage = hasData(directory)
     ? `, or save what can still be read with: troupe state export ${shellWord(directory)}`
     : '';

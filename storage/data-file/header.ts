@@ -1,5 +1,5 @@
 /** Pages 0 and 1 (`MDB_meta` in LMDB's mdb.c). Commits write them in turn; the later one counts. */
-import type { StoreDamaged } from '../store.js';
+import { StoreDamaged } from '../store.js';
 import { attempt, type DataFile, int64, type OnDamage } from './file.js';
 
 export interface TreeRoot {
@@ -17,6 +17,8 @@ export interface Header {
   commit: number;
   /** A sound file may end before it: pages that one transaction took and freed are never written. */
   lastPage: number;
+  /** No commit so far can have used this many. */
+  mappedPages: number;
   rows: TreeRoot;
   freePages: TreeRoot;
   /** This commit replaced the root of the rows, so it must have listed the old one as free. */
@@ -40,6 +42,9 @@ const PAGE_SIZES = [4096, 8192, 16384, 32768, 65536];
 export const FIRST_PAGE = 2;
 export const UNSURE_OF_LAST_COMMIT = 'its two headers disagree on which commit was the last';
 
+/** The last commit is whole, but its header hides it from LMDB. A copy of it is sound. */
+export class HiddenCommit extends StoreDamaged {}
+
 function treeAt(bytes: Buffer, { at, flags }: { at: number; flags: number }): TreeRoot | undefined {
   const depth = bytes.readUInt16LE(at + 6);
   const [entries, page] = [int64(bytes, at + 32), int64(bytes, at + 40)];
@@ -53,6 +58,7 @@ function treeAt(bytes: Buffer, { at, flags }: { at: number; flags: number }): Tr
 function decode(file: DataFile, bytes: Buffer, page: number): Header {
   const pageSize = bytes.readUInt32LE(AT.pageSize);
   const [commit, lastPage] = [int64(bytes, AT.commit), int64(bytes, AT.lastPage)];
+  const mappedPages = Math.ceil(int64(bytes, AT.mapSize) / pageSize);
   const [rows, freePages] = [treeAt(bytes, TREES.rows), treeAt(bytes, TREES.freePages)];
   const isSound =
     bytes.readUInt16LE(AT.kind) === META_PAGE &&
@@ -61,8 +67,9 @@ function decode(file: DataFile, bytes: Buffer, page: number): Header {
     PAGE_SIZES.includes(pageSize) &&
     (commit === 0 || commit % 2 === page) &&
     lastPage >= FIRST_PAGE - 1 &&
-    lastPage * pageSize < int64(bytes, AT.mapSize);
-  if (isSound && rows && freePages) return { pageSize, commit, lastPage, rows, freePages };
+    lastPage < mappedPages;
+  if (isSound && rows && freePages)
+    return { pageSize, commit, lastPage, mappedPages, rows, freePages };
   throw file.damaged(`its header on page ${page} is not valid`);
 }
 
@@ -88,11 +95,31 @@ function checkOrder(file: DataFile, older: Header, newer: Header): void {
   if (!isInOrder) throw file.damaged(UNSURE_OF_LAST_COMMIT);
 }
 
+/**
+ * When the write of a header fails, LMDB puts back its old id and last page, and leaves the new
+ * roots. A changed bit can look the same, and then clients were told of that commit. Its pages are
+ * synced either way, so to keep it is right in both cases, as after a crash.
+ */
+function hiddenIn(file: DataFile, older: Header, newer: Header): Header | undefined {
+  const hidden = { ...older, commit: newer.commit + 1, lastPage: older.mappedPages - 1 };
+  const wrote = (root: TreeRoot): boolean => writerOf(file, hidden, root) === hidden.commit;
+  const isHidden = attempt(
+    () => wrote(older.rows) && wrote(older.freePages),
+    () => {}, // `checkOrder` reports it
+  );
+  return isHidden ? hidden : undefined;
+}
+
 function latestOf(file: DataFile, pages: Buffer[], onDamage: OnDamage): Header | undefined {
   const [newer, older] = pages
     .flatMap((bytes, page) => attempt(() => decode(file, bytes, page), onDamage) ?? [])
     .sort((a, b) => b.commit - a.commit);
   if (!newer || !older) return newer;
+  const hidden = hiddenIn(file, older, newer);
+  if (hidden) {
+    onDamage(new HiddenCommit(file.damaged(UNSURE_OF_LAST_COMMIT).message));
+    return hidden;
+  }
   attempt(() => checkOrder(file, older, newer), onDamage);
   return { ...newer, replacedRoot: older.rows.depth > 0 && older.rows.page !== newer.rows.page };
 }

@@ -5,6 +5,8 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { TASK_STATES } from '../../machines/a2a.js';
 import { A2AConfigError, messageOf, quote, TroupeError } from '../../machines/errors.js';
 import { checkDataFile } from '../data-file/check.js';
+import { type OnDamage, refuse } from '../data-file/file.js';
+import { HiddenCommit } from '../data-file/header.js';
 import { checkPrivate, checkRoom, DATA_FILE, LOCK_FILE } from '../directory-files.js';
 import { MANIFEST_FILE } from '../directory-files.js';
 import { LmdbKeyspace } from '../lmdb.js';
@@ -25,6 +27,11 @@ const BATCH_BYTES = 8 * 1024 * 1024;
 
 /** What a directory may hold and still count as empty, as a disk's mount point does. */
 const HARMLESS = new Set(['lost+found', LOCK_FILE]);
+
+/** A copy gets headers of its own. */
+const refuseUnlessMended: OnDamage = (damage) => {
+  if (!(damage instanceof HiddenCommit)) refuse(damage);
+};
 
 function checkVacant(target: string): void {
   const [held] = statSync(target).isDirectory()
@@ -118,7 +125,7 @@ export async function copyState(
 ): Promise<Copied> {
   // As from a variable that is not set. It would resolve to the working directory.
   if (target === '') throw new A2AConfigError('the name of the new directory is empty');
-  const reading = new Reading(source);
+  const reading = new Reading(source, refuseUnlessMended);
   try {
     const exists = existsSync(target);
     if (exists) checkVacant(target);

@@ -1,4 +1,5 @@
 import { checkDataFile } from '../data-file/check.js';
+import { HiddenCommit } from '../data-file/header.js';
 import { StoreDamaged } from '../store.js';
 import { checkReceipts, checkSessions } from './check-sessions.js';
 import { checkTasks } from './check-tasks.js';
@@ -21,7 +22,10 @@ export async function verifyState(directory: string): Promise<Verdict> {
   let checked: Verdict['checked'];
   let reading: Reading | undefined;
   try {
-    reading = new Reading(directory, ({ message }) => problems.add(message));
+    reading = new Reading(directory, (damage) => {
+      const remedy = damage instanceof HiddenCommit ? '; a backup made now loses nothing' : '';
+      problems.add(damage.message + remedy);
+    });
     checkDataFile(reading.snapshot, reading.onDamage);
     const { commit, rows } = reading.snapshot.header;
     const { tasks, busySessions } = await checkTasks(reading);

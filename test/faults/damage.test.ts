@@ -118,6 +118,26 @@ test('no other commit id in a header passes', async () => {
   }
 });
 
+test('a header that LMDB failed to write is refused, and a backup keeps its commit', async () => {
+  const [cwd, stateDir] = [folder(), newStateDir()];
+  const server = await startServer(echo, { stateDir });
+  const tasks = [await server.send('first'), await server.send('x'.repeat(100_000))];
+  await server.close();
+  const { commit, pageSize } = checkFile(stateDir);
+  const bytes = readFileSync(join(stateDir, 'data.mdb'));
+  // As `mdb_env_write_meta` leaves it: the new roots, under an old last page and the old id.
+  bytes.writeBigUInt64LE(2n, (commit % 2) * pageSize + 144);
+  bytes.writeBigUInt64LE(BigInt(commit - 2), (commit % 2) * pageSize + 152);
+  writeFileSync(join(stateDir, 'data.mdb'), bytes);
+
+  await expect(startServer(echo, { stateDir })).rejects.toThrow(`state backup ${stateDir} NEW_DIR`);
+  expect((await troupe(['state', 'verify', stateDir])).stdout).toContain('loses nothing');
+  const { stdout } = await troupe(['state', 'backup', stateDir, 'copy'], { cwd });
+  expect(stdout).toContain(`as of commit ${commit}:`);
+  const again = await startServer(echo, { stateDir: join(cwd, 'copy') });
+  for (const task of tasks) expect(await again.get(task.id)).toEqual(task);
+});
+
 test('a changed byte anywhere is refused or harmless', { timeout: PATIENCE }, async () => {
   const roll = dice('bytes');
   const missing = await sweep('byte', function* (sound, pageSize) {
