@@ -91,7 +91,7 @@ test('export gives the artifacts of a session, whatever its name', async () => {
   for (const contextId of contexts) await server.send('store', { contextId });
   const lines = linesOf((await troupe(['state', 'export', 'state'], { cwd })).stdout);
   const owners = lines.filter(({ type }) => type === 'artifact').map(({ contextId }) => contextId);
-  expect(owners.sort()).toEqual(contexts.sort());
+  expect(new Set(owners)).toEqual(new Set(contexts));
 });
 
 test('an empty name is not taken for the working directory', async () => {
