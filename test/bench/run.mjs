@@ -11,6 +11,9 @@ const unknown = positionals.find((name) => !Object.hasOwn(ROWS, name));
 if (unknown)
   throw new Error(`there is no row ${unknown}; choose from ${Object.keys(ROWS).join(', ')}`);
 
+// With this set, every Node process first reads all root certificates, which flatters the ratios.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 const plan = values.quick
   ? { rounds: 1, scale: (size) => Math.ceil(size / 200) }
   : { rounds: Number(values.rounds), scale: (size) => size };
