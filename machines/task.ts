@@ -39,11 +39,13 @@ export type TaskChartEvent =
   /** The store has synced `working`. */
   | { type: 'committed' };
 
-/** What the chart decides. The runtime carries these out and decides nothing itself. */
+/**
+ * What the chart decides. The runtime carries these out and decides nothing itself. The words,
+ * metadata and outputs are in the `cause`: the chart passes them on unread.
+ */
 export type TaskEffect =
-  | { type: 'status'; state: TaskState; note: Note }
-  | { type: 'metadata'; metadata: JsonObject }
-  | { type: 'outputs'; outputs: OutputEvent[] }
+  | { type: 'status'; state: TaskState; cause: TaskChartEvent }
+  | { type: 'metadata' | 'outputs'; cause: TaskChartEvent }
   | { type: 'checkpoint' }
   | { type: 'runTurn' }
   | { type: 'endTurn' };
@@ -75,16 +77,10 @@ export const taskChart = setup({
     announce: emit(({ event }, { state }: { state: TaskState }) => ({
       type: 'status' as const,
       state,
-      note: 'note' in event ? event.note : {},
+      cause: event,
     })),
-    addMetadata: emit(({ event }) => ({
-      type: 'metadata' as const,
-      metadata: 'metadata' in event ? event.metadata : {},
-    })),
-    addOutputs: emit(({ event }) => ({
-      type: 'outputs' as const,
-      outputs: 'outputs' in event ? event.outputs : [],
-    })),
+    addMetadata: emit(({ event }) => ({ type: 'metadata' as const, cause: event })),
+    addOutputs: emit(({ event }) => ({ type: 'outputs' as const, cause: event })),
     checkpointSession: emit({ type: 'checkpoint' }),
     runTurn: emit({ type: 'runTurn' }),
     endTurn: emit({ type: 'endTurn' }),
@@ -152,3 +148,8 @@ export const taskChart = setup({
 });
 
 export type TaskChart = typeof taskChart;
+
+/** All that the chart reads of an event. */
+export function gistOf(event: TaskChartEvent): { type: string; turn?: number } {
+  return { type: event.type, turn: 'turn' in event ? event.turn : undefined };
+}

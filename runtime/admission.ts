@@ -8,7 +8,7 @@ import type { Note } from '../machines/task.js';
 import type { Commit, Receipt } from '../storage/store.js';
 import { claimedLineage, lineageMetadata } from './extensions/outfitter.js';
 import { KeyedQueue } from './keyed-queue.js';
-import type { Delivery, LiveTasks } from './live-tasks.js';
+import { type Delivery, type LiveTasks, notStored } from './live-tasks.js';
 import { checkMessage } from './message-checks.js';
 import type { Caller } from './operations.js';
 import type { PushConfigs } from './push/configs.js';
@@ -48,10 +48,8 @@ export class Admission {
     const digest = digestOf(request);
     // Copies that arrive together go one by one, so each finds the receipt of the first.
     return this.#sameMessage.run(JSON.stringify([principal, messageId]), async () => {
-      const receipt = await this.#services.store.receipt(principal, messageId);
-      if (!receipt || this.#hasLapsed(receipt)) {
-        return this.#take(caller, request, { messageId, digest });
-      }
+      const receipt = await this.#receiptOf(principal, messageId);
+      if (!receipt) return this.#take(caller, request, { messageId, digest });
       if (receipt.digest !== digest) {
         throw new ProtocolError(
           'DUPLICATE_MESSAGE_ID',
@@ -59,14 +57,21 @@ export class Admission {
           { field: 'message.messageId' },
         );
       }
-      if (receipt.droppedAt !== undefined) throw taskNotFound(receipt.taskId);
+      if (receipt.isOrphan) throw taskNotFound(receipt.taskId);
       return { taskId: receipt.taskId };
     });
   }
 
-  #hasLapsed({ droppedAt }: Receipt): boolean {
-    const { clock, limits } = this.#services;
-    return droppedAt !== undefined && droppedAt + limits.dedupeWindowMs <= clock.now();
+  async #receiptOf(principal: string, messageId: string): Promise<Receipt | undefined> {
+    const { store, clock, limits, log, secrets } = this.#services;
+    const receipt = await store.receipt(principal, messageId);
+    if (!receipt?.isOrphan) return receipt;
+    // Its window may have closed since the last sweep.
+    await store.forgetReceipts(clock.now() - limits.dedupeWindowMs).catch((cause: unknown) => {
+      log.error({ stack: secrets.stackOf(cause) }, 'could not forget receipts');
+      throw notStored();
+    });
+    return store.receipt(principal, messageId);
   }
 
   async #take(
@@ -125,7 +130,7 @@ function deliveryOf(
   const { message: sent, metadata = {} } = request;
   // A webhook's credentials are not the agent's to see.
   const { taskPushNotificationConfig: _, ...configuration } = request.configuration ?? {};
-  const message: Message = { ...sent, taskId, contextId };
+  const message: Message = Object.assign({}, sent, { taskId, contextId });
   const extensions = extensionsOf(caller, request);
   const claimed = claimedLineage(request, principal);
   const call: Call = {
@@ -136,11 +141,9 @@ function deliveryOf(
   const note: Note = { received: message };
   if (sent.taskId === undefined) {
     const { url: agentInterface, protocolBinding, protocolVersion } = caller.via ?? IN_PROCESS;
-    call.lineage = {
-      ...claimed,
-      task: { agentInterface, protocolBinding, protocolVersion, taskId },
-      idempotency: { messageId: sent.messageId, scope: principal },
-    };
+    const task = { agentInterface, protocolBinding, protocolVersion, taskId };
+    const own = { task, idempotency: { messageId: sent.messageId, scope: principal } };
+    call.lineage = claimed ? { ...claimed, ...own } : own;
     if (claimed || extensions.includes(OUTFITTER_URI))
       note.metadata = lineageMetadata(call.lineage);
   } else {

@@ -12,6 +12,7 @@ import {
   type TaskSnapshot,
 } from '../machines/task.js';
 import type { Commit, TaskRecord } from '../storage/store.js';
+import { isoTime } from './clock.js';
 import { deferred } from './deferred.js';
 import { type Attachments, Journal, type LogHead } from './journal.js';
 import { jsonBytes } from './json.js';
@@ -126,14 +127,14 @@ export class LiveTask {
   #carryOut(effect: TaskEffect): void {
     switch (effect.type) {
       case 'status':
-        return this.#announce(effect.state, effect.note);
+        return this.#announce(effect.state, 'note' in effect.cause ? effect.cause.note : {});
       case 'metadata':
         // A2A carries metadata only on a status, so the latest one is said again.
-        return (
-          this.#status && this.#journal.append({ status: this.#status, metadata: effect.metadata })
-        );
+        if (!this.#status || !('metadata' in effect.cause)) return;
+        return this.#journal.append({ status: this.#status, metadata: effect.cause.metadata });
       case 'outputs':
-        return effect.outputs.forEach((output) => this.#journal.append(output));
+        if (!('outputs' in effect.cause)) return;
+        return effect.cause.outputs.forEach((output) => this.#journal.append(output));
       case 'checkpoint':
         return this.#journal.attach(this.#turn?.saved ?? {});
       case 'runTurn':
@@ -149,7 +150,7 @@ export class LiveTask {
     this.#status = {
       state,
       message: parts && { messageId: newId(), role: 'ROLE_AGENT', parts, taskId, contextId },
-      timestamp: new Date(clock.now()).toISOString(),
+      timestamp: isoTime(clock.now()),
     };
     this.#journal.append({ status: this.#status, received, metadata });
   }

@@ -1,8 +1,9 @@
 import { EventEmitter } from 'node:events';
 import type { AnyActorRef } from 'xstate';
 import { isActive, stateName, textOf } from '../machines/a2a.js';
+import { withKnownSteps } from '../machines/known-steps.js';
 import { ProtocolError } from '../machines/protocol-error.js';
-import { type Command, say, taskChart } from '../machines/task.js';
+import { type Command, gistOf, say, taskChart } from '../machines/task.js';
 import { type Commit, NoRoom, type Retention, StoreDamaged } from '../storage/store.js';
 import { AbandonedPauses } from './abandoned-pauses.js';
 import { SchemaChecker } from './extensions/schema-checker.js';
@@ -27,6 +28,13 @@ export interface Delivery {
 
 const MAX_ORPHAN_RECEIPTS = 1_000_000;
 
+export function notStored(): ProtocolError {
+  return new ProtocolError(
+    'NOT_ACCEPTING_WORK',
+    'the server could not store the task; nothing ran',
+  );
+}
+
 function storageFailed(taskId: string): ProtocolError {
   const message = `the server could not store task ${taskId}; it will be recorded as failed`;
   return new ProtocolError('STORAGE_FAILED', message, { taskId });
@@ -48,7 +56,8 @@ export class LiveTasks {
   #draining = false;
 
   constructor(services: Services, feed: Feed, deliveries: Deliveries) {
-    const { limits, clock } = services;
+    const { limits, clock, inspect } = services;
+    const chart = taskChart.provide({ delays: { turnTimeout: limits.turnTimeoutMs || Infinity } });
     this.retention = {
       ...limits,
       maxOrphanReceipts: MAX_ORPHAN_RECEIPTS,
@@ -58,7 +67,7 @@ export class LiveTasks {
     this.#host = {
       ...services,
       schemas: new SchemaChecker(),
-      chart: taskChart.provide({ delays: { turnTimeout: limits.turnTimeoutMs || Infinity } }),
+      chart: inspect ? chart : withKnownSteps(chart, gistOf),
       events: this.events,
       commit: (commit) => this.#commit(commit),
     };
@@ -80,15 +89,15 @@ export class LiveTasks {
     return this.#outage.ongoing ? 'the server cannot write to its storage' : undefined;
   }
 
+  /** While this holds, the task has another commit to come. */
+  isAtWork(taskId: string): boolean {
+    return this.#live.get(taskId)?.task.active ?? false;
+  }
+
   /** Resolves once the new task is synced. If this rejects, no agent ran. */
   async create(identity: TaskIdentity, delivery: Delivery): Promise<void> {
     await this.#deliver(new LiveTask(this.#host, identity), delivery, (error) =>
-      error instanceof NoRoom
-        ? new ProtocolError('LIMIT_REACHED', error.message)
-        : new ProtocolError(
-            'NOT_ACCEPTING_WORK',
-            'the server could not store the task; nothing ran',
-          ),
+      error instanceof NoRoom ? new ProtocolError('LIMIT_REACHED', error.message) : notStored(),
     );
   }
 
@@ -137,14 +146,14 @@ export class LiveTasks {
   /** Nobody hears of a commit before the store has it. */
   async #commit(commit: Commit): Promise<void> {
     const began = performance.now();
+    const { taskId } = commit.task;
     try {
-      await this.#host.store.commit(commit, this.retention);
+      if (await this.#host.store.commit(commit, this.retention)) this.#deliveries.committed(taskId);
     } catch (error) {
       if (!(error instanceof NoRoom)) this.events.emit('commitFailed', error);
       throw error;
     }
-    this.#feed.notify(commit.task.taskId);
-    this.#deliveries.committed(commit.task.taskId);
+    this.#feed.notify(taskId);
     this.events.emit('committed', commit, performance.now() - began);
   }
 
@@ -228,7 +237,8 @@ export class LiveTasks {
     if (!status) return;
     const { log, clock } = this.#host;
     const state = stateName(status.state);
-    const fields = { ...identity, state, ms: clock.now() - since };
+    const { taskId, contextId, principal } = identity;
+    const fields = { taskId, contextId, principal, state, ms: clock.now() - since };
     if (status.state !== 'TASK_STATE_FAILED') return log.info(fields, `task ${state}`);
     // Without a stack the words are the runtime's own, so no message content is logged.
     const cause = turn?.stack

@@ -82,6 +82,7 @@ export class Operations {
     const { taskId } = await this.#admission.admit(caller, request);
     const watch = this.#feed.watch(taskId, caller.signal);
     try {
+      while (!returnImmediately && this.#tasks.isAtWork(taskId)) await watch.changed();
       let record = await recordOf(this.#store, caller.principal, taskId);
       while (isActive(record.state) && !returnImmediately) {
         await watch.changed();

@@ -88,7 +88,7 @@ export class TurnDraft {
     this.outputs = new Outputs(number, carry, limits.maxResponseBytes, newId);
     this.memo = carry?.memo;
     this.output = outputRequestOf(call.request, carry?.output, limits.maxSchemaBytes);
-    this.lineage = extendLineage(lineage, call.claimed ?? {});
+    this.lineage = call.claimed ? extendLineage(lineage, call.claimed) : lineage;
   }
 
   /** Throws if the caller's schema cannot be used, or `data` does not fit it. */

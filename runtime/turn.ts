@@ -5,6 +5,7 @@ import { OUTFITTER_KEY } from '../machines/lineage.js';
 import { type Report, say } from '../machines/task.js';
 import { partsOf } from './agent-values.js';
 import type { Turn } from './agent.js';
+import { type CheapFields, withCostlyFields } from './costly-fields.js';
 import { lineageMetadata } from './extensions/outfitter.js';
 import type { Attachments } from './journal.js';
 import { readTask, recordOf } from './reading.js';
@@ -148,8 +149,7 @@ export class TurnRun {
     const setMetadata = (metadata: unknown): void =>
       this.#attempt(() => ({ type: 'annotate', metadata: draft.annotation(metadata) }));
     const { taskId, contextId, principal } = this.#identity;
-    const abort = this.#abort;
-    return {
+    const turn: CheapFields = {
       taskId,
       contextId,
       principal,
@@ -186,17 +186,7 @@ export class TurnRun {
       reject: (reason) => new ChosenEnding('reject', reason),
       reply: (content) => new ChosenEnding('reply', content),
       complete: (status) => new ChosenEnding('complete', status),
-
-      // Made on demand, because most turns ask for none of them.
-      get signal() {
-        return abort.signal;
-      },
-      get lineage() {
-        return structuredClone(draft.lineage);
-      },
-      get sessionArtifacts() {
-        return session.artifacts;
-      },
     };
+    return withCostlyFields(turn, this.#abort, draft);
   }
 }

@@ -1,17 +1,19 @@
 /**
- * A row holds a few events of one commit and is keyed by the number of the first. Rows with a
- * milestone are kept apart from the rest, so that an outline is read without the bulk.
+ * Once a log has left its task's row, each of its rows holds a few events of one commit and is keyed by the
+ * number of the first. Rows with a milestone are kept apart from the rest, so that an outline is
+ * read without the bulk.
  */
 import { isMilestone, type NumberedEvent, type TaskEvent } from '../machines/task-log.js';
 import type { KeyReader, KeyWriter } from './keyspace.js';
 import { keys, prefixes } from './layout.js';
 import { decode, lastSegment, missingRow } from './rows.js';
-import type { Commit, EventRange, TaskRecord } from './store.js';
+import type { EventRange, TaskRecord } from './store.js';
 
 /** Only an event that is longer by itself makes a longer row. */
 const ROW = { events: 32, characters: 1900 };
 
-export function appendEvents(writer: KeyWriter, { task, events }: Commit): void {
+/** The last of the events is the task's latest. */
+export function appendEvents(writer: KeyWriter, task: TaskRecord, events: TaskEvent[]): void {
   const firstId = task.lastEvent - events.length + 1;
   let row: string[] = [];
   let [characters, hasMilestone] = [0, false];
@@ -31,23 +33,29 @@ export function appendEvents(writer: KeyWriter, { task, events }: Commit): void 
   if (row.length > 0) close(events.length);
 }
 
+export interface StoredLog {
+  taskId: string;
+  /** All of a short task's log, as JSON. */
+  short?: string;
+}
+
 interface Row {
   firstId: number;
   events: TaskEvent[];
   characters: number;
 }
 
-/** The row that holds an event, which must be there unless the whole task is gone. */
-function rowOf(reader: KeyReader, taskId: string, id: number): Row | undefined {
-  for (let firstId = id; firstId > Math.max(0, id - ROW.events); firstId--) {
+/** The row that holds an event. */
+function rowOf(reader: KeyReader, { taskId, short }: StoredLog, id: number): Row {
+  const [last, first] = short ? [1, 1] : [id, Math.max(1, id - ROW.events + 1)];
+  for (let firstId = last; firstId >= first; firstId--) {
     const key = keys.milestones(taskId, firstId);
-    const stored = reader.get(key) ?? reader.get(keys.details(taskId, firstId));
+    const stored = short ?? reader.get(key) ?? reader.get(keys.details(taskId, firstId));
     if (stored === undefined) continue;
     const events = decode(key, stored);
     if (id < firstId + events.length) return { firstId, events, characters: stored.length };
     break;
   }
-  if (reader.get(keys.task(taskId)) === undefined) return undefined;
   throw missingRow(`for event ${id} of task ${taskId}`);
 }
 
@@ -57,13 +65,12 @@ function numbered({ firstId, events }: Row): NumberedEvent[] {
 
 export function readEvents(
   reader: KeyReader,
-  taskId: string,
+  log: StoredLog,
   { after, through, maxBytes = Infinity }: EventRange,
-): NumberedEvent[] | undefined {
+): NumberedEvent[] {
   const found: NumberedEvent[] = [];
   for (let [next, bytes] = [after + 1, 0]; next <= through && bytes < maxBytes;) {
-    const row = rowOf(reader, taskId, next);
-    if (!row) return undefined;
+    const row = rowOf(reader, log, next);
     for (const one of numbered(row).slice(next - row.firstId)) {
       if (next > through || bytes >= maxBytes) break;
       found.push(one);
@@ -74,21 +81,22 @@ export function readEvents(
   return found;
 }
 
+/** The milestones up to the status with this number, and that status. */
 export function readOutline(
   reader: KeyReader,
-  { taskId, lastStatus }: TaskRecord,
-): NumberedEvent[] | undefined {
+  log: StoredLog,
+  lastStatus: number,
+): NumberedEvent[] {
+  const { taskId } = log;
   const upToStatus = {
     from: prefixes.milestones(taskId),
     to: keys.milestones(taskId, lastStatus + 1),
   };
-  const starts = Array.from(reader.keys(upToStatus), (key) => Number(lastSegment(key)));
+  const starts = log.short ? [] : Array.from(reader.keys(upToStatus), lastSegment);
   const outline: NumberedEvent[] = [];
-  for (const start of [...starts, lastStatus]) {
+  for (const start of [...starts.map(Number), lastStatus]) {
     if (outline.at(-1)?.id === lastStatus) break;
-    const row = rowOf(reader, taskId, start);
-    if (!row) return undefined;
-    for (const one of numbered(row)) {
+    for (const one of numbered(rowOf(reader, log, start))) {
       if (one.id === lastStatus || (one.id < lastStatus && isMilestone(one.event)))
         outline.push(one);
     }

@@ -1,9 +1,6 @@
-import { Tally } from './counts.js';
-import type { Keyspace, KeyWriter } from './keyspace.js';
-
-export interface Transaction extends KeyWriter {
-  readonly counts: Tally;
-}
+import { setImmediate } from 'node:timers/promises';
+import type { Keyspace } from './keyspace.js';
+import { Transaction } from './transaction.js';
 
 interface Job {
   work(transaction: Transaction): unknown;
@@ -11,60 +8,47 @@ interface Job {
   reject(error: unknown): void;
 }
 
-function runAll(writer: KeyWriter, jobs: Job[]): unknown[] {
-  const transaction: Transaction = {
-    counts: new Tally(writer),
-    get: (key) => writer.get(key),
-    keys: (range) => writer.keys(range),
-    count: (range) => writer.count(range),
-    put: (key, value) => writer.put(key, value),
-    remove: (key) => writer.remove(key),
-  };
-  const results = jobs.map((job) => job.work(transaction));
-  transaction.counts.save();
-  return results;
-}
-
 /**
- * Puts all the writes that gather while the disk is busy into one transaction, in the order they
- * came. If that fails, each is tried alone, so that one's refusal is never another's.
+ * Puts the writes that gather while the disk is busy into one transaction, in the order they came.
+ * If that fails, each half is tried alone, so that one's refusal is never another's.
  */
 export class GroupCommit {
   readonly #keyspace: Keyspace;
-  readonly #underWay = new Set<Promise<void>>();
-  #gathering?: Job[];
+  readonly #waiting: Job[] = [];
+  #writing?: Promise<void>;
 
   constructor(keyspace: Keyspace) {
     this.#keyspace = keyspace;
   }
 
-  /** `work` may be run twice, so it must change nothing but the transaction. */
+  /** `work` may be run again, so it must change nothing but the transaction. */
   run<T>(work: (transaction: Transaction) => T): Promise<T> {
     return new Promise<T>((resolve, reject) => {
-      const job = { work, resolve, reject };
-      if (this.#gathering) return void this.#gathering.push(job);
-      const group = this.#commit((this.#gathering = [job])).then(() => {
-        this.#underWay.delete(group);
-      });
-      this.#underWay.add(group);
+      this.#waiting.push({ work, resolve, reject });
+      this.#writing ??= this.#commitAll();
     });
   }
 
   async settled(): Promise<void> {
-    await Promise.all(this.#underWay);
+    await this.#writing;
+  }
+
+  async #commitAll(): Promise<void> {
+    await setImmediate();
+    while (this.#waiting.length > 0) await this.#commit(this.#waiting.splice(0));
+    this.#writing = undefined;
   }
 
   async #commit(jobs: Job[]): Promise<void> {
-    const close = (): void => {
-      if (this.#gathering === jobs) this.#gathering = undefined;
-    };
     try {
-      const results = await this.#keyspace.transact((writer) => (close(), runAll(writer, jobs)));
+      const transaction = new Transaction(this.#keyspace);
+      const results = jobs.map((job) => job.work(transaction));
+      await this.#keyspace.write(transaction.finish());
       jobs.forEach((job, index) => job.resolve(results[index]));
     } catch (error) {
-      close();
-      if (jobs.length === 1) jobs[0]?.reject(error);
-      else await Promise.all(jobs.map((job) => this.#commit([job])));
+      if (jobs.length === 1) return jobs[0]?.reject(error);
+      await this.#commit(jobs.splice(0, jobs.length >> 1));
+      await this.#commit(jobs);
     }
   }
 }

@@ -1,13 +1,12 @@
 import { isTerminal, type Json, stateName } from '../machines/a2a.js';
 import type { NumberedEvent } from '../machines/task-log.js';
-import { total } from './counts.js';
-import { appendEvents, readEvents, readOutline } from './event-log.js';
-import { GroupCommit, type Transaction } from './group-commit.js';
+import { readEvents, readOutline } from './event-log.js';
+import { GroupCommit } from './group-commit.js';
 import type { Keyspace } from './keyspace.js';
-import { EVERYONE, keys, receiptName, scopeName } from './layout.js';
-import { addReceipt, forgetOrphans } from './receipts.js';
+import { keys, receiptName, scopeOf, scopes, sessionName } from './layout.js';
+import { addReceipt, forgetOrphans, readReceipt } from './receipts.js';
 import { dropExcess, makeRoom } from './retention.js';
-import { mustRead, read, write } from './rows.js';
+import { read } from './rows.js';
 import { expireAnywhere, listArtifacts, readArtifact, readPayload } from './session-artifacts.js';
 import {
   clearSessions,
@@ -33,8 +32,11 @@ import {
   type TaskRecord,
   type Webhook,
 } from './store.js';
-import { countTasks, findTaskIds, listPrincipals, reindex } from './task-index.js';
-import { owedTaskIds, oweEvents, readWebhooks, writeWebhooks } from './webhooks.js';
+import { total } from './summaries.js';
+import { countTasks, findTaskIds, listPrincipals } from './task-index.js';
+import { findLog, mustReadTask, readTask, spreadOut, writeTask } from './task-rows.js';
+import type { Transaction } from './transaction.js';
+import { owedTaskIds, readWebhooks, refile, webhooksAfter } from './webhooks.js';
 
 /** Clean-up goes in transactions of this many things, so that other commits get in between. */
 const CLEAN_UP_BATCH = 1000;
@@ -61,35 +63,36 @@ export class KeyedStore implements Store {
     this.#afterClose = afterClose;
   }
 
-  commit(commit: Commit, retention: Retention): Promise<void> {
-    const { task, carry } = commit;
+  commit(commit: Commit, retention: Retention): Promise<boolean> {
+    const { task } = commit;
     return this.#writes.run((writer) => {
-      const stored = read(writer, keys.task(task.taskId));
-      checkSuccession(stored, commit);
+      const stored = readTask(writer, task.taskId);
+      checkSuccession(stored?.record, commit);
+      const session = sessionName(task);
       if (!stored) {
-        makeRoom(writer, task, retention);
-        openSession(writer, task);
+        makeRoom(writer, task.principal, session, retention);
+        openSession(writer, session, task);
       }
-      write(writer, keys.task(task.taskId), task);
-      if (carry) write(writer, keys.carry(task.taskId), carry);
-      appendEvents(writer, commit);
-      addReceipt(writer, commit);
-      reindex(writer, stored, task);
-      oweEvents(writer, commit);
-      updateSession(writer, commit);
+      writeTask(writer, stored, commit, addReceipt(writer, commit));
+      const before = stored && !stored.short ? readWebhooks(writer, task.taskId) : [];
+      const isOwed = refile(writer, stored?.record, before, task, webhooksAfter(before, commit));
+      updateSession(writer, session, commit);
+      return isOwed;
     });
   }
 
   async task(taskId: string): Promise<TaskRecord | undefined> {
-    return read(this.#keyspace, keys.task(taskId));
+    return readTask(this.#keyspace, taskId)?.record;
   }
 
   async events(taskId: string, range: EventRange): Promise<NumberedEvent[] | undefined> {
-    return readEvents(this.#keyspace, taskId, range);
+    const log = findLog(this.#keyspace, taskId);
+    return log && readEvents(this.#keyspace, log, range);
   }
 
-  async outline(task: TaskRecord): Promise<NumberedEvent[] | undefined> {
-    return readOutline(this.#keyspace, task);
+  async outline({ taskId, lastStatus }: TaskRecord): Promise<NumberedEvent[] | undefined> {
+    const log = findLog(this.#keyspace, taskId);
+    return log && readOutline(this.#keyspace, log, lastStatus);
   }
 
   async carry(taskId: string): Promise<Carry | undefined> {
@@ -97,8 +100,8 @@ export class KeyedStore implements Store {
   }
 
   async listTasks(query: TaskQuery): Promise<TaskRecord[]> {
-    const taskIds = findTaskIds(this.#keyspace, scopeName(query.scope), query);
-    return taskIds.map((taskId) => mustRead(this.#keyspace, keys.task(taskId)));
+    const taskIds = findTaskIds(this.#keyspace, scopeOf(query.scope), query);
+    return taskIds.map((taskId) => mustReadTask(this.#keyspace, taskId).record);
   }
 
   async countTasks(filter: TaskFilter): Promise<number> {
@@ -106,7 +109,7 @@ export class KeyedStore implements Store {
   }
 
   async receipt(principal: string, messageId: string): Promise<Receipt | undefined> {
-    return read(this.#keyspace, keys.receipt(receiptName(principal, messageId)));
+    return readReceipt(this.#keyspace, receiptName(principal, messageId));
   }
 
   async webhooks(taskId: string): Promise<Webhook[]> {
@@ -118,9 +121,12 @@ export class KeyedStore implements Store {
     change: (webhooks: Webhook[], task: TaskRecord) => Webhook[],
   ): Promise<boolean> {
     return this.#writes.run((writer) => {
-      const task = read(writer, keys.task(taskId));
-      if (task) writeWebhooks(writer, task, change(readWebhooks(writer, taskId), task));
-      return task !== undefined;
+      const row = readTask(writer, taskId);
+      if (!row) return false;
+      const [{ record }, before] = [row, readWebhooks(writer, taskId)];
+      spreadOut(writer, row);
+      refile(writer, record, before, record, change(before, record));
+      return true;
     });
   }
 
@@ -137,18 +143,18 @@ export class KeyedStore implements Store {
   }
 
   async sessionArtifacts(session: SessionId): Promise<StoredArtifact[]> {
-    return listArtifacts(this.#keyspace, scopeName(session));
+    return listArtifacts(this.#keyspace, sessionName(session));
   }
 
   async sessionArtifact(
     session: SessionId,
     id: string,
   ): Promise<StoredArtifact | ArtifactFate | undefined> {
-    return readArtifact(this.#keyspace, scopeName(session), id);
+    return readArtifact(this.#keyspace, sessionName(session), id);
   }
 
   async payload(session: SessionId, id: string): Promise<Buffer | undefined> {
-    return readPayload(this.#keyspace, scopeName(session), id);
+    return readPayload(this.#keyspace, sessionName(session), id);
   }
 
   expireSessionArtifacts(now: number): Promise<void> {
@@ -156,7 +162,7 @@ export class KeyedStore implements Store {
   }
 
   async countSessions(): Promise<number> {
-    return total(this.#keyspace, EVERYONE, ['sessions']);
+    return total(this.#keyspace, scopes.everyone, ['sessions']);
   }
 
   async principals(): Promise<string[]> {
@@ -175,8 +181,8 @@ export class KeyedStore implements Store {
     return this.#inBatches((writer) => forgetOrphans(writer, CLEAN_UP_BATCH, droppedBy));
   }
 
-  probe(): Promise<void> {
-    return this.#writes.run((writer) => writer.put(keys.probe, ''));
+  probe(padding = ''): Promise<void> {
+    return this.#writes.run((writer) => writer.put(keys.probe, padding));
   }
 
   async close(): Promise<void> {

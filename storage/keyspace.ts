@@ -9,6 +9,9 @@ export interface KeyRange {
 export interface KeyReader {
   get(key: string): string | undefined;
   keys(range: KeyRange): Iterable<string>;
+}
+
+export interface KeyCounter extends KeyReader {
   count(range: KeyRange): number;
 }
 
@@ -17,12 +20,18 @@ export interface KeyWriter extends KeyReader {
   remove(key: string): void;
 }
 
+/** No key is in both. */
+export interface Changes {
+  put: ReadonlyMap<string, string>;
+  removed?: ReadonlySet<string>;
+}
+
 /**
- * An ordered map with transactions: all that differs between memory and LMDB. Reads made without
+ * An ordered map with atomic writes: all that differs between memory and LMDB. Reads made without
  * an `await` between them see one committed state.
  */
-export interface Keyspace extends KeyReader {
-  /** Runs `work` later, alone. If it throws, or the sync fails, none of its writes happened. */
-  transact<T>(work: (writer: KeyWriter) => T): Promise<T>;
+export interface Keyspace extends KeyCounter {
+  /** Makes all of the changes, durably, or none. Each write must end before the next begins. */
+  write(changes: Changes): Promise<void>;
   close(): Promise<void>;
 }

@@ -1,22 +1,28 @@
 /**
  * Every key in the store. Changing one changes the stored format.
  *
- * A task's rows share a prefix that starts with its time-ordered id, so a commit touches few
- * pages and dropping the task is one range.
+ * A sync costs as much as the pages it touches, so what one commit changes lies together: a task's
+ * rows under its time-ordered id, and a scope's indexes beside its summary.
  */
 import { hash } from 'node:crypto';
-import type { JsonObject, Json, TaskState } from '../machines/a2a.js';
+import {
+  isTerminal,
+  type Json,
+  type JsonObject,
+  stateName,
+  TASK_STATES,
+  type TaskState,
+} from '../machines/a2a.js';
 import type { TaskEvent } from '../machines/task-log.js';
 import type { Key } from './rows.js';
 import type {
   ArtifactFate,
-  StoredArtifact,
   Carry,
   Receipt,
   SessionId,
+  StoredArtifact,
   TaskFilter,
   TaskPosition,
-  TaskRecord,
   Webhook,
 } from './store.js';
 
@@ -30,8 +36,35 @@ export interface SessionRow extends SessionId {
   idleSince?: number;
 }
 
-/** Counting keys takes linear time, so each scope keeps its totals. Zeros are left out. */
-export type Counts = Partial<Record<TaskState | 'sessions' | 'orphanReceipts', number>>;
+/**
+ * A stretch of a scope's index: the tasks in one state. Finished tasks that are still owed to a
+ * webhook have shelves of their own, so that retention never has to step over them.
+ */
+export type Shelf = `${string}/`;
+
+export type Counter = Shelf | 'sessions' | 'orphanReceipts';
+
+export interface Summary {
+  /** Counting keys takes linear time, so each scope keeps its totals. Zeros are left out. */
+  counts: Partial<Record<Counter, number>>;
+  /** In a session's own scope, until it is dropped. Its tasks may outlast it. */
+  session?: SessionRow;
+}
+
+const SHELVES = Object.fromEntries(
+  TASK_STATES.map((state) => {
+    const free = `${stateName(state)}/`;
+    return [state, { free, owed: isTerminal(state) ? `${stateName(state)}-owed/` : free }];
+  }),
+) as Record<TaskState, { free: Shelf; owed: Shelf }>;
+
+export function shelfOf(state: TaskState, isOwed: boolean): Shelf {
+  return isOwed ? SHELVES[state].owed : SHELVES[state].free;
+}
+
+export function shelvesOf(states: readonly TaskState[]): Shelf[] {
+  return [...new Set(states.flatMap((state) => Object.values(SHELVES[state])))];
+}
 
 const PLAIN_ID = /^[\w:@.-]{1,64}$/;
 
@@ -45,22 +78,33 @@ export function ordinal(value: number): string {
   return String(value).padStart(15, '0');
 }
 
-/** Tasks are indexed and counted for everyone, per principal, per session and per ticket run. */
-export const EVERYONE = '*';
-
-export function scopeName(scope: TaskFilter['scope']): string {
-  if (!scope) return EVERYONE;
-  if (!('principal' in scope)) return `+${segment(scope.ticketRunId)}`;
-  const principal = segment(scope.principal);
-  return scope.contextId === undefined ? principal : `${principal}+${segment(scope.contextId)}`;
+/** Where a task stands on its shelf. */
+export function placeOf({ statusAt, taskId }: TaskPosition): string {
+  return `${ordinal(statusAt)}/${taskId}`;
 }
 
-export function principalScope({ principal }: { principal: string }): string {
-  return scopeName({ principal });
+export function sessionName({ principal, contextId }: SessionId): string {
+  return `${segment(principal)}+${segment(contextId)}`;
 }
 
 export function receiptName(principal: string, messageId: string): string {
   return `${segment(principal)}+${segment(messageId)}`;
+}
+
+/** Tasks are indexed and counted in each of their scopes. A scope is the prefix of its keys. */
+export const scopes = {
+  everyone: 'everyone/',
+  principal: (principal: string): string => `principal/${segment(principal)}/`,
+  session: (session: string): string => `session/${session}/`,
+  ticketRun: (ticketRunId: string): string => `ticket/${segment(ticketRunId)}/`,
+};
+
+export function scopeOf(scope: TaskFilter['scope']): string {
+  if (!scope) return scopes.everyone;
+  if (!('principal' in scope)) return scopes.ticketRun(scope.ticketRunId);
+  const { principal, contextId } = scope;
+  if (contextId === undefined) return scopes.principal(principal);
+  return scopes.session(sessionName({ principal, contextId }));
 }
 
 const taskPrefix = (taskId: string): string => `task/${segment(taskId)}/`;
@@ -69,22 +113,20 @@ export const prefixes = {
   task: taskPrefix,
   milestones: (taskId: string): string => `${taskPrefix(taskId)}milestone/`,
   receiptsOfTask: (taskId: string): string => `${taskPrefix(taskId)}receipt/`,
-  taskIndex: (scope: string, state: TaskState): string => `index/${scope}/${state}/`,
-  droppableTasks: (scope: string): string => `droppable/${scope}/`,
   owed: 'owed/',
+  principals: 'principal/',
   sessions: 'session/',
+  idleSessions: (scope: string): string => `${scope}idle/`,
   checkpoints: 'checkpoint/',
   checkpoint: (session: string): string => `checkpoint/${session}/`,
   artifacts: (session: string): string => `checkpoint/${session}/artifact/`,
   payload: (session: string, id: string): string => `checkpoint/${session}/payload/${segment(id)}/`,
   artifactDeadlines: 'deadline/',
-  idleSessions: (scope: string): string => `idle/${scope}/`,
   orphanReceipts: 'orphan/',
-  principalCounts: 'count/principal/',
 };
 
 export const keys = {
-  task: (taskId: string): Key<TaskRecord> => `${taskPrefix(taskId)}record`,
+  task: (taskId: string): string => `task/${segment(taskId)}`,
   /** Events from the one with this number on, with a milestone among them. */
   milestones: (taskId: string, firstId: number): Key<TaskEvent[]> =>
     prefixes.milestones(taskId) + ordinal(firstId),
@@ -92,19 +134,14 @@ export const keys = {
   details: (taskId: string, firstId: number): Key<TaskEvent[]> =>
     `${taskPrefix(taskId)}detail/${ordinal(firstId)}`,
   carry: (taskId: string): Key<Carry> => `${taskPrefix(taskId)}carry`,
-  taskIndex: (scope: string, state: TaskState, { statusAt, taskId }: TaskPosition): string =>
-    `${prefixes.taskIndex(scope, state)}${ordinal(statusAt)}/${taskId}`,
-  droppableTask: (scope: string, { statusAt, taskId }: TaskPosition): string =>
-    `${prefixes.droppableTasks(scope)}${ordinal(statusAt)}/${taskId}`,
-
   webhooks: (taskId: string): Key<Webhook[]> => `${taskPrefix(taskId)}webhooks`,
   owed: (taskId: string): string => prefixes.owed + taskId,
 
-  receipt: (name: string): Key<Receipt> => `receipt/${name}`,
+  receipt: (name: string): Key<Omit<Receipt, 'isOrphan'>> => `receipt/${name}`,
   orphanReceipt: (droppedAt: number, name: string): string =>
     `${prefixes.orphanReceipts}${ordinal(droppedAt)}/${name}`,
 
-  session: (session: string): Key<SessionRow> => prefixes.sessions + session,
+  summary: (scope: string): Key<Summary> => `${scope}summary`,
   sessionState: (session: string): Key<JsonObject> => `${prefixes.checkpoint(session)}state`,
   historyItem: (session: string, index: number): Key<Json> =>
     `${prefixes.checkpoint(session)}history/${ordinal(index)}`,
@@ -120,11 +157,6 @@ export const keys = {
     `${prefixes.checkpoint(session)}gone/${segment(id)}`,
   artifactDeadline: (deadline: number, session: string, id: string): string =>
     `${prefixes.artifactDeadlines}${ordinal(deadline)}/${session}/${id}`,
-
-  counts(scope: string): Key<Counts> {
-    if (scope === EVERYONE) return 'count/everyone';
-    return scope.includes('+') ? `count/group/${scope}` : prefixes.principalCounts + scope;
-  },
 
   probe: 'probe',
 };

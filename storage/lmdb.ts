@@ -4,7 +4,7 @@ import { propertyOf } from '../machines/errors.js';
 import { checksum, CHECKSUM_LENGTH } from './data-file/checksum.js';
 import { ReaderWatch } from './data-file/readers.js';
 import { checkRoom, DATA_FILE } from './directory-files.js';
-import type { KeyRange, Keyspace, KeyWriter } from './keyspace.js';
+import type { Changes, KeyRange, Keyspace } from './keyspace.js';
 import { StoreDamaged } from './store.js';
 
 function toRangeOptions({ from, to, descending, limit }: KeyRange): RangeOptions {
@@ -14,7 +14,7 @@ function toRangeOptions({ from, to, descending, limit }: KeyRange): RangeOptions
 }
 
 /** State on disk. The caller holds the directory's lock, and has checked the data file. */
-export class LmdbKeyspace implements Keyspace, KeyWriter {
+export class LmdbKeyspace implements Keyspace {
   readonly #db: RootDatabase<string, string>;
   readonly #directory: string;
   readonly #readers: ReaderWatch;
@@ -35,6 +35,8 @@ export class LmdbKeyspace implements Keyspace, KeyWriter {
       // raises a rejection that nobody can catch.
       overlappingSync: false,
       eventTurnBatching: false,
+      // LMDB's thread starts on a batch at once, and not when the event loop next comes round.
+      batchStartThreshold: 1,
     };
     return new LmdbKeyspace(open<string, string>(options), directory);
   }
@@ -55,20 +57,14 @@ export class LmdbKeyspace implements Keyspace, KeyWriter {
     return this.#db.getKeysCount(toRangeOptions(range));
   }
 
-  put(key: string, value: string): void {
-    this.#db.putSync(key, checksum(key, value) + value);
-  }
-
-  remove(key: string): void {
-    this.#db.removeSync(key);
-  }
-
-  async transact<T>(work: (writer: KeyWriter) => T): Promise<T> {
+  /** LMDB's own thread changes the pages and syncs them, while this one goes on serving. */
+  async write({ put, removed = new Set() }: Changes): Promise<void> {
+    if (put.size + removed.size === 0) return;
+    this.#readers.look();
     try {
-      // Child transactions share one sync, yet each rolls back alone when its work throws.
-      return await this.#db.childTransaction(() => {
-        this.#readers.look();
-        return work(this);
+      await this.#db.batch(() => {
+        for (const key of removed) void this.#db.remove(key);
+        for (const [key, value] of put) void this.#db.put(key, checksum(key, value) + value);
       });
     } catch (error) {
       // When the sync fails, the real cause comes in a second promise.

@@ -1,14 +1,14 @@
 import { createRequire } from 'node:module';
 import { setImmediate } from 'node:timers/promises';
 import type sortedBtree from 'sorted-btree';
-import type { KeyRange, Keyspace, KeyWriter } from './keyspace.js';
+import type { Changes, KeyRange, Keyspace } from './keyspace.js';
 
 // Node and the test runner disagree on this package's default import; `require` has one meaning.
 const { default: BTree } = createRequire(import.meta.url)('sorted-btree') as typeof sortedBtree;
 
 /** State that lasts as long as the process. */
-export class MemoryKeyspace implements Keyspace, KeyWriter {
-  #tree = new BTree<string, string>(undefined, (a, b) => (a < b ? -1 : a > b ? 1 : 0));
+export class MemoryKeyspace implements Keyspace {
+  readonly #tree = new BTree<string, string>(undefined, (a, b) => (a < b ? -1 : a > b ? 1 : 0));
 
   get(key: string): string | undefined {
     return this.#tree.get(key);
@@ -29,24 +29,11 @@ export class MemoryKeyspace implements Keyspace, KeyWriter {
     return this.#tree.forRange(from, to, false);
   }
 
-  put(key: string, value: string): void {
-    this.#tree.set(key, value);
-  }
-
-  remove(key: string): void {
-    this.#tree.delete(key);
-  }
-
-  async transact<T>(work: (writer: KeyWriter) => T): Promise<T> {
+  async write({ put, removed = new Set() }: Changes): Promise<void> {
     // As with a disk, sockets get their turn between commits, however fast an agent writes.
     await setImmediate();
-    const before = this.#tree.clone(); // copy-on-write: constant time
-    try {
-      return work(this);
-    } catch (error) {
-      this.#tree = before;
-      throw error;
-    }
+    for (const key of removed) this.#tree.delete(key);
+    for (const [key, value] of put) this.#tree.set(key, value);
   }
 
   async close(): Promise<void> {

@@ -2,7 +2,7 @@ import { A2AConfigError } from '../machines/errors.js';
 import type { Snapshot } from './data-file/snapshot.js';
 import { explain, MANIFEST_FILE } from './directory-files.js';
 import { KeyedStore } from './keyed-store.js';
-import type { KeyReader } from './keyspace.js';
+import type { KeyCounter } from './keyspace.js';
 import { type Manifest, readManifest } from './manifest.js';
 import { checkUnlessSealed, takeSnapshot } from './soundness.js';
 import type { StoreReader } from './store.js';
@@ -19,12 +19,12 @@ export function requireManifest(directory: string): Manifest {
   throw new A2AConfigError(`${directory} is not a state directory: it has no ${MANIFEST_FILE}`);
 }
 
-export function storeOver(rows: () => KeyReader, close = (): void => {}): ReadOnlyStore {
+export function storeOver(rows: () => KeyCounter, close = (): void => {}): ReadOnlyStore {
   return new KeyedStore({
     get: (key) => rows().get(key),
     keys: (range) => rows().keys(range),
     count: (range) => rows().count(range),
-    transact: () => Promise.reject(new TypeError('this store is open for reading only')),
+    write: () => Promise.reject(new TypeError('this store is open for reading only')),
     close: async () => close(),
   });
 }

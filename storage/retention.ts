@@ -1,12 +1,12 @@
-import { TASK_STATES } from '../machines/a2a.js';
-import type { Counter } from './counts.js';
-import type { Transaction } from './group-commit.js';
-import { EVERYONE, keys, prefixes, principalScope } from './layout.js';
-import { forgetOrphans, orphanReceipts } from './receipts.js';
-import { lastSegment, mustRead, under } from './rows.js';
-import { dropSession, hasSession } from './sessions.js';
-import { NoRoom, type Retention, type SessionId, type TaskRecord } from './store.js';
-import { reindex } from './task-index.js';
+import { isTerminal, TASK_STATES } from '../machines/a2a.js';
+import { type Counter, prefixes, scopes, shelfOf, shelvesOf } from './layout.js';
+import { orphanReceipts } from './receipts.js';
+import { lastSegment } from './rows.js';
+import { dropSession } from './sessions.js';
+import { NoRoom, type Retention } from './store.js';
+import { principalScopes, unshelve } from './task-index.js';
+import { mustReadTask, receiptsOf, removeTask } from './task-rows.js';
+import type { Transaction } from './transaction.js';
 
 /** A limit on how many things a scope holds, and the way to get back under it. */
 interface Bound {
@@ -17,47 +17,36 @@ interface Bound {
   dropOne(writer: Transaction, scope: string, retention: Retention): boolean;
 }
 
-/** An index of their own, so that tasks held back by a dead webhook are never stepped over. */
-export function droppableKeys(task: TaskRecord): string[] {
-  return [EVERYONE, principalScope(task)].map((scope) => keys.droppableTask(scope, task));
-}
-
-function earliestFinished(
-  writer: Transaction,
-  scope: string,
-  retention: Retention,
-): string | undefined {
-  for (const key of writer.keys(under(prefixes.droppableTasks(scope)))) {
-    if (!retention.isNeeded(lastSegment(key))) return lastSegment(key);
-  }
-  return undefined;
-}
+const ALL_SHELVES = shelvesOf(TASK_STATES);
+const DROPPABLE = TASK_STATES.filter(isTerminal).map((state) => shelfOf(state, false));
 
 function dropEarliestFinished(writer: Transaction, scope: string, retention: Retention): boolean {
-  const taskId = earliestFinished(writer, scope, retention);
-  if (taskId === undefined) return false;
-  const task = mustRead(writer, keys.task(taskId));
-  reindex(writer, task, undefined);
-  for (const key of droppableKeys(task)) writer.remove(key);
-  const rows = Array.from(writer.keys(under(prefixes.task(taskId))));
-  orphanReceipts(writer, taskId, rows, retention.now());
-  for (const key of rows) writer.remove(key);
-  const excess = writer.counts.total(EVERYONE, ['orphanReceipts']) - retention.maxOrphanReceipts;
-  if (excess > 0) forgetOrphans(writer, excess);
+  const mayGo = (key: string): boolean => !retention.isNeeded(lastSegment(key));
+  const { counts } = writer.summaries.of(scope);
+  let earliest: string | undefined;
+  for (const shelf of DROPPABLE.filter((one) => counts[one])) {
+    const place = writer.first(scope + shelf, mayGo)?.slice(scope.length + shelf.length);
+    if (place !== undefined && (earliest === undefined || place < earliest)) earliest = place;
+  }
+  if (earliest === undefined) return false;
+  const row = mustReadTask(writer, lastSegment(earliest));
+  unshelve(writer, row.record, false);
+  orphanReceipts(writer, receiptsOf(writer, row), retention);
+  removeTask(writer, row);
   return true;
 }
 
 function dropLongestIdle(writer: Transaction, scope: string): boolean {
-  const [idle] = writer.keys({ ...under(prefixes.idleSessions(scope)), limit: 1 });
+  const idle = writer.first(prefixes.idleSessions(scope));
   if (idle !== undefined) dropSession(writer, lastSegment(idle));
   return idle !== undefined;
 }
 
 function boundsOf(scope: string, retention: Retention): [tasks: Bound, sessions: Bound] {
-  const inAll = scope === EVERYONE;
+  const inAll = scope === scopes.everyone;
   return [
     {
-      counters: TASK_STATES,
+      counters: ALL_SHELVES,
       max: inAll ? retention.maxTasks : retention.maxTasksPerPrincipal,
       flag: inAll ? '--max-tasks' : '--max-tasks-per-principal',
       dropOne: dropEarliestFinished,
@@ -72,13 +61,18 @@ function boundsOf(scope: string, retention: Retention): [tasks: Bound, sessions:
 }
 
 /** Makes room for one more task in this session, and for the session if it is new. */
-export function makeRoom(writer: Transaction, session: SessionId, retention: Retention): void {
-  const isNewSession = !hasSession(writer, session);
+export function makeRoom(
+  writer: Transaction,
+  principal: string,
+  session: string,
+  retention: Retention,
+): void {
+  const isNewSession = !writer.summaries.of(scopes.session(session)).session;
   // The principal's own bound goes first: what it frees counts for everyone too.
-  for (const scope of [principalScope(session), EVERYONE]) {
+  for (const scope of [scopes.principal(principal), scopes.everyone]) {
     const [tasks, sessions] = boundsOf(scope, retention);
     for (const bound of isNewSession ? [tasks, sessions] : [tasks]) {
-      for (let held = writer.counts.total(scope, bound.counters); held >= bound.max; held--) {
+      for (let held = writer.summaries.total(scope, bound.counters); held >= bound.max; held--) {
         if (bound.dropOne(writer, scope, retention)) continue;
         throw new NoRoom(
           `${bound.flag} (${bound.max}) is reached and everything kept is still in use; ` +
@@ -91,11 +85,10 @@ export function makeRoom(writer: Transaction, session: SessionId, retention: Ret
 
 /** Drops up to `limit` things that exceed a bound, and says how many that was. */
 export function dropExcess(writer: Transaction, retention: Retention, limit: number): number {
-  const principals = Array.from(writer.keys(under(prefixes.principalCounts)), lastSegment);
   let dropped = 0;
-  for (const scope of [...principals, EVERYONE]) {
+  for (const scope of [...principalScopes(writer), scopes.everyone]) {
     for (const bound of boundsOf(scope, retention)) {
-      let excess = writer.counts.total(scope, bound.counters) - bound.max;
+      let excess = writer.summaries.total(scope, bound.counters) - bound.max;
       while (excess-- > 0 && dropped < limit && bound.dropOne(writer, scope, retention)) dropped++;
     }
   }

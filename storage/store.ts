@@ -11,12 +11,12 @@ import type { TaskSnapshot } from '../machines/task.js';
 export interface Store extends StoreReader {
   /**
    * Advances one task. A task's first commit also opens its session, and drops what `retention`
-   * demands to make room for both.
+   * demands to make room for both. Says whether the task is now owed to a webhook.
    *
    * @throws CommitRefused if the stored task is terminal or is not the one this commit follows.
    * @throws NoRoom if a bound is reached and nothing may be dropped.
    */
-  commit(commit: Commit, retention: Retention): Promise<void>;
+  commit(commit: Commit, retention: Retention): Promise<boolean>;
 
   /** Replaces a task's webhooks, even a finished task's. Says whether the task is still there. */
   changeWebhooks(
@@ -106,6 +106,7 @@ export interface TaskRecord extends SessionId {
   lastEvent: number;
   /** The number of the latest status event. */
   lastStatus: number;
+  /** The size of all its events as JSON. */
   logBytes: number;
   /** From the task's lineage. */
   ticketRunId?: string;
@@ -149,8 +150,8 @@ export interface Receipt {
   taskId: string;
   /** Of the message's payload. */
   digest: string;
-  /** When retention dropped the task. */
-  droppedAt?: number;
+  /** Retention has dropped the task. */
+  isOrphan: boolean;
 }
 
 export interface Carry {

@@ -1,70 +1,93 @@
-import { TASK_STATES, type TaskState } from '../machines/a2a.js';
-import { total } from './counts.js';
-import type { Transaction } from './group-commit.js';
-import type { KeyRange, KeyReader } from './keyspace.js';
-import { EVERYONE, keys, ordinal, prefixes, principalScope, scopeName } from './layout.js';
-import { lastSegment, mark, mustRead, under } from './rows.js';
+import { TASK_STATES } from '../machines/a2a.js';
+import type { KeyCounter, KeyRange, KeyReader } from './keyspace.js';
+import { ordinal, placeOf, prefixes, scopeOf, scopes, sessionName } from './layout.js';
+import { type Shelf, shelfOf, shelvesOf } from './layout.js';
+import { lastSegment, mark, under } from './rows.js';
 import type { TaskFilter, TaskQuery, TaskRecord } from './store.js';
+import { readSummary, total } from './summaries.js';
+import { mustReadTask } from './task-rows.js';
+import type { Transaction } from './transaction.js';
 
-function scopesOf(task: TaskRecord | undefined): string[] {
-  if (!task) return [];
-  const { ticketRunId } = task;
-  const scopes = [EVERYONE, principalScope(task), scopeName(task)];
-  return ticketRunId === undefined ? scopes : [...scopes, scopeName({ ticketRunId })];
+export function scopesOf(task: TaskRecord): string[] {
+  const all = [
+    scopes.everyone,
+    scopes.principal(task.principal),
+    scopes.session(sessionName(task)),
+  ];
+  if (task.ticketRunId !== undefined) all.push(scopes.ticketRun(task.ticketRunId));
+  return all;
 }
 
-/** Moves a task in every index and count, from how it stood to how it stands. */
-export function reindex(
-  writer: Transaction,
-  before: TaskRecord | undefined,
-  after: TaskRecord | undefined,
-): void {
-  const [from, to] = [scopesOf(before), scopesOf(after)];
-  for (const scope of new Set([...from, ...to])) {
-    const old = from.includes(scope) ? before : undefined;
-    const current = to.includes(scope) ? after : undefined;
-    if (old?.state === current?.state && old?.statusAt === current?.statusAt) continue;
-    if (old) writer.remove(keys.taskIndex(scope, old.state, old));
-    if (current) mark(writer, keys.taskIndex(scope, current.state, current));
-    writer.counts.move(scope, old?.state, current?.state);
+/** Whether a task stands in the same place in every index, before and after. */
+export function staysPut(before: TaskRecord, after: TaskRecord): boolean {
+  const { state, statusAt, ticketRunId } = before;
+  return state === after.state && statusAt === after.statusAt && ticketRunId === after.ticketRunId;
+}
+
+export function shelve(writer: Transaction, task: TaskRecord, isOwed: boolean): void {
+  const [shelf, place] = [shelfOf(task.state, isOwed), placeOf(task)];
+  for (const scope of scopesOf(task)) {
+    mark(writer, scope + shelf + place);
+    writer.summaries.add(scope, shelf, 1);
+  }
+}
+
+export function unshelve(writer: Transaction, task: TaskRecord, isOwed: boolean): void {
+  const [shelf, place] = [shelfOf(task.state, isOwed), placeOf(task)];
+  for (const scope of scopesOf(task)) {
+    writer.remove(scope + shelf + place);
+    writer.summaries.add(scope, shelf, -1);
+  }
+}
+
+/** Finds each with one step, from the end of the one before. */
+export function principalScopes(reader: KeyReader): string[] {
+  const found: string[] = [];
+  for (const range = { ...under(prefixes.principals), limit: 1 }; ;) {
+    const [key] = reader.keys(range);
+    if (key === undefined) return found;
+    const scope = key.slice(0, key.indexOf('/', prefixes.principals.length) + 1) || key;
+    found.push(scope);
+    range.from = under(scope).to;
   }
 }
 
 /** A key holds a long principal only as a hash, so each is read from one of its records. */
 export function listPrincipals(reader: KeyReader): string[] {
-  const scopes = Array.from(reader.keys(under(prefixes.principalCounts)), lastSegment);
-  return scopes.flatMap((scope) => {
+  return principalScopes(reader).flatMap((scope) => {
     const [taskId] = findTaskIds(reader, scope, { states: TASK_STATES, order: 'newest', limit: 1 });
-    return taskId === undefined ? [] : mustRead(reader, keys.task(taskId)).principal;
+    return taskId === undefined ? [] : mustReadTask(reader, taskId).record.principal;
   });
 }
 
-function rangeOf(scope: string, state: TaskState, since: number | undefined): KeyRange {
-  const all = under(prefixes.taskIndex(scope, state));
+function rangeOf(scope: string, shelf: Shelf, since: number | undefined): KeyRange {
+  const all = under(scope + shelf);
   return since === undefined ? all : { ...all, from: all.from + ordinal(since) };
 }
 
-export function countTasks(reader: KeyReader, { scope, states, since }: TaskFilter): number {
-  const name = scopeName(scope);
-  if (since === undefined) return total(reader, name, states);
-  return states.reduce((sum, state) => sum + reader.count(rangeOf(name, state, since)), 0);
+export function countTasks(reader: KeyCounter, filter: TaskFilter): number {
+  const [scope, shelves, { since }] = [scopeOf(filter.scope), shelvesOf(filter.states), filter];
+  if (since === undefined) return total(reader, scope, shelves);
+  return shelves.reduce((sum, shelf) => sum + reader.count(rangeOf(scope, shelf, since)), 0);
 }
 
-/** Each state has its own stretch of the index; a page is the head of their merge. */
+/** A page is the head of the merge of the shelves. */
 export function findTaskIds(
   reader: KeyReader,
   scope: string,
   { states, since, order, after, limit }: Omit<TaskQuery, 'scope'>,
 ): string[] {
   const descending = order === 'newest';
-  const positions = states.flatMap((state) => {
-    const range = { ...rangeOf(scope, state, since), descending, limit };
-    if (after && descending) range.to = keys.taskIndex(scope, state, after);
-    if (after && !descending) range.from = `${keys.taskIndex(scope, state, after)}!`;
-    const prefixLength = prefixes.taskIndex(scope, state).length;
-    return Array.from(reader.keys(range), (key) => key.slice(prefixLength));
+  const { counts } = readSummary(reader, scope);
+  const places = shelvesOf(states).flatMap((shelf) => {
+    if (!counts[shelf]) return [];
+    const prefix = scope + shelf;
+    const range = { ...rangeOf(scope, shelf, since), descending, limit };
+    if (after && descending) range.to = prefix + placeOf(after);
+    if (after && !descending) range.from = `${prefix}${placeOf(after)}!`;
+    return Array.from(reader.keys(range), (key) => key.slice(prefix.length));
   });
-  positions.sort();
-  if (descending) positions.reverse();
-  return positions.slice(0, limit).map(lastSegment);
+  places.sort();
+  if (descending) places.reverse();
+  return places.slice(0, limit).map(lastSegment);
 }

@@ -1,10 +1,10 @@
 /** A task's webhooks share one row. While any of them is behind the log, the task is owed. */
-import { isTerminal } from '../machines/a2a.js';
-import type { KeyReader, KeyWriter } from './keyspace.js';
+import type { KeyReader } from './keyspace.js';
 import { keys, prefixes } from './layout.js';
-import { droppableKeys } from './retention.js';
 import { lastSegment, mark, read, under, write } from './rows.js';
 import { type Commit, isOwed, type TaskRecord, type Webhook } from './store.js';
+import { shelve, staysPut, unshelve } from './task-index.js';
+import type { Transaction } from './transaction.js';
 
 export function readWebhooks(reader: KeyReader, taskId: string): Webhook[] {
   return read(reader, keys.webhooks(taskId)) ?? [];
@@ -14,21 +14,34 @@ export function owedTaskIds(reader: KeyReader): string[] {
   return Array.from(reader.keys(under(prefixes.owed)), lastSegment);
 }
 
-/** A finished task is in one of two indexes: it is owed, or retention may drop it. */
-function file(writer: KeyWriter, task: TaskRecord, webhooks: Webhook[]): void {
-  const owed = [keys.owed(task.taskId)];
-  const droppable = isTerminal(task.state) ? droppableKeys(task) : [];
-  const [due, outdated] = webhooks.some((webhook) => isOwed(webhook, task))
-    ? [owed, droppable]
-    : [droppable, owed];
-  for (const key of outdated) writer.remove(key);
-  for (const key of due) mark(writer, key);
+export function owesAny(task: TaskRecord, webhooks: Webhook[]): boolean {
+  return webhooks.some((webhook) => isOwed(webhook, task));
 }
 
-export function writeWebhooks(writer: KeyWriter, task: TaskRecord, webhooks: Webhook[]): void {
-  if (webhooks.length > 0) write(writer, keys.webhooks(task.taskId), webhooks);
-  else writer.remove(keys.webhooks(task.taskId));
-  file(writer, task, webhooks);
+/**
+ * Takes a task and its webhooks from how they stood to how they stand, in every index. Says whether
+ * the task is now owed.
+ */
+export function refile(
+  writer: Transaction,
+  stored: TaskRecord | undefined,
+  storedWebhooks: Webhook[],
+  task: TaskRecord,
+  webhooks: Webhook[],
+): boolean {
+  const { taskId } = task;
+  if (webhooks !== storedWebhooks) {
+    if (webhooks.length > 0) write(writer, keys.webhooks(taskId), webhooks);
+    else writer.remove(keys.webhooks(taskId));
+  }
+  const owed = stored !== undefined && owesAny(stored, storedWebhooks);
+  const owes = owesAny(task, webhooks);
+  if (owes && !owed) mark(writer, keys.owed(taskId));
+  if (owed && !owes) writer.remove(keys.owed(taskId));
+  if (stored && owes === owed && staysPut(stored, task)) return owes;
+  if (stored) unshelve(writer, stored, owed);
+  shelve(writer, task, owes);
+  return owes;
 }
 
 /** Adds a webhook that starts after this event, or replaces one and keeps its place in the log. */
@@ -43,14 +56,6 @@ export function withWebhook(
   return webhooks.with(index, { ...target, delivered: earlier.delivered });
 }
 
-/** Takes in a commit's own webhook, and notes that its events are owed to all. */
-export function oweEvents(writer: KeyWriter, { task, events, webhook }: Commit): void {
-  const webhooks = readWebhooks(writer, task.taskId);
-  if (webhook) {
-    writeWebhooks(writer, task, withWebhook(webhooks, webhook, task.lastEvent - events.length));
-  } else if (webhooks.length > 0) {
-    file(writer, task, webhooks);
-  } else if (isTerminal(task.state)) {
-    for (const key of droppableKeys(task)) mark(writer, key);
-  }
+export function webhooksAfter(webhooks: Webhook[], { task, events, webhook }: Commit): Webhook[] {
+  return webhook ? withWebhook(webhooks, webhook, task.lastEvent - events.length) : webhooks;
 }

@@ -69,7 +69,8 @@ export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): Step {
       }
       heard = socket.bytesRead;
     };
-    const timer = stallTimeoutMs > 0 ? setInterval(check, stallTimeoutMs) : undefined;
+    const mayStall = stallTimeoutMs > 0 && !ctx.req.complete;
+    const timer = mayStall ? setInterval(check, stallTimeoutMs) : undefined;
     try {
       await Promise.race([readBytes(ctx, async () => {}), stalled.promise]);
     } catch (error) {

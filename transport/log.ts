@@ -1,11 +1,12 @@
-import { destination, pino, stdTimeFunctions } from 'pino';
+import { destination, pino } from 'pino';
+import { isoTime } from '../runtime/clock.js';
 import type { Logger } from '../runtime/services.js';
 import type { Settings } from './settings.js';
 import { terminalText } from './terminal-text.js';
 
 /** JSON lines on stderr or, on a terminal, the same made readable. */
 export async function stderrLogger(level: Settings['logLevel']): Promise<Logger> {
-  const options = { level, base: null, timestamp: stdTimeFunctions.isoTime };
+  const options = { level, base: null, timestamp: () => `,"time":"${isoTime(Date.now())}"` };
   if (!process.stderr.isTTY) {
     // A log on a full disk must not take the server with it.
     return pino<never>(

@@ -32,7 +32,7 @@ export class ReaderWatch {
     this.#fd = openSync(dataFile, 'r+');
   }
 
-  /** To be called inside each write transaction. */
+  /** To be called after each write transaction has ended, and before the next begins. */
   look(): void {
     if (this.#fd === undefined) return;
     if (tryLock(this.#fd, OFFSET, LENGTH)) {

@@ -1,5 +1,5 @@
 import { quote } from '../../machines/errors.js';
-import type { KeyRange, KeyReader } from '../keyspace.js';
+import type { KeyCounter, KeyRange } from '../keyspace.js';
 import { CHECKSUM_LENGTH, startsWithChecksum } from './checksum.js';
 import { DataFile, type OnDamage, refuse } from './file.js';
 import { type Header, readHeader } from './header.js';
@@ -12,7 +12,7 @@ function countBefore(keys: string[], key: string): number {
 }
 
 /** The rows as the latest commit left them. Until it is closed, a server reuses none of its pages. */
-export class Snapshot implements KeyReader {
+export class Snapshot implements KeyCounter {
   readonly file: DataFile;
   readonly header: Header;
   readonly rows: Tree;

@@ -1,8 +1,10 @@
 import { hash } from 'node:crypto';
-import { total } from '../counts.js';
-import { EVERYONE, keys, prefixes, principalScope, type SessionRow } from '../layout.js';
-import { mustRead } from '../rows.js';
+import { keys, prefixes, scopes, type SessionRow } from '../layout.js';
+import { lastSegment, mustRead, under } from '../rows.js';
+import { idleKeys, ownersOf } from '../sessions.js';
 import { deadlineOf, StoreDamaged } from '../store.js';
+import { total } from '../summaries.js';
+import { readTask } from '../task-rows.js';
 import { insist } from './check-tasks.js';
 import type { Reading } from './reading.js';
 
@@ -33,23 +35,17 @@ async function checkContents(
 export async function checkSessions(reading: Reading, busy: Set<string>): Promise<number> {
   const { snapshot } = reading;
   const unseen = new Set(busy);
-  const tallies = new Map([[EVERYONE, 0]]);
-  for (const [name, key] of reading.every(keys.session)) {
+  const tallies = new Map([[scopes.everyone, 0]]);
+  for await (const [name, row] of reading.sessions()) {
     unseen.delete(name);
+    for (const scope of ownersOf(row)) tallies.set(scope, (tallies.get(scope) ?? 0) + 1);
     await reading.about(`session ${name}`, async () => {
-      const row = mustRead(snapshot, key);
-      const { idleSince } = row;
-      const scopes = [EVERYONE, principalScope(row)];
-      for (const scope of scopes) tallies.set(scope, (tallies.get(scope) ?? 0) + 1);
       insist(
-        busy.has(name) === (idleSince === undefined),
+        busy.has(name) === (row.idleSince === undefined),
         'its record and its tasks disagree on whether it is idle',
       );
       insist(
-        idleSince === undefined ||
-          scopes.every(
-            (scope) => snapshot.get(keys.idleSession(scope, idleSince, name)) !== undefined,
-          ),
+        idleKeys(name, row).every((key) => snapshot.get(key) !== undefined),
         'retention would never drop it',
       );
       await checkContents(reading, name, row);
@@ -59,35 +55,36 @@ export async function checkSessions(reading: Reading, busy: Set<string>): Promis
     reading.onDamage(new StoreDamaged(`session ${name} has an unfinished task, but no record`));
   }
   for (const [scope, stored] of tallies) {
-    await reading.about(`the sessions of ${scope === EVERYONE ? 'everyone' : scope}`, async () => {
+    await reading.about(`the sessions of ${scope}`, async () => {
       const counted = total(snapshot, scope, ['sessions']);
       insist(counted === stored, `${stored} are stored and ${counted} counted`);
     });
   }
-  return tallies.get(EVERYONE) ?? 0;
+  return tallies.get(scopes.everyone) ?? 0;
 }
 
 /** A receipt has its task, or is listed to be forgotten. Says how many receipts there are. */
 export async function checkReceipts(reading: Reading): Promise<number> {
-  const { snapshot, store } = reading;
-  let [receipts, orphans] = [0, 0];
+  const { snapshot, onDamage } = reading;
+  const listed = Array.from(snapshot.keys(under(prefixes.orphanReceipts), onDamage), lastSegment);
+  const orphans = new Set(listed);
+  let receipts = 0;
   for (const [name, key] of reading.every(keys.receipt)) {
     receipts++;
     await reading.about(`receipt ${name}`, async () => {
-      const { taskId, droppedAt } = mustRead(snapshot, key);
-      if (droppedAt === undefined) {
-        insist((await store.task(taskId)) !== undefined, `its task ${taskId} is missing`);
-        const isKnown = snapshot.get(prefixes.receiptsOfTask(taskId) + name) !== undefined;
-        return insist(isKnown, `it would outlive its task ${taskId}`);
-      }
-      orphans++;
-      const isListed = snapshot.get(keys.orphanReceipt(droppedAt, name)) !== undefined;
-      insist(isListed, 'it would never be forgotten');
+      const { taskId } = mustRead(snapshot, key);
+      const task = readTask(snapshot, taskId);
+      if (!task) return insist(orphans.has(name), `its task ${taskId} is missing`);
+      insist(!orphans.has(name), `it would be forgotten before its task ${taskId}`);
+      const isKnown =
+        task.short?.receipts.includes(name) ??
+        snapshot.get(prefixes.receiptsOfTask(taskId) + name) !== undefined;
+      insist(isKnown, `it would outlive its task ${taskId}`);
     });
   }
   await reading.about('the receipts of dropped tasks', async () => {
-    const counted = total(snapshot, EVERYONE, ['orphanReceipts']);
-    insist(counted === orphans, `${orphans} are stored and ${counted} counted`);
+    const counted = total(snapshot, scopes.everyone, ['orphanReceipts']);
+    insist(counted === listed.length, `${listed.length} are stored and ${counted} counted`);
   });
   return receipts;
 }

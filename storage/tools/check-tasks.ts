@@ -1,28 +1,19 @@
-import { isTerminal, stateName, TASK_STATES, type TaskState } from '../../machines/a2a.js';
-import { keys, prefixes, scopeName } from '../layout.js';
-import { droppableKeys } from '../retention.js';
-import { lastSegment, mustRead, under } from '../rows.js';
-import { isOwed, StoreDamaged, type StoreReader, type TaskFilter } from '../store.js';
-import type { TaskPosition, TaskRecord } from '../store.js';
+import { isTerminal, TASK_STATES } from '../../machines/a2a.js';
+import { keys, placeOf, prefixes, scopes, sessionName } from '../layout.js';
+import { type Shelf, shelfOf, shelvesOf } from '../layout.js';
+import { mustRead, under } from '../rows.js';
+import { StoreDamaged, type TaskRecord } from '../store.js';
+import { readSummary } from '../summaries.js';
+import { scopesOf } from '../task-index.js';
+import { mustReadTask, receiptsOf, type TaskRow } from '../task-rows.js';
+import { owesAny } from '../webhooks.js';
 import type { Reading } from './reading.js';
 
-const PAGE_SIZE = 1000;
-
-type Scope = TaskFilter['scope'];
-
-/** How many tasks a scope has in each state, going by the tasks' own records. */
-interface Tally {
-  scope: Scope;
-  tasks: Partial<Record<TaskState, number>>;
-}
+/** How many tasks a scope has on each shelf, going by the tasks' own records. */
+type Tally = Partial<Record<Shelf, number>>;
 
 export function insist(holds: boolean, complaint: string): void {
   if (!holds) throw new StoreDamaged(complaint);
-}
-
-function scopesOf({ principal, contextId, ticketRunId }: TaskRecord): Scope[] {
-  const scopes = [undefined, { principal }, { principal, contextId }];
-  return ticketRunId === undefined ? scopes : [...scopes, { ticketRunId }];
 }
 
 async function checkLog(reading: Reading, task: TaskRecord): Promise<void> {
@@ -38,56 +29,28 @@ async function checkLog(reading: Reading, task: TaskRecord): Promise<void> {
 }
 
 /** Without its receipt, a resent message would run again. */
-function checkMessages({ snapshot }: Reading, { taskId }: TaskRecord): void {
-  for (const key of snapshot.keys(under(prefixes.receiptsOfTask(taskId)))) {
-    const name = lastSegment(key);
+function checkMessages({ snapshot }: Reading, row: TaskRow): void {
+  const { taskId } = row.record;
+  for (const name of receiptsOf(snapshot, row)) {
     const receipt = mustRead(snapshot, keys.receipt(name));
     insist(receipt.taskId === taskId, `its receipt ${name} names another task`);
   }
 }
 
-/** Takes the task out of `owed`, so that what is left there belongs to no task. */
-async function checkFiling(reading: Reading, task: TaskRecord, owed: Set<string>): Promise<void> {
-  const webhooks = await reading.store.webhooks(task.taskId);
-  const owes = webhooks.some((webhook) => isOwed(webhook, task));
-  insist(owed.delete(task.taskId) === owes, 'its webhooks and the list of owed tasks disagree');
-  const mayGo = isTerminal(task.state) && !owes;
-  insist(
-    droppableKeys(task).every((key) => (reading.snapshot.get(key) !== undefined) === mayGo),
-    mayGo ? 'retention would never drop it' : 'retention could drop it too soon',
-  );
-}
-
-async function countListed(store: StoreReader, scope: Scope, state: TaskState): Promise<number> {
-  const query = { scope, states: [state], order: 'oldest', limit: PAGE_SIZE } as const;
-  const name = scopeName(scope);
-  let [count, after]: [number, TaskPosition | undefined] = [0, undefined];
-  for (;;) {
-    const page: TaskRecord[] = await store.listTasks({ ...query, after });
-    for (const task of page) {
-      const isInOrder =
-        !after ||
-        task.statusAt > after.statusAt ||
-        (task.statusAt === after.statusAt && task.taskId > after.taskId);
-      const belongs = task.state === state && scopesOf(task).map(scopeName).includes(name);
-      insist(isInOrder && belongs, `task ${task.taskId} is listed in the wrong place`);
-      after = task;
-    }
-    count += page.length;
-    if (page.length < PAGE_SIZE) return count;
-  }
-}
-
-async function checkIndex(store: StoreReader, { scope, tasks }: Tally): Promise<void> {
-  for (const state of TASK_STATES) {
-    const stored = tasks[state] ?? 0;
-    const counted = await store.countTasks({ scope, states: [state] });
-    const listed = await countListed(store, scope, state);
+function checkIndex({ snapshot }: Reading, scope: string, tally: Tally): void {
+  const { counts } = readSummary(snapshot, scope);
+  for (const shelf of shelvesOf(TASK_STATES)) {
+    const [stored, counted] = [tally[shelf] ?? 0, counts[shelf] ?? 0];
     insist(
-      counted === stored && listed === stored,
-      `${stored} ${stateName(state)} task(s) are stored, ${listed} listed and ${counted} counted`,
+      counted === stored,
+      `${stored} ${shelf.slice(0, -1)} task(s) are stored and ${counted} counted`,
     );
   }
+  const shelved = Array.from(snapshot.keys(under(scope))).filter(
+    (key) => key !== keys.summary(scope) && !key.startsWith(prefixes.idleSessions(scope)),
+  );
+  const stored = Object.values(tally).reduce((sum: number, count = 0) => sum + count, 0);
+  insist(shelved.length === stored, `${stored} task(s) are stored and ${shelved.length} listed`);
 }
 
 /** Holds each task's record against its other rows, and all of them against the indexes. */
@@ -96,30 +59,34 @@ export async function checkTasks(
 ): Promise<{ tasks: number; busySessions: Set<string> }> {
   const { store, snapshot } = reading;
   const owed = new Set(await reading.about('the owed tasks', () => store.owedTasks()));
-  const tallies = new Map<string, Tally>([[scopeName(undefined), { scope: undefined, tasks: {} }]]);
+  const tallies = new Map<string, Tally>([[scopes.everyone, {}]]);
   const busySessions = new Set<string>();
   let tasks = 0;
-  for (const [taskId, key] of reading.every(keys.task)) {
+  for (const [taskId] of reading.every(keys.task)) {
     tasks++;
     await reading.about(`task ${taskId}`, async () => {
-      const task = mustRead(snapshot, key);
+      const row = mustReadTask(snapshot, taskId);
+      const task = row.record;
+      if (!isTerminal(task.state)) busySessions.add(sessionName(task));
+      const owes = owesAny(task, await store.webhooks(taskId));
+      const shelf = shelfOf(task.state, owes);
       for (const scope of scopesOf(task)) {
-        const tally = tallies.get(scopeName(scope)) ?? { scope, tasks: {} };
-        tally.tasks[task.state] = (tally.tasks[task.state] ?? 0) + 1;
-        tallies.set(scopeName(scope), tally);
+        const tally = tallies.get(scope) ?? {};
+        tallies.set(scope, { ...tally, [shelf]: (tally[shelf] ?? 0) + 1 });
       }
-      if (!isTerminal(task.state)) busySessions.add(scopeName(task));
-      await checkFiling(reading, task, owed);
+      insist(owed.delete(taskId) === owes, 'its webhooks and the list of owed tasks disagree');
+      for (const index of scopesOf(task).map((scope) => scope + shelf)) {
+        insist(snapshot.get(index + placeOf(task)) !== undefined, `${index} does not list it`);
+      }
       await checkLog(reading, task);
-      checkMessages(reading, task);
+      checkMessages(reading, row);
     });
   }
   for (const taskId of owed) {
     reading.onDamage(new StoreDamaged(`task ${taskId} is owed to a webhook, but cannot be found`));
   }
-  for (const tally of tallies.values()) {
-    const whose = tally.scope ? JSON.stringify(tally.scope) : 'all tasks';
-    await reading.about(`the index of ${whose}`, () => checkIndex(store, tally));
+  for (const [scope, tally] of tallies) {
+    await reading.about(`the index ${scope}`, async () => checkIndex(reading, scope, tally));
   }
   return { tasks, busySessions };
 }

@@ -68,7 +68,7 @@ async function fill(directory: string, reading: Reading, signal?: AbortSignal): 
   const keyspace = await LmdbKeyspace.open(directory);
   try {
     for (const batch of batches(reading)) {
-      await keyspace.transact((writer) => batch.forEach(([key, value]) => writer.put(key, value)));
+      await keyspace.write({ put: new Map(batch) });
       signal?.throwIfAborted();
     }
   } finally {

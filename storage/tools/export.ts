@@ -3,6 +3,7 @@ import { checkDataFile } from '../data-file/check.js';
 import { keys, type SessionRow } from '../layout.js';
 import { mustRead } from '../rows.js';
 import { isOwed, type TaskRecord } from '../store.js';
+import { mustReadTask } from '../task-rows.js';
 import { Reading } from './reading.js';
 
 export interface ExportLine {
@@ -48,13 +49,12 @@ async function* linesOf(reading: Reading): AsyncIterable<ExportLine | undefined>
   const { manifest, snapshot } = reading;
   yield { type: 'directory', ...manifest, commit: snapshot.header.commit };
   checkDataFile(snapshot, reading.onDamage);
-  for (const [id, key] of reading.every(keys.task)) {
-    yield await reading.about(`task ${id}`, () => taskLine(reading, mustRead(snapshot, key)));
+  for (const [id] of reading.every(keys.task)) {
+    yield await reading.about(`task ${id}`, () =>
+      taskLine(reading, mustReadTask(snapshot, id).record),
+    );
   }
-  for (const [name, key] of reading.every(keys.session)) {
-    const row = await reading.about(`session ${name}`, async () => mustRead(snapshot, key));
-    if (row) yield* sessionLines(reading, name, row);
-  }
+  for await (const [name, row] of reading.sessions()) yield* sessionLines(reading, name, row);
   for (const [name, key] of reading.every(keys.receipt)) {
     yield await reading.about(`receipt ${name}`, async () => {
       return { type: 'receipt', name, ...mustRead(snapshot, key) } as const;

@@ -2,9 +2,10 @@ import type { NumberedEvent } from '../../machines/task-log.js';
 import { type OnDamage, refuse } from '../data-file/file.js';
 import type { Snapshot } from '../data-file/snapshot.js';
 import { explain } from '../directory-files.js';
+import { keys, scopes, type SessionRow } from '../layout.js';
 import type { Manifest } from '../manifest.js';
 import { requireManifest, storeOver } from '../read-only.js';
-import { type Key, lastSegment, under } from '../rows.js';
+import { type Key, lastSegment, mustRead, under } from '../rows.js';
 import { takeSnapshot } from '../soundness.js';
 import { StoreDamaged, type StoreReader, type TaskRecord } from '../store.js';
 
@@ -49,6 +50,13 @@ export class Reading {
     for (const key of this.snapshot.keys(under(before), this.onDamage)) {
       const name = key.slice(before.length, key.length - after.length);
       if (key.endsWith(after) && name === lastSegment(name)) yield [name, key];
+    }
+  }
+
+  async *sessions(): AsyncIterable<[name: string, row: SessionRow]> {
+    for (const [name, key] of this.every((name) => keys.summary(scopes.session(name)))) {
+      const summary = await this.about(`session ${name}`, async () => mustRead(this.snapshot, key));
+      if (summary?.session) yield [name, summary.session];
     }
   }
 

@@ -1,6 +1,7 @@
 import { readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { GroupCommit } from '../../storage/group-commit.js';
 import { LmdbKeyspace } from '../../storage/lmdb.js';
 import { isSealed } from '../../storage/seal.js';
 import { checkUnlessSealed } from '../../storage/soundness.js';
@@ -30,7 +31,7 @@ async function specimen() {
   const [roll, directory] = [dice('specimen'), folder()];
   const rows = await rowsAfter(directory, async (keyspace) => {
     for (let round = 0; round < 12; round++) {
-      await keyspace.transact((writer) => {
+      await new GroupCommit(keyspace).run((writer) => {
         for (let left = round === 0 ? 200 : 5; left > 0; left--) {
           const length = left === 1 ? 5000 : roll(100);
           writer.put(`k${roll(200)}`, String(round % 10).repeat(length));

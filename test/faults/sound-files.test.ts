@@ -3,8 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import { open } from 'lmdb';
 import { expect, test } from 'vitest';
 import { checkDataFile } from '../../storage/data-file/check.js';
+import { checksum } from '../../storage/data-file/checksum.js';
 import { Snapshot } from '../../storage/data-file/snapshot.js';
 import type { KeyReader } from '../../storage/keyspace.js';
 import { LmdbKeyspace } from '../../storage/lmdb.js';
@@ -48,19 +50,19 @@ test(
 
 test('a file passes though its last pages were never written', async () => {
   const directory = folder();
-  const keyspace = await LmdbKeyspace.open(directory);
+  const db = open({ path: directory, noSubdir: false, encoding: 'string', overlappingSync: false });
   let isShort = false;
   for (let round = 1; round < 50 && !isShort; round++) {
-    await keyspace.transact((writer) => {
+    db.transactionSync(() => {
       const passing = Array.from({ length: round * 100 }, (_, index) => `passing${index}`);
-      writer.put('kept', 'x');
-      for (const key of passing) writer.put(key, 'x'.repeat(300));
-      for (const key of passing) writer.remove(key);
+      db.putSync('kept', checksum('kept', ''));
+      for (const key of passing) db.putSync(key, 'x'.repeat(300));
+      for (const key of passing) db.removeSync(key);
     });
     const { lastPage, pageSize } = checkFile(directory);
     isShort = statSync(join(directory, 'data.mdb')).size <= lastPage * pageSize;
   }
-  await keyspace.close();
+  await db.close();
   expect(isShort).toBe(true);
 });
 
@@ -92,7 +94,7 @@ const WRITER = `
   import { LmdbKeyspace } from ${JSON.stringify(join(ROOT, 'dist/storage/lmdb.js'))};
   const churn = ${churn.toString()};
   const keyspace = await LmdbKeyspace.open('.');
-  await keyspace.transact((writer) => writer.put('probe', ''));
+  await keyspace.write({ put: new Map([['probe', '']]) });
   console.log('writing');
   for (;;) await churn(keyspace, (below) => Math.floor(Math.random() * below), 1000);
 `;

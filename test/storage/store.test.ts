@@ -17,10 +17,16 @@ const ROOMY = {
 };
 const ALICE = { principal: 'alice', contextId: 'c' };
 
+const inMemory = async () => new MemoryKeyspace();
+const onDisk = () => LmdbKeyspace.open(folder());
+
+/** A short task is stored in one row, and a long one in many. */
 describe.each([
-  ['memory', async () => new MemoryKeyspace()],
-  ['LMDB', () => LmdbKeyspace.open(folder())],
-])('the Store contract, in %s', (_, openKeyspace) => {
+  ['memory, with short tasks', inMemory, 100],
+  ['memory, with long tasks', inMemory, 100_000],
+  ['LMDB, with short tasks', onDisk, 100],
+  ['LMDB, with long tasks', onDisk, 100_000],
+])('the Store contract, in %s', (_, openKeyspace, logBytes) => {
   async function open(bounds = {}) {
     const keyspace = await openKeyspace();
     const store = new KeyedStore(keyspace);
@@ -38,6 +44,7 @@ describe.each([
       const head = {
         ...status,
         statusAt: ++time,
+        logBytes,
         lastStatus,
         lastEvent: lastStatus + events.length,
       };
@@ -96,6 +103,7 @@ describe.each([
     for (const lengths of [Array(70).fill(1), [900, 900, 900, 5000, 1], [1]]) {
       const stored = (await store.task('t'))!;
       const task = { ...stored, lastEvent: stored.lastEvent + lengths.length };
+      if (lengths.includes(5000)) task.logBytes += 5000;
       await store.commit({ task, events: lengths.map(text) }, ROOMY);
     }
     const all = (await store.events('t', { after: 0, through: 77 }))!;
@@ -190,6 +198,53 @@ describe.each([
     await expect(put('refused', 'working')).rejects.toThrow(NoRoom);
   });
 
+  test('a finished task that is owed to a webhook is listed and counted, but stays', async () => {
+    const { put, ids, store } = await open({ maxTasks: 2 });
+    await put('owed', 'completed', { webhook: { id: 'w', url: 'u' } });
+    await put('late', 'completed');
+    await store.changeWebhooks('late', () => [{ id: 'w', url: 'u', delivered: 0 }]);
+    expect([await ids(), await store.countTasks({ states: TASK_STATES })]).toEqual([
+      ['owed', 'late'],
+      2,
+    ]);
+    await expect(put('refused', 'working')).rejects.toThrow(NoRoom);
+    await store.changeWebhooks('late', ([webhook]) => [{ ...webhook!, delivered: 1 }]);
+    expect(await store.events('late', { after: 0, through: 1 })).toHaveLength(1);
+    await put('new', 'working');
+    expect([await ids(), await store.owedTasks()]).toEqual([['owed', 'new'], ['owed']]);
+  });
+
+  test('commits that share a sync leave what they would have left one by one', async () => {
+    const step = fc.record({
+      principal: fc.constantFrom('al', 'alice'),
+      contextId: fc.nat(40).map(String),
+      state: fc.constantFrom('completed', 'completed', 'completed', 'failed', 'input_required'),
+    });
+    const bounds = {
+      maxTasks: 70,
+      maxTasksPerPrincipal: 45,
+      maxSessions: 12,
+      maxOrphanReceipts: 50,
+    };
+    const [together, alone] = [await open(bounds), await open(bounds)];
+    const steps = fc.sample(step, { numRuns: 200, seed: 3 });
+    const send = ({ put }, index: number) => {
+      const { state, ...task } = steps[index]!;
+      const receipt = { messageId: `m${index % 150}`, digest: 'd' };
+      const rest = { task, receipt, checkpoint: remembering(index) };
+      return put(`t${1000 + index}`, state, rest).catch((error) => error.name);
+    };
+    const outcomes: unknown[][] = [[], []];
+    for (let first = 0; first < steps.length; first += 50) {
+      const group = Array.from({ length: 50 }, (_, offset) => first + offset);
+      outcomes[0]!.push(...(await Promise.all(group.map((index) => send(together, index)))));
+      for (const index of group) outcomes[1]!.push(await send(alone, index));
+    }
+    expect(new Set(outcomes[0])).toContain('NoRoom');
+    expect(outcomes[0]).toEqual(outcomes[1]);
+    expect(together.rows()).toEqual(alone.rows());
+  });
+
   test('the longest-idle session goes, never one with an unfinished task', async () => {
     const { put, store } = await open({ maxSessions: 3 });
     const inContext = (contextId) => ({ task: { contextId }, checkpoint: remembering(contextId) });
@@ -212,11 +267,15 @@ describe.each([
     expect(await store.receipt('alice', 'b')).toEqual({
       taskId: 'b',
       digest: 'b',
-      droppedAt: 5000,
+      isOrphan: true,
     });
     await store.forgetReceipts(5000);
     expect(await store.receipt('alice', 'b')).toBeUndefined();
-    expect(await store.receipt('alice', 'd')).toEqual({ taskId: 'd', digest: 'd' });
+    expect(await store.receipt('alice', 'd')).toEqual({
+      taskId: 'd',
+      digest: 'd',
+      isOrphan: false,
+    });
   });
 
   test('what is dropped leaves no row behind', async () => {

@@ -20,8 +20,9 @@ export class FaultyStore extends KeyedStore {
 
   override async commit(commit: Commit, retention: Retention) {
     await this.beforeWrite(commit);
-    await super.commit(commit, retention);
+    const isOwed = await super.commit(commit, retention);
     this.commits.push(commit);
+    return isOwed;
   }
 
   override async probe() {

@@ -49,9 +49,9 @@ export class Disk {
     this.#scheduler = scheduler;
     this.#owner = owner;
     // The power goes after one transaction, not one call, so a commit made of two is torn.
-    const transact = keyspace.transact.bind(keyspace);
-    keyspace.transact = (work) =>
-      this.#transactionsLeft-- > 0 ? transact(work) : Promise.reject(POWER_CUT);
+    const write = keyspace.write.bind(keyspace);
+    keyspace.write = (changes) =>
+      this.#transactionsLeft-- > 0 ? write(changes) : Promise.reject(POWER_CUT);
     this.direct = new KeyedStore(keyspace);
     this.scheduled = new Proxy(this.direct, {
       get:
