@@ -20,7 +20,8 @@ export function declareFlags<T>(yargs: Argv<T>, group: string, table: OptionTabl
       defaultDescription: isSwitch ? undefined : fallback,
     });
   }
-  return yargs;
+  // yargs lays out a command's help each time it runs one, which for many flags takes long.
+  return yargs.middleware(() => Object.values(table).forEach(({ flag }) => yargs.hide(flag)));
 }
 
 function readFlag(option: Option, argv: Record<string, unknown>): unknown {

@@ -28,7 +28,12 @@ function isBase64(text: string): boolean {
   return text.endsWith('=') ? text.length % 4 === 0 : text.length % 4 !== 1;
 }
 
-const ajv = new Ajv({ verbose: true, meta: false, validateSchema: false })
+const ajv = new Ajv({
+  verbose: true,
+  meta: false,
+  validateSchema: false,
+  code: { optimize: false },
+})
   .addVocabulary(['numbered', 'unset'])
   .addFormat('base64', isBase64)
   .addFormat('printable ASCII', /^[ -~]*$/)

@@ -48,6 +48,11 @@ export async function respond(
   });
   const activated = activatedExtensions(backend, invocation);
   if (activated) for (const name of headers) ctx.set(name, activated);
-  if ('answer' in method) ctx.body = call.result(await method.answer(invocation));
-  else await sendEvents(ctx, backend, await method.stream(invocation), signal, call);
+  if ('stream' in method) {
+    return sendEvents(ctx, backend, await method.stream(invocation), signal, call);
+  }
+  // As text: given an object, Koa loads Node's whole `fetch` to see whether it is a `Response`.
+  const json = JSON.stringify(call.result(await method.answer(invocation)));
+  if (binding === 'JSONRPC') ctx.set('Content-Type', 'application/json; charset=utf-8');
+  ctx.body = json;
 }

@@ -12,6 +12,8 @@ const here = (path) => join(import.meta.dirname, path);
 export const TROUPE = here('../../dist/cli/main.js');
 const SERVE = [TROUPE, 'serve', here('agent.mjs'), '--port', '0'];
 
+const PROBE = ['--expose-gc', '--import', here('probe.mjs')];
+
 export const DURABLE = 'Troupe, state directory';
 export const IN_MEMORY = 'Troupe, in memory';
 export const SDK_IN_MEMORY = 'SDK, in memory';
@@ -38,10 +40,10 @@ export const newDirectory = () => join(mkdtempSync(join(scratch, 'run-')), 'stat
 
 /** Starts a contestant, hands it to `work`, and stops it with `signal`. */
 export async function withServer(name, work, how = {}) {
-  const { directory = newDirectory(), flags = [], signal = 'SIGTERM' } = how;
+  const { directory = newDirectory(), flags = [], signal = 'SIGTERM', probed = true } = how;
   const [program, ...args] = COMMANDS[name](directory);
   const child = fork(program, [...args, ...flags], {
-    execArgv: ['--expose-gc', '--import', here('probe.mjs'), ...process.execArgv],
+    execArgv: [...(probed ? PROBE : []), ...process.execArgv],
     env: { ...process.env, TROUPE_SECRET: SECRET, TROUPE_SHUTDOWN_GRACE: '0' },
     // Troupe logs each task as it does by default; nobody reads that here.
     stdio: ['ignore', 'pipe', name.startsWith('Troupe') ? 'ignore' : 'inherit', 'ipc'],

@@ -124,7 +124,11 @@ async function stored({ rounds, scale }) {
     const { how, ids } = stores[name];
     const start = (signal) => {
       const began = performance.now();
-      return withServer(DURABLE, async () => performance.now() - began, { ...how, signal });
+      return withServer(DURABLE, async () => performance.now() - began, {
+        ...how,
+        signal,
+        probed: false,
+      });
     };
     const read = async ({ client }) => {
       const get = async () => {
@@ -190,7 +194,7 @@ async function startUp({ rounds }) {
   const firstAnswer = () => {
     const began = performance.now();
     const ask = async ({ client }) => (await client.echo(), performance.now() - began);
-    return withServer(DURABLE, ask, { directory });
+    return withServer(DURABLE, ask, { directory, probed: false });
   };
   const cases = {
     'node -e 0': () => node('-e', '0'),

@@ -79,7 +79,8 @@ test('export gives every record, without credentials or control characters', asy
   });
   const blob = ofType('artifact').find(({ artifact }) => artifact.id === artifacts.blob);
   expect(blob.base64).toBe(Buffer.from(BLOB).toString('base64'));
-  expect(ofType('receipt').filter(({ droppedAt }) => droppedAt)).toHaveLength(1);
+  const taskIds = ofType('task').map(({ task }) => task.id);
+  expect(ofType('receipt').filter(({ taskId }) => !taskIds.includes(taskId))).toHaveLength(1);
   for (const secret of Object.values(WEBHOOK_SECRETS)) expect(stdout).not.toContain(secret);
   expect(stdout).not.toMatch(CONTROLS);
 });

@@ -68,7 +68,9 @@ test('every package that the built code imports, even on first use, is declared'
   const imported = readdirSync(join(ROOT, 'dist'), { recursive: true, encoding: 'utf8' })
     .filter((name) => name.endsWith('.js'))
     .map((name) => readFileSync(join(ROOT, 'dist', name), 'utf8'))
-    .flatMap((code) => [...code.matchAll(/(?:^import .*|import\()'((?:@[\w-]+\/)?\w[\w:.-]*)/gm)])
+    .flatMap((code) => [
+      ...code.matchAll(/(?:^import .*|^} from |(?:import|require)\()"((?:@[\w-]+\/)?\w[\w:.-]*)/gm),
+    ])
     .map(([, name]) => name!);
   expect(imported).toEqual(expect.arrayContaining(['koa', '@inquirer/password']));
   expect(imported.filter((name) => !isBuiltin(name) && !declared.includes(name))).toEqual([]);

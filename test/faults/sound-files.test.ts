@@ -91,7 +91,8 @@ function headerOf(directory: string) {
 }
 
 const WRITER = `
-  import { LmdbKeyspace } from ${JSON.stringify(join(ROOT, 'dist/storage/lmdb.js'))};
+  import { createJiti } from ${JSON.stringify(join(ROOT, 'node_modules/jiti/lib/jiti.mjs'))};
+  const { LmdbKeyspace } = await createJiti(${JSON.stringify(ROOT)}).import(${JSON.stringify(join(ROOT, 'storage/lmdb.ts'))});
   const churn = ${churn.toString()};
   const keyspace = await LmdbKeyspace.open('.');
   await keyspace.write({ put: new Map([['probe', '']]) });

@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
 import { extname } from 'node:path';
 import type { Router } from '@koa/router';
 import type { Context } from 'koa';
@@ -41,7 +42,7 @@ export async function addPages(router: Router, live: Live | undefined): Promise<
     ctx.body = pageOf(ctx, 'console.js', templates);
   });
   for (const name of ASSETS) {
-    const bytes = await readFile(new URL(`page/${name}`, import.meta.url));
+    const bytes = await readFile(createRequire(import.meta.url).resolve(`#page/${name}`));
     router.get(`/${name}`, (ctx) => {
       ctx.type = extname(name);
       ctx.body = bytes;

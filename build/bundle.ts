@@ -1,0 +1,47 @@
+/**
+ * Makes the JavaScript in `dist`. Node spends about a millisecond on each file that it loads, so
+ * the source is bundled. The library and the command share their chunks, and so their classes.
+ */
+import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
+import { build } from 'esbuild';
+import { noticesOf } from './notices.js';
+import { quickImports } from './quick-imports.js';
+
+const { dependencies, peerDependencies } = JSON.parse(
+  readFileSync('package.json', 'utf8'),
+) as Record<string, object>;
+
+/** Slow to load as they are published, and never handed what comes from the network. */
+const INLINED = ['yargs', 'koa-body'];
+
+const { metafile } = await build({
+  entryPoints: ['index.ts', 'cli/main.ts', 'runtime/extensions/schema-worker.ts'],
+  outdir: 'dist',
+  chunkNames: 'chunks/[name]-[hash]',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20.19',
+  external: Object.keys({ ...dependencies, ...peerDependencies }).filter(
+    (name) => !INLINED.includes(name),
+  ),
+  banner: {
+    js: "import { createRequire as requireFrom } from 'node:module';\nconst require = requireFrom(import.meta.url);",
+  },
+  plugins: [quickImports],
+  metafile: true,
+  logLevel: 'warning',
+});
+chmodSync('dist/cli/main.js', 0o755);
+writeFileSync('dist/NOTICES.txt', noticesOf(metafile));
+
+await build({
+  absWorkingDir: `${process.cwd()}/transport/console/page`,
+  entryPoints: ['console.ts', 'bridge.ts', 'style.css', 'icon.svg'],
+  outdir: '../../../dist/page',
+  bundle: true,
+  format: 'esm',
+  loader: { '.svg': 'copy' },
+  logLevel: 'warning',
+});
