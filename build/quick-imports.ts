@@ -1,5 +1,6 @@
 /** What the bundle does so that a start loads no more than it needs. */
 import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { basename } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Plugin } from 'esbuild';
@@ -19,17 +20,28 @@ const STAND_INS: Record<string, string> = {
   'co-body': "export { default as text } from 'co-body/lib/text.js'; export let json, form",
 };
 
+/** A module that passes on the exports of another. esbuild keeps those that are used. */
+function requiring(name: string): string {
+  const names = Object.keys(createRequire(import.meta.url)(name) as object);
+  const exports = names
+    .filter((key) => key !== 'default')
+    .map(
+      (key) => `const $${key} = /* @__PURE__ */ (() => all.${key})(); export { $${key} as ${key} }`,
+    );
+  return [`const all = require('${name}'); export default all`, ...exports].join('\n');
+}
+
 export const quickImports: Plugin = {
   name: 'quick-imports',
   setup(build) {
-    // The suffix gives each importer its own copy of the one line, or each would be a chunk.
+    // The suffix gives each importer its own copy, or each would be a chunk.
     build.onResolve({ filter: REQUIRED }, ({ path, kind, importer }) =>
       kind === 'import-statement'
         ? { path, namespace: 'required', suffix: `?${basename(importer)}` }
         : { path, external: true },
     );
     build.onLoad({ filter: /./, namespace: 'required' }, ({ path }) => ({
-      contents: `module.exports = require(${JSON.stringify(path)})`,
+      contents: requiring(path),
     }));
 
     build.onResolve({ filter: /^(?:string-width|formidable|co-body)$/ }, ({ path }) => ({

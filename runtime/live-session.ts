@@ -14,6 +14,7 @@ const quickChart = withKnownSteps(sessionChart);
 export class LiveSession implements Ticket {
   readonly principal: string;
   readonly actor: Actor<typeof sessionChart>;
+  holdsSlot = false;
   readonly #contextId: string;
   readonly #slots: Slots;
   readonly #isInspected: boolean;

@@ -3,6 +3,7 @@ import type { SessionChartEvent } from '../machines/session.js';
 import { LiveSession } from './live-session.js';
 import type { LiveTask } from './live-task.js';
 import type { Activity } from './operator.js';
+import { Roster } from './roster.js';
 import type { Services } from './services.js';
 import { Slots } from './slots.js';
 
@@ -16,8 +17,9 @@ interface Membership {
 export class LiveSessions {
   readonly #services: Services;
   readonly #slots: Slots;
-  readonly #sessions = new Map<string, LiveSession>();
-  readonly #members = new Map<LiveTask, Membership>();
+  readonly #sessions = new Roster<LiveSession>();
+  /** By task id. */
+  readonly #members = new Roster<Membership>();
   readonly #stopping = new Set<Promise<void>>();
 
   constructor(services: Services) {
@@ -26,18 +28,18 @@ export class LiveSessions {
   }
 
   enqueue(task: LiveTask): void {
-    const key = JSON.stringify([task.identity.principal, task.identity.contextId]);
-    const session =
-      this.#sessions.get(key) ?? new LiveSession(this.#services, this.#slots, task.identity);
-    this.#sessions.set(key, session);
-    this.#members.set(task, { key, session, name: session.enqueue(task) });
+    const { identity } = task;
+    const key = JSON.stringify([identity.principal, identity.contextId]);
+    const start = (): LiveSession => new LiveSession(this.#services, this.#slots, identity);
+    const session = this.#sessions.ensure(key, start);
+    this.#members.ensure(identity.taskId, () => ({ key, session, name: session.enqueue(task) }));
   }
 
   /** The task's last commit has settled. Its session moves on once its agent has returned too. */
   leave(task: LiveTask): void {
-    const member = this.#members.get(task);
+    const member = this.#members.get(task.identity.taskId);
     if (!member) return;
-    this.#members.delete(task);
+    this.#members.delete(task.identity.taskId);
     const { session, name } = member;
     const running = task.turn?.running;
     this.#send(member, { type: 'ended', taskId: name, stillRunning: running !== undefined });
@@ -55,18 +57,17 @@ export class LiveSessions {
   }
 
   actors(): AnyActorRef[] {
-    return Array.from(this.#sessions.values(), ({ actor }) => actor);
+    return this.#sessions.values().map(({ actor }) => actor);
   }
 
   activity(): Pick<Activity, 'sessions' | 'slots'> {
-    const sessions = Array.from(this.#sessions.values(), (session) => session.activity());
+    const sessions = this.#sessions.values().map((session) => session.activity());
     return { sessions, slots: this.#slots.usage };
   }
 
   close(): void {
     this.#stopping.clear();
     for (const { actor } of this.#sessions.values()) actor.stop();
-    this.#sessions.clear();
   }
 
   #send({ key, session }: Membership, event: SessionChartEvent): void {

@@ -15,6 +15,7 @@ import type { OperatorEvents } from './operator.js';
 import { Outage } from './outage.js';
 import type { Deliveries } from './push/deliveries.js';
 import { Quota } from './quota.js';
+import { Roster } from './roster.js';
 import type { Services } from './services.js';
 import type { Call, TaskIdentity } from './turn-draft.js';
 import { interruption } from './upkeep.js';
@@ -52,7 +53,7 @@ export class LiveTasks {
   readonly #outage: Outage;
   readonly #pending: Quota;
   readonly #commands = new KeyedQueue();
-  readonly #live = new Map<string, { task: LiveTask; retired: Promise<void> }>();
+  readonly #live = new Roster<{ task: LiveTask; retired: Promise<void> }>();
   #draining = false;
 
   constructor(services: Services, feed: Feed, deliveries: Deliveries) {
@@ -61,7 +62,7 @@ export class LiveTasks {
     this.retention = {
       ...limits,
       maxOrphanReceipts: MAX_ORPHAN_RECEIPTS,
-      isNeeded: (taskId) => this.#live.has(taskId) || feed.isWatched(taskId),
+      isNeeded: (taskId) => this.#live.get(taskId) !== undefined || feed.isWatched(taskId),
       now: () => clock.now(),
     };
     this.#host = {
@@ -124,7 +125,7 @@ export class LiveTasks {
   async drain(): Promise<void> {
     this.#draining = true;
     while (this.#live.size > 0) {
-      await Promise.all(Array.from(this.#live.values(), ({ retired }) => retired));
+      await Promise.all(this.#live.values().map(({ retired }) => retired));
     }
   }
 
@@ -134,7 +135,7 @@ export class LiveTasks {
   }
 
   actors(): AnyActorRef[] {
-    return Array.from(this.#live.values(), ({ task }) => task.actor);
+    return this.#live.values().map(({ task }) => task.actor);
   }
 
   async close(): Promise<void> {
@@ -165,8 +166,7 @@ export class LiveTasks {
     if (!task.accepts(command)) return undefined;
     const { taskId, principal } = task.identity;
     const release = call && this.#admit(principal);
-    const live = this.#live.get(taskId) ?? { task, retired: this.#retire(task, release) };
-    this.#live.set(taskId, live);
+    const live = this.#live.ensure(taskId, () => ({ task, retired: this.#retire(task, release) }));
 
     if (!call) task.send(command);
     const event = call ? task.begin(command, call, withMessage) : task.lastEvent;

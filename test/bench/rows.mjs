@@ -20,16 +20,21 @@ import { ratio, table, verdict } from './report.mjs';
 const ROOM_FOR_ALL = ['--max-tasks-per-principal', '1000000', '--max-sessions', '1000000'];
 
 async function throughput({ rounds, scale }) {
-  const samples = await alternate(rounds, CONTESTANTS, (name) =>
-    withServer(name, async ({ client, usage }) => {
-      await inParallel(64, lasting(scale(4000)), () => client.echo());
+  const FULL = `${DURABLE}, dropping a task for each new one`;
+  const samples = await alternate(rounds, [...CONTESTANTS, FULL], (which) => {
+    const load = async ({ client, usage }) => {
+      if (which === FULL) await inParallel(64, times(scale(10_000)), () => client.echo());
+      else await inParallel(64, lasting(scale(8000)), () => client.echo());
       const [before, began] = [await usage('cpu'), performance.now()];
       const tasks = await inParallel(64, lasting(scale(5000)), () => client.echo());
       const [seconds, after] = [(performance.now() - began) / 1000, await usage('cpu')];
       return { 'tasks/s': tasks / seconds, 'CPU ms/task': (after.cpuMs - before.cpuMs) / tasks };
-    }),
-  );
-  table('Blocking echo, 64 clients, a new context each', samples);
+    };
+    if (which === FULL) return withServer(DURABLE, load);
+    // The SDK keeps every task, so for a like comparison Troupe does too.
+    return withServer(which, load, { flags: which.startsWith('Troupe') ? ROOM_FOR_ALL : [] });
+  });
+  table(`Blocking echo, 64 clients, a new context each (${ROOM_FOR_ALL.join(' ')})`, samples);
   verdict('× the SDK on SQLite', ratio(samples, 'tasks/s', DURABLE, SDK_ON_SQLITE), { atLeast: 5 });
   verdict('× the SDK in memory', ratio(samples, 'tasks/s', DURABLE, SDK_IN_MEMORY), { atLeast: 1 });
 }
@@ -122,14 +127,16 @@ async function stored({ rounds, scale }) {
   }
   const samples = await alternate(rounds, Object.keys(stores), async (name) => {
     const { how, ids } = stores[name];
-    const start = (signal) => {
+    const start = () => {
       const began = performance.now();
-      return withServer(DURABLE, async () => performance.now() - began, {
-        ...how,
-        signal,
-        probed: false,
-      });
+      return withServer(DURABLE, async () => performance.now() - began, { ...how, probed: false });
     };
+    // A server that has written nothing leaves its directory as the last clean stop did.
+    const crash = () =>
+      withServer(DURABLE, async ({ client }) => ids.push((await client.echo()).id), {
+        ...how,
+        signal: 'SIGKILL',
+      });
     const read = async ({ client }) => {
       const get = async () => {
         const id = ids[Math.floor(Math.random() * ids.length)];
@@ -139,13 +146,13 @@ async function stored({ rounds, scale }) {
         assert.equal((await client.call('ListTasks', {})).totalSize, ids.length);
       return {
         'GetTask ms': await typicalTime(scale(3000), get),
-        'ListTasks ms': await typicalTime(scale(300), list),
+        'ListTasks ms': await typicalTime(scale(1000), list),
       };
     };
     return {
       ...(await withServer(DURABLE, read, how)),
-      'start ms': await start('SIGKILL'),
-      'start after kill -9 ms': await start('SIGTERM'),
+      'start ms': await start(),
+      'start after kill -9 ms': await crash().then(start),
     };
   });
   table(`Stored tasks (${ROOM_FOR_ALL.join(' ')})`, samples);
