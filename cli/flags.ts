@@ -3,7 +3,7 @@ import { quote } from '../machines/errors.js';
 import type { Option, OptionTable, Values } from '../transport/option-kinds.js';
 import { UsageError } from './exit.js';
 
-export function variableOf({ flag }: Option): string {
+function variableOf({ flag }: Option): string {
   return `TROUPE_${flag.toUpperCase().replaceAll('-', '_')}`;
 }
 

@@ -11,13 +11,24 @@ export function checkIsFile(file: string, what: string): void {
   throw new A2AConfigError(`there is no ${what} ${file}`);
 }
 
+/** With nothing left that could settle `loading`, Node would exit with 13 and say nothing. */
+function unlessStuck<T>(loading: Promise<T>): Promise<T> {
+  return new Promise((done, fail) => {
+    const stuck = (): void =>
+      fail(new Error('a top-level await in it, or in an import, never ends'));
+    process.once('beforeExit', stuck);
+    void loading.then(done, fail).finally(() => process.off('beforeExit', stuck));
+  });
+}
+
 /** Runs a file, in TypeScript or JavaScript, and returns its exports. */
 export async function importFile(file: string): Promise<Record<string, unknown>> {
   const path = resolve(file);
   // The file gets this very copy of the package, so it needs no install of its own.
   const virtualModules = { 'a2a-troupe': troupe };
   try {
-    const module = await createJiti(path, { virtualModules, tsconfigPaths: true }).import(path);
+    const jiti = createJiti(path, { virtualModules, tsconfigPaths: true });
+    const module = await unlessStuck(jiti.import(path));
     return isObject(module) ? module : {};
   } catch (error) {
     const cause = new Secrets().redact(messageOf(error)).replace(/\s*\n\s*/g, ' ');

@@ -40,7 +40,7 @@ export interface CredentialReference {
   read(): Promise<string>;
 }
 
-export function schemeOf(given: unknown): Scheme {
+function schemeOf(given: unknown): Scheme {
   const scheme = given === 'api-key' ? 'api_key' : given;
   if (scheme === 'basic' || scheme === 'bearer' || scheme === 'api_key') return scheme;
   throw new A2AConfigError('auth.scheme must be basic, bearer or api_key, or for a server jwt');

@@ -121,7 +121,7 @@ export function commandWords(): string[] {
 const STANDING = [AGENT_FLAGS, CREDENTIAL_OPTIONS, CONNECTION_FLAGS].flatMap(Object.values<Option>);
 
 /** Not the variables of `troupe serve`: a server's secret must never go to another agent. */
-export function clientVariableOf({ flag }: Option): string {
+function clientVariableOf({ flag }: Option): string {
   const name = flag === 'agent-card' ? flag : `client-${flag.replace(/^client-/, '')}`;
   return `TROUPE_${name.toUpperCase().replaceAll('-', '_')}`;
 }

@@ -13,7 +13,7 @@ const FORMATS = {
   svg: async () => (await import('../../transport/charts/svg.js')).toSvg,
 };
 
-export const CHART_OPTIONS = {
+const CHART_OPTIONS = {
   format: {
     flag: 'format',
     kind: choice('mermaid', 'svg'),

@@ -1,4 +1,6 @@
+import { existsSync, statSync } from 'node:fs';
 import type { CommandModule } from 'yargs';
+import { A2AConfigError } from '../../machines/errors.js';
 import { CONSOLE_PORT_OPTIONS } from '../console-options.js';
 import { declareFlags, readFlags } from '../flags.js';
 
@@ -13,6 +15,12 @@ export const inspectCommand: CommandModule<object, { dir: string }> = {
     }),
   async handler(argv) {
     const { port } = readFlags(CONSOLE_PORT_OPTIONS, argv);
+    if (existsSync(argv.dir) && statSync(argv.dir).isFile()) {
+      throw new A2AConfigError(
+        `${argv.dir} is a file, not a state directory; ` +
+          'to inspect an agent as it runs, give --inspect to troupe serve',
+      );
+    }
     const { openReadOnly } = await import('../../storage/read-only.js');
     const { openConsole } = await import('../../transport/console/listener.js');
     const store = await openReadOnly(argv.dir);

@@ -15,6 +15,8 @@ const FILES = {
   'throws.ts': `throw new Error('bad key ' + process.env.TROUPE_SECRET);`,
   'stray.ts': `Promise.reject(new Error('bad key ' + process.env.TROUPE_SECRET));
     await new Promise(() => setInterval(() => {}, 1000));`,
+  'stuck.ts': 'await new Promise(() => {});',
+  'stuck.mjs': 'await new Promise(() => {});',
   'unset.yaml': '- { principal: a, secret_env: PATH }\n- { principal: b, secret_env: b_token }\n',
   'mute.ts': 'export default { run() {} };',
   'callers.yaml': '- principal: a\n  secret: hunter2\n',
@@ -25,6 +27,8 @@ test.each([
   ['broken.ts', {}, /broken.ts cannot be loaded: .*broken.ts:2:13/],
   ['throws.ts', {}, 'bad key [redacted]'],
   ['stray.ts', {}, 'stray.ts left an error unhandled as it loaded: bad key [redacted]'],
+  ['stuck.ts', {}, /stuck.ts cannot be loaded: a top-level await .* never ends/],
+  ['stuck.mjs', {}, /stuck.mjs cannot be loaded: a top-level await .* never ends/],
   ['none.ts', {}, 'exports no agent'],
   ['two.ts', {}, 'exports several agents; give --entry one of: a, b'],
   ['two.ts --entry c', {}, 'has no agent named c'],
