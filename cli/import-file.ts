@@ -7,7 +7,11 @@ import { isObject } from '../runtime/json.js';
 import { Secrets } from '../runtime/secrets.js';
 
 export function checkIsFile(file: string, what: string): void {
-  if (statSync(file, { throwIfNoEntry: false })?.isFile()) return;
+  try {
+    if (statSync(file, { throwIfNoEntry: false })?.isFile()) return;
+  } catch (error) {
+    throw new A2AConfigError(`the ${what} ${file} cannot be read: ${messageOf(error)}`);
+  }
   throw new A2AConfigError(`there is no ${what} ${file}`);
 }
 

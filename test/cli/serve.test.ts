@@ -24,6 +24,7 @@ const FILES = {
 
 test.each([
   ['missing.ts', {}, 'there is no agent file missing.ts'],
+  ['one.ts/agent.ts', {}, /the agent file one.ts\/agent.ts cannot be read: .*not a directory/],
   ['broken.ts', {}, /broken.ts cannot be loaded: .*broken.ts:2:13/],
   ['throws.ts', {}, 'bad key [redacted]'],
   ['stray.ts', {}, 'stray.ts left an error unhandled as it loaded: bad key [redacted]'],
