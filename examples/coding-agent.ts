@@ -3,6 +3,7 @@
  * it may read and search, and any other request for permission is denied.
  *
  * npm install @agentclientprotocol/sdk
+ * export TROUPE_SECRET=$(openssl rand -hex 32)
  * CODER='qwen --acp' CODER_ENV='OPENAI_API_KEY' troupe serve examples/coding-agent.ts
  */
 import { acpAgent } from 'a2a-troupe';

@@ -3,6 +3,7 @@
  * Say "Refund 250", restart the server, and then answer: the graph goes on from its `interrupt()`.
  *
  * npm install @langchain/langgraph @langchain/core
+ * troupe serve examples/langgraph-refunds.ts --state-dir .troupe/refunds --allow-unauthenticated
  */
 import { AIMessage } from '@langchain/core/messages';
 import { Annotation, interrupt, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph';

@@ -1,6 +1,8 @@
 /**
  * A table-booking agent as it would be written for `@a2a-js/sdk`. Only the last line is Troupe's.
  * Ask for a table; it asks for how many, and the question outlasts a restart.
+ *
+ * troupe serve examples/sdk-executor.ts --state-dir .troupe/bookings --allow-unauthenticated
  */
 import { randomUUID } from 'node:crypto';
 import { AgentCard, Artifact, Task, TaskState, TaskStatusUpdateEvent } from '@a2a-js/sdk';
