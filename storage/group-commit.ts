@@ -9,6 +9,21 @@ interface Job {
 }
 
 /**
+ * Does a job's work, and returns the way to tell it so. One that is refused before it has changed
+ * anything leaves the transaction fit to go on, so a caller at its limit costs the others no syncs.
+ */
+function attempt(job: Job, transaction: Transaction): () => void {
+  const { revision } = transaction;
+  try {
+    const result = job.work(transaction);
+    return () => job.resolve(result);
+  } catch (error) {
+    if (transaction.revision !== revision) throw error;
+    return () => job.reject(error);
+  }
+}
+
+/**
  * Puts the writes that gather while the disk is busy into one transaction, in the order they came.
  * If that fails, each half is tried alone, so that one's refusal is never another's.
  */
@@ -42,9 +57,9 @@ export class GroupCommit {
   async #commit(jobs: Job[]): Promise<void> {
     try {
       const transaction = new Transaction(this.#keyspace);
-      const results = jobs.map((job) => job.work(transaction));
+      const answers = jobs.map((job) => attempt(job, transaction));
       await this.#keyspace.write(transaction.finish());
-      jobs.forEach((job, index) => job.resolve(results[index]));
+      for (const answer of answers) answer();
     } catch (error) {
       if (jobs.length === 1) return jobs[0]?.reject(error);
       await this.#commit(jobs.splice(0, jobs.length >> 1));

@@ -33,7 +33,7 @@ import {
   type Webhook,
 } from './store.js';
 import { total } from './summaries.js';
-import { countTasks, findTaskIds, listPrincipals } from './task-index.js';
+import { countTasks, findTaskIds, listPrincipals, principalScopes } from './task-index.js';
 import { findLog, mustReadTask, readTask, spreadOut, writeTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
 import { owedTaskIds, readWebhooks, refile, webhooksAfter } from './webhooks.js';
@@ -173,8 +173,13 @@ export class KeyedStore implements Store {
     return this.#writes.run(clearSessions);
   }
 
-  trim(retention: Retention): Promise<void> {
-    return this.#inBatches((writer) => dropExcess(writer, retention, CLEAN_UP_BATCH));
+  async trim(retention: Retention): Promise<void> {
+    let left = [...principalScopes(this.#keyspace), scopes.everyone];
+    while (left.length > 0) {
+      left = await this.#writes.run((writer) =>
+        dropExcess(writer, left, retention, CLEAN_UP_BATCH),
+      );
+    }
   }
 
   forgetReceipts(droppedBy: number): Promise<void> {

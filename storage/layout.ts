@@ -73,9 +73,9 @@ function segment(id: string): string {
   return PLAIN_ID.test(id) ? id : `#${hash('sha256', JSON.stringify(id), 'base64url')}`;
 }
 
-/** A time or a count, padded so that it sorts as text. */
+/** A time or a count, whole and padded so that it sorts as text. */
 export function ordinal(value: number): string {
-  return String(value).padStart(15, '0');
+  return String(Math.floor(value)).padStart(15, '0');
 }
 
 /** Where a task stands on its shelf. */

@@ -4,7 +4,7 @@ import { orphanReceipts } from './receipts.js';
 import { lastSegment } from './rows.js';
 import { dropSession } from './sessions.js';
 import { NoRoom, type Retention } from './store.js';
-import { principalScopes, unshelve } from './task-index.js';
+import { unshelve } from './task-index.js';
 import { mustReadTask, receiptsOf, removeTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
 
@@ -83,14 +83,24 @@ export function makeRoom(
   }
 }
 
-/** Drops up to `limit` things that exceed a bound, and says how many that was. */
-export function dropExcess(writer: Transaction, retention: Retention, limit: number): number {
+/**
+ * Drops up to `limit` things that exceed the bounds of these scopes, taken in order. Returns the
+ * scopes that may still have some, so that a long trim never goes over the same ones again.
+ */
+export function dropExcess(
+  writer: Transaction,
+  among: string[],
+  retention: Retention,
+  limit: number,
+): string[] {
   let dropped = 0;
-  for (const scope of [...principalScopes(writer), scopes.everyone]) {
+  for (const [index, scope] of among.entries()) {
     for (const bound of boundsOf(scope, retention)) {
       let excess = writer.summaries.total(scope, bound.counters) - bound.max;
-      while (excess-- > 0 && dropped < limit && bound.dropOne(writer, scope, retention)) dropped++;
+      while (excess-- > 0 && bound.dropOne(writer, scope, retention)) {
+        if (++dropped === limit) return among.slice(index);
+      }
     }
   }
-  return dropped;
+  return [];
 }

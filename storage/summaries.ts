@@ -18,6 +18,8 @@ export function total(reader: KeyReader, scope: string, counters: readonly Count
 
 /** The summaries during a transaction. Its commits share most of them, so each is written once. */
 export class Summaries {
+  /** How often one has been handed out to be changed. */
+  edits = 0;
   readonly #writer: KeyWriter;
   readonly #read = new Map<string, Summary>();
   readonly #changed = new Map<string, Summary>();
@@ -36,6 +38,7 @@ export class Summaries {
   edit(scope: string): Summary {
     const summary = this.of(scope);
     this.#changed.set(scope, summary);
+    this.edits++;
     return summary;
   }
 

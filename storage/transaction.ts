@@ -12,9 +12,15 @@ export class Transaction implements KeyWriter {
   readonly #put = new Map<string, string>();
   readonly #removed = new Set<string>();
   readonly #ahead = new Map<string, string[]>();
+  #writes = 0;
 
   constructor(stored: KeyReader) {
     this.#stored = stored;
+  }
+
+  /** Grows with every change. */
+  get revision(): number {
+    return this.#writes + this.summaries.edits;
   }
 
   get(key: string): string | undefined {
@@ -47,11 +53,13 @@ export class Transaction implements KeyWriter {
   put(key: string, value: string): void {
     this.#removed.delete(key);
     this.#put.set(key, value);
+    this.#writes++;
   }
 
   remove(key: string): void {
     this.#put.delete(key);
     this.#removed.add(key);
+    this.#writes++;
   }
 
   finish(): Changes {

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { TASK_STATES } from '../../machines/a2a.js';
 import { KeyedStore } from '../../storage/keyed-store.js';
 import { LmdbKeyspace } from '../../storage/lmdb.js';
@@ -36,7 +36,7 @@ describe.each([
     async function put(
       taskId: string,
       state: string,
-      { task = {}, events = [], ...rest }: any = {},
+      { task = {}, events = [], now = ROOMY.now, ...rest }: any = {},
     ) {
       const stored = await store.task(taskId);
       const status = { state: `TASK_STATE_${state.toUpperCase()}` };
@@ -49,13 +49,16 @@ describe.each([
         lastEvent: lastStatus + events.length,
       };
       const commit = { task: { ...ALICE, ...stored, taskId, ...head, ...task }, ...rest };
-      await store.commit({ ...commit, events: [{ status }, ...events] }, { ...ROOMY, ...bounds });
+      await store.commit(
+        { ...commit, events: [{ status }, ...events] },
+        { ...ROOMY, ...bounds, now },
+      );
     }
     const ids = async (query = {}) =>
       (await store.listTasks({ states: TASK_STATES, order: 'oldest', limit: 99, ...query })).map(
         ({ taskId }) => taskId,
       );
-    return { store, put, ids, rows: () => [...keyspace.keys({ from: '!', to: '~' })] };
+    return { store, keyspace, put, ids, rows: () => [...keyspace.keys({ from: '!', to: '~' })] };
   }
   const remembering = (...remembered: unknown[]) => ({ remembered, historyBytes: 1 });
 
@@ -83,6 +86,29 @@ describe.each([
     expect(outcomes.map(({ status }) => status)).toEqual(['rejected', 'fulfilled']);
     expect(await ids()).toEqual(['first', 'other']);
     expect(rows().filter((key) => key.includes('twin'))).toEqual([]);
+  });
+
+  test('a principal who is out of room costs the others no further sync', async () => {
+    const { put, ids, keyspace } = await open({ maxTasksPerPrincipal: 1 });
+    await put('paused', 'input_required');
+    const write = vi.spyOn(keyspace, 'write');
+    const others = ['a', 'b', 'c', 'd'];
+    await Promise.allSettled(
+      others.flatMap((principal) => [
+        put(`refused-${principal}`, 'working'),
+        put(principal, 'working', { task: { principal } }),
+      ]),
+    );
+    expect(await ids()).toEqual(['paused', ...others]);
+    expect(write).toHaveBeenCalledOnce();
+  });
+
+  test('nobody is refused for the sake of a commit that then fails', async () => {
+    const { put, ids, keyspace } = await open({ maxTasks: 1 });
+    const fail = () => Promise.reject(new Error('the disk failed'));
+    vi.spyOn(keyspace, 'write').mockImplementationOnce(fail).mockImplementationOnce(fail);
+    await Promise.allSettled([put('lost', 'working'), put('kept', 'working')]);
+    expect(await ids()).toEqual(['kept']);
   });
 
   test('events come back by number, in pages, and the outline leaves the output out', async () => {
@@ -231,7 +257,7 @@ describe.each([
     const send = ({ put }, index: number) => {
       const { state, ...task } = steps[index]!;
       const receipt = { messageId: `m${index % 150}`, digest: 'd' };
-      const rest = { task, receipt, checkpoint: remembering(index) };
+      const rest = { task, receipt, checkpoint: remembering(index), now: () => index };
       return put(`t${1000 + index}`, state, rest).catch((error) => error.name);
     };
     const outcomes: unknown[][] = [[], []];
@@ -278,6 +304,18 @@ describe.each([
     });
   });
 
+  test('a time with a fraction of a millisecond is neither early nor never', async () => {
+    const { put, store } = await open({ maxTasks: 1 });
+    const written = [{ artifact: { id: 'x', expiresAt: 7000.25 }, payload: Buffer.from('x') }];
+    const checkpoint = { ...remembering(), artifacts: { written, released: [] } };
+    await put('a', 'completed', { receipt: { messageId: 'a', digest: 'a' } });
+    await put('b', 'completed', { checkpoint });
+    await store.forgetReceipts(4999.5);
+    expect(await store.receipt('alice', 'a')).toMatchObject({ isOrphan: true });
+    await store.expireSessionArtifacts(7001);
+    expect(await store.sessionArtifact(ALICE, 'x')).toBe('expired');
+  });
+
   test('what is dropped leaves no row behind', async () => {
     const { put, store, rows } = await open();
     for (const id of 'abc') {
@@ -291,4 +329,23 @@ describe.each([
     await store.forgetReceipts(5000);
     expect(rows()).toEqual([]);
   });
+});
+
+test('a trim of many batches looks at each principal once', async () => {
+  const keyspace = new MemoryKeyspace();
+  const store = new KeyedStore(keyspace);
+  const status = { state: 'TASK_STATE_COMPLETED' };
+  const head = { ...status, contextId: 'c', statusAt: 1, lastEvent: 1, lastStatus: 1, logBytes: 1 };
+  const add = (principal: string, taskId: string) =>
+    store.commit({ task: { ...head, principal, taskId }, events: [{ status }] } as any, {
+      ...ROOMY,
+      maxTasks: Infinity,
+      maxTasksPerPrincipal: Infinity,
+    });
+  const many = Array.from({ length: 2500 }, (_, index) => add('bob', `b${index}`));
+  await Promise.all([...many, add('alice', 'a'), add('carol', 'c1'), add('carol', 'c2')]);
+  const get = vi.spyOn(keyspace, 'get');
+  await store.trim({ ...ROOMY, maxTasksPerPrincipal: 1 });
+  expect(get.mock.calls.filter(([key]) => key.includes('alice'))).toHaveLength(1);
+  expect(await store.countTasks({ states: TASK_STATES })).toBe(3);
 });
