@@ -17,6 +17,8 @@ const send = (text, contextId) => ({
 });
 
 export class Client {
+  /** How many streams of `hold` are open now. */
+  held = 0;
   #pool;
 
   constructor(url) {
@@ -64,13 +66,19 @@ export class Client {
     for await (const piece of body) parser.feed(piece.toString('latin1'));
   }
 
-  /** Reads a stream to its end. Each chunk must arrive as an event of its own, in order. */
+  /**
+   * Reads a stream to its end. Each chunk must arrive as an event of its own, in order, and only
+   * the whole text may follow them.
+   */
   async stream(chunks) {
-    let [heard, state] = [0, undefined];
+    let [heard, whole, state] = [0, '', undefined];
     await this.#listen(`stream ${chunks}`, ({ artifactUpdate, statusUpdate }) => {
       state = statusUpdate?.status.state;
-      if (!artifactUpdate || heard === chunks) return;
-      assert.equal(artifactUpdate.artifact.parts[0].text, `chunk ${heard++} `);
+      if (!artifactUpdate) return;
+      const text = artifactUpdate.artifact.parts.map((part) => part.text).join('');
+      if (heard < chunks) assert.equal(text, `chunk ${heard++} `);
+      else assert.equal(text, artifactUpdate.append ? '' : whole);
+      whole += text;
     });
     assert.deepEqual([heard, state], [chunks, 'TASK_STATE_COMPLETED']);
   }
@@ -80,7 +88,10 @@ export class Client {
     return new Promise((resolve, reject) => {
       const onResult = ({ statusUpdate }) =>
         statusUpdate?.status.state === 'TASK_STATE_WORKING' && resolve();
-      this.#listen('hold', onResult).then(() => reject(new Error('the stream ended')), reject);
+      this.held++;
+      this.#listen('hold', onResult)
+        .finally(() => this.held--)
+        .then(() => reject(new Error('the stream ended')), reject);
     });
   }
 

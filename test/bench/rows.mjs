@@ -17,6 +17,7 @@ import {
 import { alternate, inParallel, lasting, median, timeOf, times, typicalTime } from './measure.mjs';
 import { ratio, table, verdict } from './report.mjs';
 
+const PAGE_SIZE = 50;
 const ROOM_FOR_ALL = ['--max-tasks-per-principal', '1000000', '--max-sessions', '1000000'];
 
 async function throughput({ rounds, scale }) {
@@ -140,10 +141,14 @@ async function stored({ rounds, scale }) {
     const read = async ({ client }) => {
       const get = async () => {
         const id = ids[Math.floor(Math.random() * ids.length)];
-        assert.equal((await client.call('GetTask', { id })).id, id);
+        const task = await client.call('GetTask', { id });
+        assert.equal(task.id, id);
+        assert.match(task.artifacts[0].parts[0].text, /^echo /);
       };
-      const list = async () =>
-        assert.equal((await client.call('ListTasks', {})).totalSize, ids.length);
+      const list = async () => {
+        const { tasks, totalSize } = await client.call('ListTasks', {});
+        assert.deepEqual([tasks.length, totalSize], [Math.min(PAGE_SIZE, ids.length), ids.length]);
+      };
       return {
         'GetTask ms': await typicalTime(scale(3000), get),
         'ListTasks ms': await typicalTime(scale(1000), list),
@@ -170,11 +175,13 @@ async function openStreams({ rounds, scale }) {
     const idle = await typicalTime(scale(200), () => client.echo());
     const before = await usage('heap');
     await inParallel(64, times(streams), () => client.hold());
-    return {
+    const figures = {
       'heap KB each': ((await usage('heap')).heapBytes - before.heapBytes) / streams / 1000,
       'new task ms': await typicalTime(scale(200), () => client.echo()),
       'new task with none open ms': idle,
     };
+    assert.equal(client.held, streams, 'some streams closed while they were being measured');
+    return figures;
   };
   const samples = await alternate(rounds, [DURABLE], (name) => withServer(name, hold, { flags }));
   table(`${streams} open streams on running tasks (${flags.join(' ')})`, samples);
