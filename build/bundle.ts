@@ -11,7 +11,7 @@ const { dependencies, peerDependencies } = JSON.parse(
   readFileSync('package.json', 'utf8'),
 ) as Record<string, object>;
 
-/** Slow to load as they are published, and never handed what comes from the network. */
+/** Slow to load as they are published. koa-body leaves the reading to co-body, which stays outside. */
 const INLINED = ['yargs', 'koa-body'];
 
 const { metafile } = await build({

@@ -5,7 +5,7 @@ export type JsonObject = { [key: string]: Json };
 
 export const ACTIVE_STATES = ['TASK_STATE_SUBMITTED', 'TASK_STATE_WORKING'] as const;
 export const PAUSED_STATES = ['TASK_STATE_INPUT_REQUIRED', 'TASK_STATE_AUTH_REQUIRED'] as const;
-export const TERMINAL_STATES = [
+const TERMINAL_STATES = [
   'TASK_STATE_COMPLETED',
   'TASK_STATE_FAILED',
   'TASK_STATE_CANCELED',

@@ -60,11 +60,17 @@ export class LmdbKeyspace implements Keyspace {
   /** LMDB's own thread changes the pages and syncs them, while this one goes on serving. */
   async write({ put, removed = new Set() }: Changes): Promise<void> {
     if (put.size + removed.size === 0) return;
+    // Encoded first, because a throw inside a batch would commit the part before it.
+    const rows = Array.from(put, ([key, value]) => ({
+      key,
+      bytes: Buffer.from(checksum(key, value) + value),
+    }));
+    const db: RootDatabase<string | Buffer, string> = this.#db;
     this.#readers.look();
     try {
-      await this.#db.batch(() => {
-        for (const key of removed) void this.#db.remove(key);
-        for (const [key, value] of put) void this.#db.put(key, checksum(key, value) + value);
+      await db.batch(() => {
+        for (const key of removed) void db.remove(key);
+        for (const { key, bytes } of rows) void db.put(key, bytes);
       });
     } catch (error) {
       // When the sync fails, the real cause comes in a second promise.

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { A2AConfigError } from '../machines/errors.js';
 import type { Snapshot } from './data-file/snapshot.js';
 import { explain, MANIFEST_FILE } from './directory-files.js';
@@ -14,6 +15,9 @@ export interface ReadOnlyStore extends StoreReader {
 export function requireManifest(directory: string): Manifest {
   // As from a variable that is not set. It would resolve to the working directory.
   if (directory === '') throw new A2AConfigError('the name of the state directory is empty');
+  if (statSync(directory, { throwIfNoEntry: false })?.isFile()) {
+    throw new A2AConfigError(`${directory} is a file, not a state directory`);
+  }
   const manifest = readManifest(directory);
   if (manifest) return manifest;
   throw new A2AConfigError(`${directory} is not a state directory: it has no ${MANIFEST_FILE}`);

@@ -186,6 +186,10 @@ async function openStreams({ rounds, scale }) {
   const samples = await alternate(rounds, [DURABLE], (name) => withServer(name, hold, { flags }));
   table(`${streams} open streams on running tasks (${flags.join(' ')})`, samples);
   verdict('KB of heap each', median(samples[DURABLE]['heap KB each']), { atMost: 40 });
+  const [busy, idle] = ['new task ms', 'new task with none open ms'].map((figure) =>
+    median(samples[DURABLE][figure]),
+  );
+  verdict('× the time of a new task with none open', busy / idle, { atMost: 2 });
 }
 
 async function pausedTasks({ rounds, scale }) {
@@ -203,7 +207,8 @@ async function pausedTasks({ rounds, scale }) {
 }
 
 async function startUp({ rounds }) {
-  const node = (...args) => timeOf(() => execFileSync(process.execPath, args));
+  const node = (expected, ...args) =>
+    timeOf(() => assert.match(execFileSync(process.execPath, args).toString(), expected));
   const directory = newDirectory();
   const firstAnswer = () => {
     const began = performance.now();
@@ -211,8 +216,8 @@ async function startUp({ rounds }) {
     return withServer(DURABLE, ask, { directory, probed: false });
   };
   const cases = {
-    'node -e 0': () => node('-e', '0'),
-    'troupe --help': () => node(TROUPE, '--help'),
+    'node -e 0': () => node(/^$/, '-e', '0'),
+    'troupe --help': () => node(/troupe serve/, TROUPE, '--help'),
     'troupe serve, to its first answer': firstAnswer,
   };
   const samples = await alternate(3 * rounds, Object.keys(cases), async (name) => ({

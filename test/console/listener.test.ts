@@ -119,7 +119,7 @@ test('without --inspect, none of the console is loaded', async () => {
     await (await troupeServe([CONSOLE_AGENT, ...flags], { cwd, program, env })).send('hello');
     return readFileSync(env.LOADED, 'utf8');
   }
-  const ofTheConsole = /dist\/transport\/(console|inspector|charts)\/|@statelyai|@viz-js/;
+  const ofTheConsole = /live-console|@statelyai|@viz-js/;
   expect(await loadedWith('--inspect')).toMatch(ofTheConsole);
   expect(await loadedWith()).not.toMatch(ofTheConsole);
 });

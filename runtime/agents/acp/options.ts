@@ -6,7 +6,7 @@ import type { Secrets } from '../../secrets.js';
 import { ANSWER_TOOL, type Subagent } from '../subagents/subagent.js';
 import { variablesFor } from '../variables.js';
 
-export const TOOL_KINDS = [
+const TOOL_KINDS = [
   'read',
   'search',
   'edit',
