@@ -21,7 +21,7 @@ const PAGE_SIZE = 50;
 const ROOM_FOR_ALL = ['--max-tasks-per-principal', '1000000', '--max-sessions', '1000000'];
 
 async function throughput({ rounds, scale }) {
-  const FULL = `${DURABLE}, dropping a task for each new one`;
+  const FULL = `${DURABLE}, at its default bounds`;
   const samples = await alternate(rounds, [...CONTESTANTS, FULL], (which) => {
     const load = async ({ client, usage }) => {
       if (which === FULL) await inParallel(64, times(scale(10_000)), () => client.echo());
