@@ -51,8 +51,8 @@ function replayOf({ type, params }: ExecutableActionObject, gist: AnyEventObject
 }
 
 /**
- * The same chart, but quicker. Most actors live through the same few steps, and XState takes longer
- * to work one out than the store takes to commit it, so each is worked out once and replayed.
+ * The same chart, but quicker. Most actors live through the same few steps, and to work them out
+ * anew for each took a fifth of a short task's time, so each is worked out once and replayed.
  *
  * `gistOf` gives all that the chart may decide on. The rest of an event can only be passed on,
  * whole, as the `cause` of something emitted.

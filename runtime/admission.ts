@@ -130,6 +130,7 @@ function deliveryOf(
   const { message: sent, metadata = {} } = request;
   // A webhook's credentials are not the agent's to see.
   const { taskPushNotificationConfig: _, ...configuration } = request.configuration ?? {};
+  // A spread that adds fields is many times slower.
   const message: Message = Object.assign({}, sent, { taskId, contextId });
   const extensions = extensionsOf(caller, request);
   const claimed = claimedLineage(request, principal);
