@@ -71,9 +71,10 @@ export class LiveSessions {
   }
 
   #send({ key, session }: Membership, event: SessionChartEvent): void {
-    session.actor.send(event);
     // A task that a stuck session failed may leave it when it has long been dropped.
-    if (!session.isIdle || this.#sessions.get(key) !== session) return;
+    if (this.#sessions.get(key) !== session) return;
+    session.actor.send(event);
+    if (!session.isIdle) return;
     session.actor.stop();
     this.#sessions.delete(key);
   }

@@ -54,7 +54,7 @@ export function refusalsOf(model: Model, call: Call, open: Call[]): string[] {
   const task = model.tasks.get(taskId ?? '');
   const isHidden = !!taskId && (task?.principal !== principal || task.droppedAt !== undefined);
   // Only a write can tell whether a dropped task's receipt has lapsed.
-  const mayWrite = receipt?.task.droppedAt !== undefined;
+  const mayWrite = kind === 'send' && (receipt?.task ?? task)?.droppedAt !== undefined;
   const seen = isHidden ? undefined : task;
   const startsTurn = kind === 'resume' || (kind === 'send' && !receipt && !isHidden);
   const streams = open.filter(({ reader }) => reader);
@@ -75,7 +75,8 @@ export function refusalsOf(model: Model, call: Call, open: Call[]): string[] {
         (raced ||
           model.exceeds(model.limits.maxPendingTasks, [...model.pending, call]) ||
           (!taskId && hasNoRoom(model, call)))),
-    NOT_ACCEPTING_WORK: waits && (model.stopping || ((startsTurn || mayWrite) && model.troubled)),
+    NOT_ACCEPTING_WORK:
+      (waits && model.stopping) || (((waits && startsTurn) || mayWrite) && model.troubled),
     STORAGE_FAILED: waits && model.troubled,
   };
   return Object.keys(holds).filter((reason) => holds[reason]);
