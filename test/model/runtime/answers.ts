@@ -85,6 +85,8 @@ export function refusalsOf(model: Model, call: Call, open: Call[]): string[] {
 export function checkRefusal(model: Model, call: Call, error: any) {
   const { reason } = error;
   if (!reason) throw error;
+  // Once its reader has hung up, a stream no longer keeps its task from being dropped.
+  if (reason === 'TASK_NOT_FOUND' && call.streaming && call.hangUp.signal.aborted) return;
   model.tally.add(`refused: ${reason}`);
   assert(call.refusals.has(reason), `${call.kind} had no ground to be refused: ${error.message}`);
   const losesSight = ['STORAGE_FAILED', 'TASK_NOT_FOUND'].includes(reason) || model.stopping;
