@@ -1,12 +1,12 @@
 /**
- * Once a log has left its task's row, each of its rows holds a few events of one commit and is keyed by the
- * number of the first. Rows with a milestone are kept apart from the rest, so that an outline is
- * read without the bulk.
+ * Once a log has left its task's row, each of its rows holds a few events of one commit and is keyed
+ * by the number of the first. Rows with a milestone are kept apart from the rest, so that an outline
+ * is read without the bulk.
  */
 import { isMilestone, type NumberedEvent, type TaskEvent } from '../machines/task-log.js';
 import type { KeyReader, KeyWriter } from './keyspace.js';
 import { keys, prefixes } from './layout.js';
-import { decode, lastSegment, missingRow } from './rows.js';
+import { lastSegment, missingRow } from './rows.js';
 import type { EventRange, TaskRecord } from './store.js';
 
 /** Only an event that is longer by itself makes a longer row. */
@@ -45,17 +45,25 @@ interface Row {
   characters: number;
 }
 
-/** The row that holds an event. */
-function rowOf(reader: KeyReader, { taskId, short }: StoredLog, id: number): Row {
-  const [last, first] = short ? [1, 1] : [id, Math.max(1, id - ROW.events + 1)];
-  for (let firstId = last; firstId >= first; firstId--) {
-    const key = keys.milestones(taskId, firstId);
-    const stored = short ?? reader.get(key) ?? reader.get(keys.details(taskId, firstId));
-    if (stored === undefined) continue;
-    const events = decode(key, stored);
-    if (id < firstId + events.length) return { firstId, events, characters: stored.length };
-    break;
+/** The last row that starts at this event or before it, if one starts near enough to hold it. */
+function rowFrom(
+  reader: KeyReader,
+  taskId: string,
+  id: number,
+): [firstId: number, stored?: string] {
+  for (let firstId = id; firstId > Math.max(0, id - ROW.events); firstId--) {
+    const stored =
+      reader.get(keys.milestones(taskId, firstId)) ?? reader.get(keys.details(taskId, firstId));
+    if (stored !== undefined) return [firstId, stored];
   }
+  return [id];
+}
+
+/** The row that holds an event. A short log counts as one. */
+function rowOf(reader: KeyReader, { taskId, short }: StoredLog, id: number): Row {
+  const [firstId, stored = '[]'] = short ? [1, short] : rowFrom(reader, taskId, id);
+  const events = JSON.parse(stored) as TaskEvent[];
+  if (id < firstId + events.length) return { firstId, events, characters: stored.length };
   throw missingRow(`for event ${id} of task ${taskId}`);
 }
 

@@ -5,7 +5,7 @@ import { lastSegment } from './rows.js';
 import { dropSession } from './sessions.js';
 import { NoRoom, type Retention } from './store.js';
 import { unshelve } from './task-index.js';
-import { mustReadTask, receiptsOf, removeTask } from './task-rows.js';
+import { mustReadTask, removeTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
 
 /** A limit on how many things a scope holds, and the way to get back under it. */
@@ -31,8 +31,7 @@ function dropEarliestFinished(writer: Transaction, scope: string, retention: Ret
   if (earliest === undefined) return false;
   const row = mustReadTask(writer, lastSegment(earliest));
   unshelve(writer, row.record, false);
-  orphanReceipts(writer, receiptsOf(writer, row), retention);
-  removeTask(writer, row);
+  orphanReceipts(writer, removeTask(writer, row), retention);
   return true;
 }
 

@@ -5,13 +5,9 @@ import { StoreDamaged } from './store.js';
 export type Key<Value> = string & { readonly holds?: Value };
 
 /** JSON keeps every string and key as it was given, even `__proto__` and lone surrogates. */
-export function decode<Value>(_key: Key<Value>, stored: string): Value {
-  return JSON.parse(stored) as Value;
-}
-
 export function read<Value>(reader: KeyReader, key: Key<Value>): Value | undefined {
   const stored = reader.get(key);
-  return stored === undefined ? undefined : decode(key, stored);
+  return stored === undefined ? undefined : (JSON.parse(stored) as Value);
 }
 
 /** Reads a row that other rows say must exist. */

@@ -7,7 +7,7 @@ import type { TaskEvent } from '../machines/task-log.js';
 import { appendEvents, type StoredLog } from './event-log.js';
 import type { KeyReader, KeyWriter } from './keyspace.js';
 import { keys, prefixes } from './layout.js';
-import { lastSegment, mark, missingRow, removeAll, under, write } from './rows.js';
+import { lastSegment, mark, missingRow, under, write } from './rows.js';
 import type { Commit, TaskRecord } from './store.js';
 
 export interface TaskRow {
@@ -19,8 +19,12 @@ export interface TaskRow {
 /** With its record, such a log still fits a leaf of LMDB's tree, and is cheap to write again. */
 const SHORT_LOG_BYTES = 1200;
 
+function linesOf(reader: KeyReader, taskId: string): string[] {
+  return reader.get(keys.task(taskId))?.split('\n') ?? [];
+}
+
 export function readTask(reader: KeyReader, taskId: string): TaskRow | undefined {
-  const [head, log] = reader.get(keys.task(taskId))?.split('\n') ?? [];
+  const [head, log] = linesOf(reader, taskId);
   if (head === undefined) return undefined;
   const [record, receipts] = JSON.parse(head) as [TaskRecord, string[]];
   return { record, short: log === undefined ? undefined : { receipts, log } };
@@ -33,7 +37,7 @@ export function mustReadTask(reader: KeyReader, taskId: string): TaskRow {
 }
 
 export function findLog(reader: KeyReader, taskId: string): StoredLog | undefined {
-  const [head, log] = reader.get(keys.task(taskId))?.split('\n') ?? [];
+  const [head, log] = linesOf(reader, taskId);
   return head === undefined ? undefined : { taskId, short: log && `[${log}]` };
 }
 
@@ -76,7 +80,12 @@ export function receiptsOf(reader: KeyReader, { record, short }: TaskRow): strin
   return short?.receipts ?? Array.from(reader.keys(rows), lastSegment);
 }
 
-export function removeTask(writer: KeyWriter, { record: { taskId }, short }: TaskRow): void {
+/** Returns the names of the task's receipts. */
+export function removeTask(writer: KeyWriter, { record: { taskId }, short }: TaskRow): string[] {
   writer.remove(keys.task(taskId));
-  if (!short) removeAll(writer, under(prefixes.task(taskId)));
+  if (short) return short.receipts;
+  const rows = Array.from(writer.keys(under(prefixes.task(taskId))));
+  for (const key of rows) writer.remove(key);
+  const receipts = prefixes.receiptsOfTask(taskId);
+  return rows.filter((key) => key.startsWith(receipts)).map(lastSegment);
 }

@@ -27,6 +27,7 @@ function signalOf({ socket }: Context): AbortSignal {
   return gone.signal;
 }
 
+/** The binding has set the `Content-Type` of an answer. */
 export async function respond(
   ctx: ExchangeContext,
   backend: Backend,
@@ -52,7 +53,5 @@ export async function respond(
     return sendEvents(ctx, backend, await method.stream(invocation), signal, call);
   }
   // As text: given an object, Koa loads Node's whole `fetch` to see whether it is a `Response`.
-  const json = JSON.stringify(call.result(await method.answer(invocation)));
-  if (binding === 'JSONRPC') ctx.set('Content-Type', 'application/json; charset=utf-8');
-  ctx.body = json;
+  ctx.body = JSON.stringify(call.result(await method.answer(invocation)));
 }

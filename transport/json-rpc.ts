@@ -91,6 +91,7 @@ export function jsonRpc(backend: Backend): Step {
     if (!found) {
       throw new ProtocolError('METHOD_NOT_FOUND', `A2A ${version} has no method ${quote(name)}`);
     }
+    ctx.set('Content-Type', 'application/json; charset=utf-8');
     await respond(ctx, backend, {
       method: found.method,
       params: found.params,

@@ -58,3 +58,9 @@ test('pages that a restarted server has reused are not taken for damage', async 
   for (let count = 0; count < 20; count++) await second.send('hello');
   expect(() => checkDataFile(snapshot)).toThrow('while it was read; try again');
 });
+
+test('a file is refused as a state directory, by name', async () => {
+  await expect(openReadOnly(import.meta.filename)).rejects.toThrow(
+    'read-only.test.ts is a file, not a state directory',
+  );
+});

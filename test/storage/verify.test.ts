@@ -41,6 +41,7 @@ test('verify names each way in which records can disagree', async () => {
     ['would be forgotten before its task', (w) => w.put(keys.orphanReceipt(1, receipt), '')],
     ['everyone/completed/ does not list it', (w) => w.remove(indexed(w, 'completed/'))],
     ['listed', (w) => w.put(indexed(w, 'failed/'), '')],
+    ['the index everyone/: ', (w) => w.put(indexed(w, 'failed/'), '')],
     ['stored and 9 counted', (w) => (w.summaries.edit(everyone).counts['failed/'] = 9)],
     ['retention would never drop it', (w) => w.remove(w.first(prefixes.idleSessions(everyone)))],
     ['list of owed tasks disagree', (w) => w.remove(keys.owed(tasks.owed.id))],
