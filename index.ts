@@ -7,9 +7,9 @@ export type {
   Task,
   TaskState,
   TaskStatus,
-} from './machines/a2a.js';
-export { A2AConfigError, TroupeError } from './machines/errors.js';
-export type { Lineage, TaskLocator } from './machines/lineage.js';
+} from './machines/protocol/a2a.js';
+export { A2AConfigError, TroupeError } from './machines/protocol/errors.js';
+export type { Lineage, TaskLocator } from './machines/protocol/lineage.js';
 export {
   type Agent,
   type ArtifactInput,

@@ -1,5 +1,5 @@
 import { parse } from 'node:path';
-import { A2AConfigError } from '../machines/errors.js';
+import { A2AConfigError } from '../machines/protocol/errors.js';
 import { cardFieldsOf, looksLikeAgent } from '../runtime/agent-values.js';
 import type { Agent } from '../runtime/agent.js';
 import { isProfile } from '../runtime/agents/profile/profile.js';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { LineCounter, parseDocument } from 'yaml';
-import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { A2AConfigError, messageOf } from '../machines/protocol/errors.js';
 import { isObject } from '../runtime/json.js';
 import { checkKeys } from '../transport/settings.js';
 import type { CallerCredential } from '../transport/shared-secret.js';

@@ -1,5 +1,5 @@
 import type { Agent } from '../runtime/agent.js';
-import { shellWord } from '../storage/directory-files.js';
+import { shellWord } from '../storage/lmdb/directory-files.js';
 import { DEFAULT_API_KEY_HEADER, DEFAULT_USERNAME } from '../transport/credential.js';
 import type { Settings } from '../transport/settings.js';
 

@@ -1,4 +1,4 @@
-import { messageOf, propertyOf, TroupeError } from '../machines/errors.js';
+import { messageOf, propertyOf, TroupeError } from '../machines/protocol/errors.js';
 import { terminalText } from '../transport/terminal-text.js';
 
 /** The command line itself is wrong. */

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { readFileSync, realpathSync } from 'node:fs';
 import { dirname, extname, relative, resolve } from 'node:path';
 import { build, type Plugin, stop } from 'esbuild';
-import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { A2AConfigError, messageOf } from '../machines/protocol/errors.js';
 import { type Binding, DIGEST_PREFIX } from '../storage/binding.js';
 import type { LoadedAgent } from './agent-file.js';
 

@@ -1,5 +1,5 @@
 import type { Argv } from 'yargs';
-import { quote } from '../machines/errors.js';
+import { quote } from '../machines/protocol/errors.js';
 import type { Option, OptionTable, Values } from '../transport/option-kinds.js';
 import { UsageError } from './exit.js';
 

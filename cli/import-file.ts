@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { createJiti } from 'jiti';
 import * as troupe from '../index.js';
-import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { A2AConfigError, messageOf } from '../machines/protocol/errors.js';
 import { isObject } from '../runtime/json.js';
 import { Secrets } from '../runtime/secrets.js';
 

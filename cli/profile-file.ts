@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { messageOf, propertyOf, quote } from '../machines/errors.js';
+import { messageOf, propertyOf, quote } from '../machines/protocol/errors.js';
 import type {
   CodingProfile,
   McpServer,

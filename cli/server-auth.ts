@@ -1,4 +1,4 @@
-import { A2AConfigError } from '../machines/errors.js';
+import { A2AConfigError } from '../machines/protocol/errors.js';
 import type { ServerAuth } from '../transport/authentication.js';
 import type { Credential } from '../transport/credential.js';
 import type { Values } from '../transport/option-kinds.js';

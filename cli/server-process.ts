@@ -1,6 +1,6 @@
-import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { A2AConfigError, messageOf } from '../machines/protocol/errors.js';
 import { Secrets } from '../runtime/secrets.js';
-import { shellWord } from '../storage/directory-files.js';
+import { shellWord } from '../storage/lmdb/directory-files.js';
 import type { Values } from '../transport/option-kinds.js';
 import type { SERVER_OPTIONS } from '../transport/options.js';
 import { checkReach, type Server, serveService } from '../transport/serve.js';

@@ -8,7 +8,7 @@ import {
   type Task,
   type TaskArtifactUpdate,
   type TaskStatus,
-} from './a2a.js';
+} from './protocol/a2a.js';
 import type { Sighting } from './client.js';
 
 /** An artifact's text parts are chunks of one text, so nothing goes between them. */

@@ -1,6 +1,6 @@
 import { and, assign, fromCallback, fromPromise, not, setup, stateIn } from 'xstate';
-import type { TaskState } from './a2a.js';
-import type { TroupeError } from './errors.js';
+import type { TaskState } from './protocol/a2a.js';
+import type { TroupeError } from './protocol/errors.js';
 
 /** `send` waits for the outcome and `start` only for the task id. `request` is safe to repeat. */
 export type Goal = 'send' | 'start' | 'watch' | 'request';

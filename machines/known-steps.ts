@@ -8,7 +8,7 @@ import {
   initialTransition,
   transition,
 } from 'xstate';
-import { propertyOf } from './errors.js';
+import { propertyOf } from './protocol/errors.js';
 
 /** How many events into an actor's life its steps are remembered. A simple task takes four. */
 const DEPTH = 5;

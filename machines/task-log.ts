@@ -6,7 +6,7 @@ import {
   type StreamResponse,
   type Task,
   type TaskStatus,
-} from './a2a.js';
+} from './protocol/a2a.js';
 
 /** A task is the fold of its log. These three shapes are part of the stored format. */
 export type TaskEvent = StatusEvent | OutputEvent;

@@ -1,5 +1,5 @@
 import { assign, emit, raise, setup, type Snapshot } from 'xstate';
-import type { JsonObject, Message, Part, TaskState } from './a2a.js';
+import type { JsonObject, Message, Part, TaskState } from './protocol/a2a.js';
 import type { OutputEvent } from './task-log.js';
 
 export interface TaskContext {

@@ -1,9 +1,14 @@
 import { hash } from 'node:crypto';
 import { stringify } from 'safe-stable-stringify';
-import { isTerminal, type Message, type SendMessageRequest, stateName } from '../machines/a2a.js';
-import { quote } from '../machines/errors.js';
-import { OUTFITTER_URI } from '../machines/lineage.js';
-import { invalidParams, ProtocolError, taskNotFound } from '../machines/protocol-error.js';
+import {
+  isTerminal,
+  type Message,
+  type SendMessageRequest,
+  stateName,
+} from '../machines/protocol/a2a.js';
+import { quote } from '../machines/protocol/errors.js';
+import { OUTFITTER_URI } from '../machines/protocol/lineage.js';
+import { invalidParams, ProtocolError, taskNotFound } from '../machines/protocol/protocol-error.js';
 import type { Note } from '../machines/task.js';
 import type { Commit, Receipt } from '../storage/store.js';
 import { claimedLineage, lineageMetadata } from './extensions/outfitter.js';

@@ -1,6 +1,6 @@
 /** What an agent hands over is outside input too: each value is checked and copied here. */
-import type { Part } from '../machines/a2a.js';
-import { A2AConfigError, messageOf, propertyOf } from '../machines/errors.js';
+import type { Part } from '../machines/protocol/a2a.js';
+import { A2AConfigError, messageOf, propertyOf } from '../machines/protocol/errors.js';
 import type { Agent, ArtifactInput } from './agent.js';
 import { copyJson } from './json.js';
 import { boolean, chosenId, parts, string, strings, struct } from './requests.js';

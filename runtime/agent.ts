@@ -6,9 +6,9 @@ import type {
   Part,
   SendMessageConfiguration,
   Task,
-} from '../machines/a2a.js';
-import type { AgentExtension, AgentSkill } from '../machines/agent-card.js';
-import type { OwnLineage } from '../machines/lineage.js';
+} from '../machines/protocol/a2a.js';
+import type { AgentExtension, AgentSkill } from '../machines/protocol/agent-card.js';
+import type { OwnLineage } from '../machines/protocol/lineage.js';
 import type { SessionArtifacts } from './session-artifacts/contract.js';
 
 /** What Troupe serves. Only `description` and `run` are needed; the rest goes on the card. */

@@ -1,5 +1,5 @@
-import { propertyOf } from '../machines/errors.js';
-import { OUTFITTER_KEY } from '../machines/lineage.js';
+import { propertyOf } from '../machines/protocol/errors.js';
+import { OUTFITTER_KEY } from '../machines/protocol/lineage.js';
 import type { TaskEvent } from '../machines/task-log.js';
 import type { Commit, TaskRecord } from '../storage/store.js';
 import { type Deferred, deferred } from './deferred.js';

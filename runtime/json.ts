@@ -1,4 +1,4 @@
-import type { Json, JsonObject } from '../machines/a2a.js';
+import type { Json, JsonObject } from '../machines/protocol/a2a.js';
 
 /** Twice what a request may have, so that an agent can always wrap what it was sent. */
 const MAX_DEPTH = 128;

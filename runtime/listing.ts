@@ -4,8 +4,8 @@ import {
   type ListTasksResponse,
   type Task,
   TASK_STATES,
-} from '../machines/a2a.js';
-import { invalidParams } from '../machines/protocol-error.js';
+} from '../machines/protocol/a2a.js';
+import { invalidParams } from '../machines/protocol/protocol-error.js';
 import { foldTask } from '../machines/task-log.js';
 import type { Store, TaskFilter, TaskPosition, TaskRecord } from '../storage/store.js';
 import { jsonBytes } from './json.js';

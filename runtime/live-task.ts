@@ -1,5 +1,5 @@
 import { type Actor, type AnyActorRef, createActor } from 'xstate';
-import { isActive, isPaused, type TaskState, type TaskStatus } from '../machines/a2a.js';
+import { isActive, isPaused, type TaskState, type TaskStatus } from '../machines/protocol/a2a.js';
 import type { TaskEvent } from '../machines/task-log.js';
 import {
   type Command,

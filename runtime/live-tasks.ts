@@ -1,8 +1,8 @@
 import { EventEmitter } from 'node:events';
 import type { AnyActorRef } from 'xstate';
-import { isActive, stateName, textOf } from '../machines/a2a.js';
+import { isActive, stateName, textOf } from '../machines/protocol/a2a.js';
 import { withKnownSteps } from '../machines/known-steps.js';
-import { ProtocolError } from '../machines/protocol-error.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 import { type Command, gistOf, say, taskChart } from '../machines/task.js';
 import { type Commit, NoRoom, type Retention, StoreDamaged } from '../storage/store.js';
 import { AbandonedPauses } from './abandoned-pauses.js';

@@ -1,6 +1,6 @@
-import type { Part, SendMessageRequest } from '../machines/a2a.js';
-import { quote } from '../machines/errors.js';
-import { invalidParams, ProtocolError } from '../machines/protocol-error.js';
+import type { Part, SendMessageRequest } from '../machines/protocol/a2a.js';
+import { quote } from '../machines/protocol/errors.js';
+import { invalidParams, ProtocolError } from '../machines/protocol/protocol-error.js';
 import type { Services } from './services.js';
 
 function mediaTypeOf(part: Part): string {

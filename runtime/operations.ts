@@ -10,10 +10,10 @@ import {
   type Task,
   type TaskIdRequest,
   type TaskState,
-} from '../machines/a2a.js';
-import type { AgentInterface } from '../machines/agent-card.js';
-import { quote } from '../machines/errors.js';
-import { invalidParams, ProtocolError } from '../machines/protocol-error.js';
+} from '../machines/protocol/a2a.js';
+import type { AgentInterface } from '../machines/protocol/agent-card.js';
+import { quote } from '../machines/protocol/errors.js';
+import { invalidParams, ProtocolError } from '../machines/protocol/protocol-error.js';
 import type { Store, TaskRecord } from '../storage/store.js';
 import { Admission } from './admission.js';
 import type { Feed } from './feed.js';

@@ -1,4 +1,4 @@
-import { A2AConfigError, propertyOf } from '../machines/errors.js';
+import { A2AConfigError, propertyOf } from '../machines/protocol/errors.js';
 
 /** Loads code that needs optional peer packages. Their absence gives the command to install them. */
 export async function withPeers<T>(

@@ -1,4 +1,4 @@
-import { ProtocolError } from '../machines/protocol-error.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 
 /** A limit that principals share. Where there can be several, none may take more than half. */
 export class Quota {

@@ -1,6 +1,6 @@
 /** Readers see the store, never a live actor. */
-import type { Task } from '../machines/a2a.js';
-import { taskNotFound } from '../machines/protocol-error.js';
+import type { Task } from '../machines/protocol/a2a.js';
+import { taskNotFound } from '../machines/protocol/protocol-error.js';
 import { foldTask, type NumberedEvent } from '../machines/task-log.js';
 import type { EventRange, Store, TaskRecord } from '../storage/store.js';
 

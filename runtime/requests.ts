@@ -5,7 +5,7 @@ import {
   type SendMessageRequest,
   TASK_STATES,
   type TaskIdRequest,
-} from '../machines/a2a.js';
+} from '../machines/protocol/a2a.js';
 import { parserOf, type Shape } from './shape.js';
 
 export const MAX_ID_LENGTH = 1024;

@@ -1,5 +1,5 @@
-import { type Message, PAUSED_STATES, stateName, type Task } from '../machines/a2a.js';
-import { ProtocolError, taskNotFound } from '../machines/protocol-error.js';
+import { type Message, PAUSED_STATES, stateName, type Task } from '../machines/protocol/a2a.js';
+import { ProtocolError, taskNotFound } from '../machines/protocol/protocol-error.js';
 import { STOP_GRACE_MS } from '../machines/session.js';
 import { say } from '../machines/task.js';
 import { partsOf } from './agent-values.js';

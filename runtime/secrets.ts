@@ -1,4 +1,4 @@
-import { messageOf, propertyOf } from '../machines/errors.js';
+import { messageOf, propertyOf } from '../machines/protocol/errors.js';
 
 const SECRET_NAME = /(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)/i;
 /** A name that says where the secret is, or what it is called, and does not hold it. */

@@ -1,4 +1,4 @@
-import type { Json } from '../machines/a2a.js';
+import type { Json } from '../machines/protocol/a2a.js';
 import type { Checkpoint, CheckpointChange, SessionId } from '../storage/store.js';
 import { copyJson, copyJsonObject, jsonBytes } from './json.js';
 import type { Services } from './services.js';

@@ -1,6 +1,6 @@
 import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
 import formats from 'ajv-formats';
-import { invalidParams } from '../machines/protocol-error.js';
+import { invalidParams } from '../machines/protocol/protocol-error.js';
 import { isObject, snakeCase } from './json.js';
 
 /** The part of JSON Schema that describes A2A's messages, with three keywords of our own. */

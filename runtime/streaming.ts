@@ -1,4 +1,4 @@
-import { isTerminal, type StreamResponse, type TaskState } from '../machines/a2a.js';
+import { isTerminal, type StreamResponse, type TaskState } from '../machines/protocol/a2a.js';
 import { foldTask, type NumberedEvent, toStreamResponse } from '../machines/task-log.js';
 import type { Store, TaskRecord } from '../storage/store.js';
 import type { Watch } from './feed.js';

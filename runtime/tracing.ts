@@ -1,7 +1,7 @@
 /** Spans for whatever OpenTelemetry SDK the program has registered. With none, nothing is loaded. */
 import { createRequire } from 'node:module';
 import type * as OpenTelemetry from '@opentelemetry/api';
-import { propertyOf } from '../machines/errors.js';
+import { propertyOf } from '../machines/protocol/errors.js';
 
 /** Where every copy of the API, version 1, keeps what was registered with it. */
 const REGISTRY = Symbol.for('opentelemetry.js.api.1');

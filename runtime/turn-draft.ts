@@ -1,6 +1,6 @@
-import type { Json, JsonObject, Message } from '../machines/a2a.js';
-import { propertyOf } from '../machines/errors.js';
-import { type Lineage, OUTFITTER_KEY, type OwnLineage } from '../machines/lineage.js';
+import type { Json, JsonObject, Message } from '../machines/protocol/a2a.js';
+import { propertyOf } from '../machines/protocol/errors.js';
+import { type Lineage, OUTFITTER_KEY, type OwnLineage } from '../machines/protocol/lineage.js';
 import { type OutputEvent, RESULT_NAME } from '../machines/task-log.js';
 import type { Report } from '../machines/task.js';
 import type { Carry, SessionId } from '../storage/store.js';

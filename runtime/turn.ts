@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
-import { type Task, textOf } from '../machines/a2a.js';
-import { messageOf } from '../machines/errors.js';
-import { OUTFITTER_KEY } from '../machines/lineage.js';
+import { type Task, textOf } from '../machines/protocol/a2a.js';
+import { messageOf } from '../machines/protocol/errors.js';
+import { OUTFITTER_KEY } from '../machines/protocol/lineage.js';
 import { type Report, say } from '../machines/task.js';
 import { partsOf } from './agent-values.js';
 import type { Turn } from './agent.js';

@@ -1,4 +1,4 @@
-import { ACTIVE_STATES, PAUSED_STATES, type TaskState } from '../machines/a2a.js';
+import { ACTIVE_STATES, PAUSED_STATES, type TaskState } from '../machines/protocol/a2a.js';
 import { type Command, say } from '../machines/task.js';
 import type { TaskRecord } from '../storage/store.js';
 import type { Timer } from './clock.js';

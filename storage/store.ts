@@ -1,6 +1,6 @@
-import type { Json, JsonObject, PushConfig, TaskState } from '../machines/a2a.js';
-import { TroupeError } from '../machines/errors.js';
-import type { OwnLineage } from '../machines/lineage.js';
+import type { Json, JsonObject, PushConfig, TaskState } from '../machines/protocol/a2a.js';
+import { TroupeError } from '../machines/protocol/errors.js';
+import type { OwnLineage } from '../machines/protocol/lineage.js';
 import type { NumberedEvent, TaskEvent } from '../machines/task-log.js';
 import type { TaskSnapshot } from '../machines/task.js';
 

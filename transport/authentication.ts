@@ -1,6 +1,6 @@
-import type { AgentCard } from '../machines/agent-card.js';
-import { A2AConfigError, quote } from '../machines/errors.js';
-import { ProtocolError } from '../machines/protocol-error.js';
+import type { AgentCard } from '../machines/protocol/agent-card.js';
+import { A2AConfigError, quote } from '../machines/protocol/errors.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 import type { Secrets } from '../runtime/secrets.js';
 import type { Logger } from '../runtime/services.js';
 import type { Arrival } from './arrival.js';

@@ -1,6 +1,10 @@
 import { createPrivateKey, createPublicKey, type KeyObject } from 'node:crypto';
-import { type AgentCard, CARD_KEYS_PATH, type CardSignature } from '../machines/agent-card.js';
-import { A2AConfigError } from '../machines/errors.js';
+import {
+  type AgentCard,
+  CARD_KEYS_PATH,
+  type CardSignature,
+} from '../machines/protocol/agent-card.js';
+import { A2AConfigError } from '../machines/protocol/errors.js';
 import { readKeyFile } from './key-file.js';
 
 export interface CardSigner {

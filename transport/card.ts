@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import type { Middleware } from 'koa';
-import type { AgentCard, AgentExtension } from '../machines/agent-card.js';
-import { ProtocolError } from '../machines/protocol-error.js';
+import type { AgentCard, AgentExtension } from '../machines/protocol/agent-card.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 import { builtInExtensions } from '../runtime/extensions/declared.js';
 import type { Backend } from './exchange.js';
 import { baseUrlOf, interfacesOf } from './interfaces.js';

@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import { ProtocolError } from '../machines/protocol-error.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 import type { Authenticator } from './authentication.js';
 
 /**

@@ -1,6 +1,6 @@
 import type { Middleware } from 'koa';
-import type { Task } from '../machines/a2a.js';
-import { A2AConfigError, propertyOf } from '../machines/errors.js';
+import type { Task } from '../machines/protocol/a2a.js';
+import { A2AConfigError, propertyOf } from '../machines/protocol/errors.js';
 import type { Content } from '../runtime/agent.js';
 import { LISTENER_OPTIONS } from './options.js';
 import type { Servable } from './servable.js';

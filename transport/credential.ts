@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { A2AConfigError, messageOf } from '../machines/protocol/errors.js';
 import { checkKeys } from './settings.js';
 
 /** Where a secret is to be found, under names that suit any scheme. */

@@ -1,6 +1,6 @@
 /** What every HTTP binding does around an operation, one middleware for each concern. */
 import type { Middleware, ParameterizedContext } from 'koa';
-import { ProtocolError } from '../machines/protocol-error.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 import type { CardFields } from '../runtime/agent-values.js';
 import type { Operations } from '../runtime/operations.js';
 import type { Secrets } from '../runtime/secrets.js';

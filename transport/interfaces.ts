@@ -1,6 +1,6 @@
 /** Where the agent can be reached, as its card and its tasks' locators say. */
 import type { Context } from 'koa';
-import type { AgentInterface } from '../machines/agent-card.js';
+import type { AgentInterface } from '../machines/protocol/agent-card.js';
 import type { Backend } from './exchange.js';
 import { isLoopback, originOf } from './loopback.js';
 import { LEGACY_VERSION, PROTOCOL_VERSION, type Version } from './version.js';

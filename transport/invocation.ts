@@ -1,4 +1,4 @@
-import { propertyOf } from '../machines/errors.js';
+import { propertyOf } from '../machines/protocol/errors.js';
 import { traceOf } from '../runtime/tracing.js';
 import type { Arrival } from './arrival.js';
 import { extendedCardOf, extensionsOf } from './card.js';

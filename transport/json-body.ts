@@ -1,7 +1,7 @@
 import type { Context } from 'koa';
 import { koaBody } from 'koa-body';
-import { messageOf, propertyOf, quote } from '../machines/errors.js';
-import { invalidParams, ProtocolError } from '../machines/protocol-error.js';
+import { messageOf, propertyOf, quote } from '../machines/protocol/errors.js';
+import { invalidParams, ProtocolError } from '../machines/protocol/protocol-error.js';
 import { deferred } from '../runtime/deferred.js';
 import type { Step } from './exchange.js';
 import type { Settings } from './settings.js';

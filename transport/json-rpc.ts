@@ -1,5 +1,5 @@
-import { propertyOf, quote } from '../machines/errors.js';
-import { ProtocolError } from '../machines/protocol-error.js';
+import { propertyOf, quote } from '../machines/protocol/errors.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 import { isObject } from '../runtime/json.js';
 import { MAX_ID_LENGTH } from '../runtime/requests.js';
 import type { Backend, ExchangeContext, Step } from './exchange.js';

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { A2AConfigError, messageOf } from '../machines/protocol/errors.js';
 
 interface KeyFile {
   flag: string;

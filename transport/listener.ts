@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { AddressInfo, Server, Socket } from 'node:net';
-import { A2AConfigError, messageOf, propertyOf } from '../machines/errors.js';
+import { A2AConfigError, messageOf, propertyOf } from '../machines/protocol/errors.js';
 import { systemClock, within } from '../runtime/clock.js';
 
 /** At shutdown, how long the last responses get to leave. */

@@ -1,4 +1,4 @@
-import type { AgentCard } from '../machines/agent-card.js';
+import type { AgentCard } from '../machines/protocol/agent-card.js';
 import type { Caller, Operations } from '../runtime/operations.js';
 import {
   parseGetTask,

@@ -1,9 +1,9 @@
-import { PAUSED_STATES } from '../machines/a2a.js';
-import { A2AConfigError } from '../machines/errors.js';
+import { PAUSED_STATES } from '../machines/protocol/a2a.js';
+import { A2AConfigError } from '../machines/protocol/errors.js';
 import { Runtime } from '../runtime/runtime.js';
 import { Secrets } from '../runtime/secrets.js';
 import { bindingChanges } from '../storage/binding.js';
-import { StateDirectory } from '../storage/state-directory.js';
+import { StateDirectory } from '../storage/lmdb/state-directory.js';
 import { stderrLogger } from './log.js';
 import { type Servable, standInFor } from './servable.js';
 import { bindingOf, systemServices } from './service.js';

@@ -1,5 +1,5 @@
 /** The HTTP+JSON binding. */
-import { ProtocolError } from '../machines/protocol-error.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 import { isObject } from '../runtime/json.js';
 import type { Backend, ExchangeContext, Step } from './exchange.js';
 import { respond } from './http-call.js';

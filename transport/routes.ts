@@ -1,6 +1,6 @@
 import { Router } from '@koa/router';
 import type { Middleware } from 'koa';
-import { AGENT_CARD_PATH, CARD_KEYS_PATH } from '../machines/agent-card.js';
+import { AGENT_CARD_PATH, CARD_KEYS_PATH } from '../machines/protocol/agent-card.js';
 import { serveCard } from './card.js';
 import { allowOrigins } from './cors.js';
 import { answerErrors, authenticate, type Backend, type Step } from './exchange.js';

@@ -1,4 +1,4 @@
-import { A2AConfigError } from '../machines/errors.js';
+import { A2AConfigError } from '../machines/protocol/errors.js';
 import type { Agent } from '../runtime/agent.js';
 import { isProfile, type Profile } from '../runtime/agents/profile/profile.js';
 import type { Secrets } from '../runtime/secrets.js';

@@ -1,7 +1,7 @@
 import { createServer, type RequestListener, type Server as HttpServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import Koa from 'koa';
-import { A2AConfigError } from '../machines/errors.js';
+import { A2AConfigError } from '../machines/protocol/errors.js';
 import { withPeers } from '../runtime/optional-peer.js';
 import type { Served } from './create-app.js';
 import { REQUEST_TIMEOUT_MS } from './json-body.js';

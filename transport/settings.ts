@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { closest } from 'fastest-levenshtein';
-import { A2AConfigError } from '../machines/errors.js';
+import { A2AConfigError } from '../machines/protocol/errors.js';
 import type { Inspect, Logger } from '../runtime/services.js';
 import type { ServerAuth } from './authentication.js';
 import type { OptionTable, Values } from './option-kinds.js';

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { Context } from 'koa';
-import type { ProtocolError } from '../machines/protocol-error.js';
+import type { ProtocolError } from '../machines/protocol/protocol-error.js';
 import type { TaskStream } from '../runtime/streaming.js';
 import { type Backend, refusalOf } from './exchange.js';
 

@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
-import { A2AConfigError, messageOf } from '../machines/errors.js';
+import { A2AConfigError, messageOf } from '../machines/protocol/errors.js';
 import { readKeyFile } from './key-file.js';
 import type { Settings } from './settings.js';
 

@@ -1,6 +1,6 @@
 import type { Context } from 'koa';
-import { quote } from '../machines/errors.js';
-import { ProtocolError } from '../machines/protocol-error.js';
+import { quote } from '../machines/protocol/errors.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 
 export const PROTOCOL_VERSION = '1.0';
 export const LEGACY_VERSION = '0.3';

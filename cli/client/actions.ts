@@ -1,6 +1,6 @@
 /** What each calling command does, but for `chat`. */
-import { type SendMessageResponse, TASK_STATES, stateName } from '../../machines/a2a.js';
-import { propertyOf, quote } from '../../machines/errors.js';
+import { type SendMessageResponse, TASK_STATES, stateName } from '../../machines/protocol/a2a.js';
+import { propertyOf, quote } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
 import { stateOf } from '../../transport/client/answers.js';
 import { planRetry } from '../../transport/client/connect.js';

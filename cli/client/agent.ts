@@ -1,4 +1,4 @@
-import { A2AConfigError, messageOf } from '../../machines/errors.js';
+import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { Caller } from '../../transport/client/caller.js';
 import { A2AAuthError } from '../../transport/client/errors.js';
 import {

@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline';
-import { isTerminal, stateName } from '../../machines/a2a.js';
+import { isTerminal, stateName } from '../../machines/protocol/a2a.js';
 import { UsageError } from '../exit.js';
 import { INTERRUPTED } from './failure.js';
 import { ANSWER_FLAGS, CONTEXT_FLAGS, readClientFlags } from './flags.js';

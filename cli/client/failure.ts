@@ -1,5 +1,5 @@
-import { isTerminal } from '../../machines/a2a.js';
-import { TroupeError } from '../../machines/errors.js';
+import { isTerminal } from '../../machines/protocol/a2a.js';
+import { TroupeError } from '../../machines/protocol/errors.js';
 import {
   A2AAbortError,
   A2AAmbiguousSendError,

@@ -5,7 +5,7 @@ import {
   type SendMessageResponse,
   stateName,
   type Task,
-} from '../../machines/a2a.js';
+} from '../../machines/protocol/a2a.js';
 import { A2ARemoteTaskError, A2ATaskPausedError } from '../../transport/client/errors.js';
 import type { CallEvent, Result } from '../../transport/client/remote.js';
 import { LiveText } from './live-text.js';

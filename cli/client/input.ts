@@ -2,8 +2,8 @@
 import { createReadStream } from 'node:fs';
 import { basename, extname } from 'node:path';
 import { lookup } from 'mime-types';
-import type { Json, JsonObject, Part } from '../../machines/a2a.js';
-import { messageOf, quote } from '../../machines/errors.js';
+import type { Json, JsonObject, Part } from '../../machines/protocol/a2a.js';
+import { messageOf, quote } from '../../machines/protocol/errors.js';
 import { parseExactJson } from '../../runtime/extensions/exact-json.js';
 import { isObject } from '../../runtime/json.js';
 import { UsageError } from '../exit.js';

@@ -1,4 +1,4 @@
-import { isActive, stateName, type TaskState } from '../../machines/a2a.js';
+import { isActive, stateName, type TaskState } from '../../machines/protocol/a2a.js';
 import type { CallEvent } from '../../transport/client/remote.js';
 import type { Screen } from './screen.js';
 import { field, idsText, partsText, partText, shownParts } from './text-form.js';

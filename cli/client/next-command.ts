@@ -1,5 +1,5 @@
 /** The commands that carry on where this one stops, ready to paste. */
-import { shellWord } from '../../storage/directory-files.js';
+import { shellWord } from '../../storage/lmdb/directory-files.js';
 import { agentFromVariable, carriedTokens, type Token, tokensOf } from './flags.js';
 
 function flagText({ flag, value }: Token): string {

@@ -1,4 +1,4 @@
-import { messageOf, propertyOf, quote, TroupeError } from '../../machines/errors.js';
+import { messageOf, propertyOf, quote, TroupeError } from '../../machines/protocol/errors.js';
 import type { Caller } from '../../transport/client/caller.js';
 import { remoteOf } from '../../transport/client/connect.js';
 import { A2ATransportError } from '../../transport/client/errors.js';

@@ -1,4 +1,4 @@
-import { stateName } from '../../machines/a2a.js';
+import { stateName } from '../../machines/protocol/a2a.js';
 import type { CallEvent } from '../../transport/client/remote.js';
 import { terminalText } from '../../transport/terminal-text.js';
 

@@ -5,8 +5,8 @@ import {
   stateName,
   type Task,
   type TaskState,
-} from '../../machines/a2a.js';
-import type { AgentCard } from '../../machines/agent-card.js';
+} from '../../machines/protocol/a2a.js';
+import type { AgentCard } from '../../machines/protocol/agent-card.js';
 import { schemeName } from '../../transport/client/card-terms.js';
 import { lastWordOf } from '../../transport/client/outcome.js';
 import { isStructured } from '../../transport/client/structured.js';

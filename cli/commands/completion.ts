@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import type { CommandModule } from 'yargs';
-import { quote } from '../../machines/errors.js';
+import { quote } from '../../machines/protocol/errors.js';
 import { UsageError } from '../exit.js';
 
 /** yargs adds descriptions when it sees zsh in the environment. These scripts want bare words. */

@@ -1,6 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import type { CommandModule } from 'yargs';
-import { A2AConfigError } from '../../machines/errors.js';
+import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { CONSOLE_PORT_OPTIONS } from '../console-options.js';
 import { declareFlags, readFlags } from '../flags.js';
 
@@ -21,7 +21,7 @@ export const inspectCommand: CommandModule<object, { dir: string }> = {
           'to inspect an agent as it runs, give --inspect to troupe serve',
       );
     }
-    const { openReadOnly } = await import('../../storage/read-only.js');
+    const { openReadOnly } = await import('../../storage/lmdb/read-only.js');
     const { openConsole } = await import('../../transport/console/listener.js');
     const store = await openReadOnly(argv.dir);
     process.stdout.write(`${await openConsole({ name: argv.dir, store: () => store }, port)}\n`);

@@ -5,7 +5,7 @@ const TARGET = { ...DIRECTORY, describe: 'A directory that is new or empty' };
 
 async function copy(source: string, target: string, argv: Record<string, unknown>): Promise<void> {
   const print = printerFor(argv);
-  const { copyState } = await import('../../storage/tools/copy.js');
+  const { copyState } = await import('../../storage/lmdb/tools/copy.js');
   // So that an interrupted copy takes its unfinished files away.
   const stop = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM']) {

@@ -1,6 +1,6 @@
 import { pipeline } from 'node:stream/promises';
 import type { CommandModule } from 'yargs';
-import { messageOf, propertyOf, TroupeError } from '../../machines/errors.js';
+import { messageOf, propertyOf, TroupeError } from '../../machines/protocol/errors.js';
 import { DIRECTORY, jsonLine } from '../state-output.js';
 
 export const stateExportCommand: CommandModule<object, { dir: string }> = {
@@ -8,7 +8,7 @@ export const stateExportCommand: CommandModule<object, { dir: string }> = {
   describe: 'Print every task, session, artifact and receipt as a line of JSON',
   builder: (yargs) => yargs.positional('dir', DIRECTORY),
   async handler({ dir }) {
-    const { exportState } = await import('../../storage/tools/export.js');
+    const { exportState } = await import('../../storage/lmdb/tools/export.js');
     let problems = 0;
     async function* lines(): AsyncIterable<string> {
       for await (const line of exportState(dir)) {

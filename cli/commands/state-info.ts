@@ -1,5 +1,5 @@
 import type { CommandModule } from 'yargs';
-import type { StateInfo } from '../../storage/tools/info.js';
+import type { StateInfo } from '../../storage/lmdb/tools/info.js';
 import { DIRECTORY, inUnits, printerFor, withOutputFlag } from '../state-output.js';
 
 function linesOf(info: StateInfo): string[] {
@@ -31,7 +31,7 @@ export const stateInfoCommand: CommandModule<object, { dir: string }> = {
   builder: (yargs) => withOutputFlag(yargs).positional('dir', DIRECTORY),
   async handler(argv) {
     const print = printerFor(argv);
-    const { describeState } = await import('../../storage/tools/info.js');
+    const { describeState } = await import('../../storage/lmdb/tools/info.js');
     const info = await describeState(argv.dir);
     print(info, linesOf(info));
   },

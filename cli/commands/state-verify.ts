@@ -1,5 +1,5 @@
 import type { CommandModule } from 'yargs';
-import type { Verdict } from '../../storage/tools/verify.js';
+import type { Verdict } from '../../storage/lmdb/tools/verify.js';
 import { exit } from '../exit.js';
 import { DIRECTORY, printerFor, withOutputFlag } from '../state-output.js';
 
@@ -26,7 +26,7 @@ export const stateVerifyCommand: CommandModule<object, { dir: string }> = {
   builder: (yargs) => withOutputFlag(yargs).positional('dir', DIRECTORY),
   async handler(argv) {
     const print = printerFor(argv);
-    const { verifyState } = await import('../../storage/tools/verify.js');
+    const { verifyState } = await import('../../storage/lmdb/tools/verify.js');
     const verdict = await verifyState(argv.dir);
     print(verdict, linesOf(argv.dir, verdict));
     await exit(verdict.sound ? 0 : 1);

@@ -1,6 +1,6 @@
 /** Structured output from an agent whose only way in and out is text. */
-import type { JsonObject } from '../../machines/a2a.js';
-import { quote } from '../../machines/errors.js';
+import type { JsonObject } from '../../machines/protocol/a2a.js';
+import { quote } from '../../machines/protocol/errors.js';
 import { parseExactJson } from '../extensions/exact-json.js';
 
 export function requestFor(schema: JsonObject): string {

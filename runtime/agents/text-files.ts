@@ -1,4 +1,4 @@
-import type { Part } from '../../machines/a2a.js';
+import type { Part } from '../../machines/protocol/a2a.js';
 
 /** Providers take few of these as files, and every model reads them as text. */
 const TEXTUAL = /^text\/|^application\/(.*\+)?(json|xml|(x-)?yaml|toml|javascript|sql)$/;

@@ -1,4 +1,4 @@
-import { A2AConfigError, quote } from '../../machines/errors.js';
+import { A2AConfigError, quote } from '../../machines/protocol/errors.js';
 import type { Secrets } from '../secrets.js';
 
 /** Reads a key or token, which from then on is kept out of errors. */

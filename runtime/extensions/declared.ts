@@ -1,5 +1,5 @@
-import { type AgentExtension, STREAM_REPLAY_URI } from '../../machines/agent-card.js';
-import { OUTFITTER_URI } from '../../machines/lineage.js';
+import { type AgentExtension, STREAM_REPLAY_URI } from '../../machines/protocol/agent-card.js';
+import { OUTFITTER_URI } from '../../machines/protocol/lineage.js';
 import type { Limits } from '../services.js';
 import { structuredOutputCard } from './structured-output.js';
 

@@ -1,8 +1,8 @@
 import { Ajv, type ValidateFunction } from 'ajv';
 import formats from 'ajv-formats';
-import type { JsonObject, SendMessageRequest } from '../../machines/a2a.js';
-import { type Lineage, OUTFITTER_KEY, type OwnLineage } from '../../machines/lineage.js';
-import { invalidParams } from '../../machines/protocol-error.js';
+import type { JsonObject, SendMessageRequest } from '../../machines/protocol/a2a.js';
+import { type Lineage, OUTFITTER_KEY, type OwnLineage } from '../../machines/protocol/lineage.js';
+import { invalidParams } from '../../machines/protocol/protocol-error.js';
 import { fieldOf } from '../shape.js';
 
 const word = { type: 'string', minLength: 1 };

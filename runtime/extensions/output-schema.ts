@@ -1,8 +1,8 @@
 import { createContext, Script } from 'node:vm';
 import { Ajv2020, type KeywordDefinition } from 'ajv/dist/2020.js';
 import formats from 'ajv-formats';
-import type { JsonObject } from '../../machines/a2a.js';
-import { messageOf, propertyOf } from '../../machines/errors.js';
+import type { JsonObject } from '../../machines/protocol/a2a.js';
+import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import { copyJsonObject, jsonBytes } from '../json.js';
 import { fieldOf } from '../shape.js';
 import { checkExactIntegers } from './exact-json.js';

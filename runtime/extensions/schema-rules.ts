@@ -1,4 +1,4 @@
-import { quote } from '../../machines/errors.js';
+import { quote } from '../../machines/protocol/errors.js';
 import { followPointer, isObject } from '../json.js';
 import { checkExactIntegers } from './exact-json.js';
 

@@ -1,6 +1,6 @@
 /** The thread in which callers' schemas run. `schema-checker.ts` starts it. */
 import { parentPort } from 'node:worker_threads';
-import { messageOf } from '../../machines/errors.js';
+import { messageOf } from '../../machines/protocol/errors.js';
 import { compileOutputSchema, type OutputSchema } from './output-schema.js';
 import type { SchemaJob } from './schema-checker.js';
 

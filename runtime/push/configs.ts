@@ -5,11 +5,15 @@ import type {
   ListPushConfigsResponse,
   PushConfig,
   PushConfigIdRequest,
-} from '../../machines/a2a.js';
-import { quote } from '../../machines/errors.js';
-import { invalidParams, ProtocolError, taskNotFound } from '../../machines/protocol-error.js';
+} from '../../machines/protocol/a2a.js';
+import { quote } from '../../machines/protocol/errors.js';
+import {
+  invalidParams,
+  ProtocolError,
+  taskNotFound,
+} from '../../machines/protocol/protocol-error.js';
 import type { TaskRecord, Webhook, WebhookTarget } from '../../storage/store.js';
-import { withWebhook } from '../../storage/webhooks.js';
+import { withWebhook } from '../../storage/keyed/webhooks.js';
 import { KeyedQueue } from '../keyed-queue.js';
 import type { Caller } from '../operations.js';
 import { recordOf } from '../reading.js';

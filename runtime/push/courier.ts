@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { StreamResponse } from '../../machines/a2a.js';
-import { messageOf } from '../../machines/errors.js';
+import type { StreamResponse } from '../../machines/protocol/a2a.js';
+import { messageOf } from '../../machines/protocol/errors.js';
 import { isMilestone, type NumberedEvent, toStreamResponse } from '../../machines/task-log.js';
 import { isOwed, type TaskRecord, type Webhook } from '../../storage/store.js';
 import { deferred } from '../deferred.js';

@@ -3,7 +3,7 @@ import type {
   ListPushConfigsRequest,
   PushConfig,
   PushConfigIdRequest,
-} from '../../machines/a2a.js';
+} from '../../machines/protocol/a2a.js';
 import { chosenId, string } from '../requests.js';
 import { parserOf, type Shape } from '../shape.js';
 

@@ -1,5 +1,5 @@
-import type { Json } from '../../machines/a2a.js';
-import { TroupeError } from '../../machines/errors.js';
+import type { Json } from '../../machines/protocol/a2a.js';
+import { TroupeError } from '../../machines/protocol/errors.js';
 
 /**
  * Large values that a session keeps out of its state and history. They are private to their

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
-import type { Json } from '../../machines/a2a.js';
-import { quote } from '../../machines/errors.js';
+import type { Json } from '../../machines/protocol/a2a.js';
+import { quote } from '../../machines/protocol/errors.js';
 import {
   type ArtifactChanges,
   deadlineOf,

@@ -1,4 +1,4 @@
-import { quote } from '../../machines/errors.js';
+import { quote } from '../../machines/protocol/errors.js';
 import { followPointer } from '../json.js';
 import {
   type ArtifactPiece,

@@ -1,9 +1,9 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { Snapshot } from '../../storage/data-file/snapshot.js';
-import { copyState } from '../../storage/tools/copy.js';
-import { verifyState } from '../../storage/tools/verify.js';
+import { Snapshot } from '../../storage/lmdb/data-file/snapshot.js';
+import { copyState } from '../../storage/lmdb/tools/copy.js';
+import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { BLOB, everyKindAgent, ODD_CONTEXT, TIMELESS } from '../fixtures/every-kind.js';
 import { WEBHOOK_SECRETS, writeEveryKind } from '../fixtures/every-kind.js';
 import { troupe, troupeServe } from '../support/command.js';

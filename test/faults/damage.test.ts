@@ -1,10 +1,10 @@
 import { readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { GroupCommit } from '../../storage/group-commit.js';
-import { LmdbKeyspace } from '../../storage/lmdb.js';
-import { isSealed } from '../../storage/seal.js';
-import { checkUnlessSealed } from '../../storage/soundness.js';
+import { GroupCommit } from '../../storage/keyed/group-commit.js';
+import { LmdbKeyspace } from '../../storage/lmdb/keyspace.js';
+import { isSealed } from '../../storage/lmdb/seal.js';
+import { checkUnlessSealed } from '../../storage/lmdb/soundness.js';
 import { StoreDamaged } from '../../storage/store.js';
 import { churn } from '../support/churn.js';
 import { troupe, troupeServe } from '../support/command.js';

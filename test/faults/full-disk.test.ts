@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { verifyState } from '../../storage/tools/verify.js';
+import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { launch, troupe, troupeServe } from '../support/command.js';
 import { checkFile } from '../support/data-file.js';
 import { DEEP, PATIENCE } from '../support/depth.js';

@@ -1,4 +1,4 @@
-import { propertyOf } from '../../machines/errors.js';
+import { propertyOf } from '../../machines/protocol/errors.js';
 import { deferred } from '../../runtime/deferred.js';
 import { message, type rpcClient, stateOf } from '../support/rpc.js';
 

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { LOCK_FILE } from '../../storage/directory-files.js';
+import { LOCK_FILE } from '../../storage/lmdb/directory-files.js';
 import { launch } from '../support/command.js';
 import { DEEP, PATIENCE, SEED, Tally } from '../support/depth.js';
 import { folder } from '../support/files.js';

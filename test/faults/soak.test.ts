@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { Pool } from 'undici';
 import { expect, onTestFinished, test } from 'vitest';
-import { verifyState } from '../../storage/tools/verify.js';
+import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { DEEP, PATIENCE } from '../support/depth.js';
 import { folder } from '../support/files.js';
 import { message, rpcClient, SECRET, stateOf } from '../support/rpc.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { fromPromise } from 'xstate';
 import { clientChart, MAX_RESUBSCRIBES, Setback } from '../../machines/client.js';
-import { TroupeError } from '../../machines/errors.js';
+import { TroupeError } from '../../machines/protocol/errors.js';
 import { type Edge, timersOf, walk } from '../support/chart-walk.js';
 
 const SIGHTINGS = [false, true].flatMap((isOutcome) =>

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { createActor, fromCallback, fromPromise } from 'xstate';
 import { clientChart, type ClientInput, type Outlook, Setback } from '../../machines/client.js';
 import { TaskView } from '../../machines/client-view.js';
-import { TroupeError } from '../../machines/errors.js';
+import { TroupeError } from '../../machines/protocol/errors.js';
 import { deferred } from '../../runtime/deferred.js';
 import { ManualClock } from '../support/clock.js';
 import { runs } from '../support/depth.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { messageOf } from '../../machines/errors.js';
+import { messageOf } from '../../machines/protocol/errors.js';
 
 test('an error that only gathers others takes the words of the first', () => {
   const refused = [

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ERROR_CODES, ProtocolError } from '../../machines/protocol-error.js';
+import { ERROR_CODES, ProtocolError } from '../../machines/protocol/protocol-error.js';
 import * as pushParsers from '../../runtime/push/requests.js';
 import { PATIENCE, runs, Tally } from '../support/depth.js';
 import { newStateDir } from '../support/files.js';

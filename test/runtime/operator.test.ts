@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { TASK_STATES } from '../../machines/a2a.js';
+import { TASK_STATES } from '../../machines/protocol/a2a.js';
 import { puppet } from '../support/puppet.js';
 import { startRuntime } from '../support/runtime.js';
 import { startServer } from '../support/server.js';

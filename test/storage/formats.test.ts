@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { TASK_STATES } from '../../machines/a2a.js';
-import { FORMAT } from '../../storage/manifest.js';
-import { openReadOnly } from '../../storage/read-only.js';
-import { verifyState } from '../../storage/tools/verify.js';
+import { TASK_STATES } from '../../machines/protocol/a2a.js';
+import { FORMAT } from '../../storage/lmdb/manifest.js';
+import { openReadOnly } from '../../storage/lmdb/read-only.js';
+import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { BLOB, copyDirectory, everyKindAgent, ODD_CONTEXT } from '../fixtures/every-kind.js';
 import { TIMELESS, writeEveryKind } from '../fixtures/every-kind.js';
 import { newStateDir, ROOT } from '../support/files.js';

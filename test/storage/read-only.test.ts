@@ -1,9 +1,9 @@
 import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { openReadOnly } from '../../storage/read-only.js';
-import { Snapshot } from '../../storage/data-file/snapshot.js';
-import { checkDataFile } from '../../storage/data-file/check.js';
+import { openReadOnly } from '../../storage/lmdb/read-only.js';
+import { Snapshot } from '../../storage/lmdb/data-file/snapshot.js';
+import { checkDataFile } from '../../storage/lmdb/data-file/check.js';
 import { troupeServe } from '../support/command.js';
 import { contentsOf, folder, newStateDir } from '../support/files.js';
 import { startServer } from '../support/server.js';

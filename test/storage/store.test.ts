@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { TASK_STATES } from '../../machines/a2a.js';
-import { KeyedStore } from '../../storage/keyed-store.js';
-import { LmdbKeyspace } from '../../storage/lmdb.js';
-import { MemoryKeyspace } from '../../storage/memory.js';
+import { TASK_STATES } from '../../machines/protocol/a2a.js';
+import { KeyedStore } from '../../storage/keyed/keyed-store.js';
+import { LmdbKeyspace } from '../../storage/lmdb/keyspace.js';
+import { MemoryKeyspace } from '../../storage/keyed/memory.js';
 import { CommitRefused, NoRoom } from '../../storage/store.js';
 import { folder } from '../support/files.js';
 

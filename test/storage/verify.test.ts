@@ -1,11 +1,18 @@
 /** Each case leaves every checksum right, as a fault in Troupe itself would. */
 import { expect, test } from 'vitest';
-import { GroupCommit } from '../../storage/group-commit.js';
-import { keys, placeOf, prefixes, receiptName, scopes, sessionName } from '../../storage/layout.js';
-import { LmdbKeyspace } from '../../storage/lmdb.js';
-import { mustRead, write } from '../../storage/rows.js';
-import { mustReadTask } from '../../storage/task-rows.js';
-import { verifyState } from '../../storage/tools/verify.js';
+import { GroupCommit } from '../../storage/keyed/group-commit.js';
+import {
+  keys,
+  placeOf,
+  prefixes,
+  receiptName,
+  scopes,
+  sessionName,
+} from '../../storage/keyed/layout.js';
+import { LmdbKeyspace } from '../../storage/lmdb/keyspace.js';
+import { mustRead, write } from '../../storage/keyed/rows.js';
+import { mustReadTask } from '../../storage/keyed/task-rows.js';
+import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { copyDirectory, ODD_CONTEXT, writeEveryKind } from '../fixtures/every-kind.js';
 import { newStateDir } from '../support/files.js';
 

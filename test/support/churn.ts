@@ -1,4 +1,4 @@
-import type { Keyspace } from '../../storage/keyspace.js';
+import type { Keyspace } from '../../storage/keyed/keyspace.js';
 
 type Roll = (below: number) => number;
 

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
-import { checkDataFile } from '../../storage/data-file/check.js';
-import { Snapshot } from '../../storage/data-file/snapshot.js';
+import { checkDataFile } from '../../storage/lmdb/data-file/check.js';
+import { Snapshot } from '../../storage/lmdb/data-file/snapshot.js';
 import { SEED } from './depth.js';
 
 /** Whole numbers below a bound, the same ones for the same `TROUPE_SEED` and name. */

@@ -14,7 +14,7 @@ import {
   TASK_STATES,
   type TaskState,
   type TaskStatus,
-} from '../../machines/a2a.js';
+} from '../../machines/protocol/a2a.js';
 import { isObject, snakeCase } from '../../runtime/json.js';
 import { WRAPPED } from '../legacy/requests.js';
 import { unusable } from './setbacks.js';

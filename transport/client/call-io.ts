@@ -1,6 +1,6 @@
 import { fromCallback, fromPromise } from 'xstate';
-import { isActive, type SendMessageRequest } from '../../machines/a2a.js';
-import { STREAM_REPLAY_URI } from '../../machines/agent-card.js';
+import { isActive, type SendMessageRequest } from '../../machines/protocol/a2a.js';
+import { STREAM_REPLAY_URI } from '../../machines/protocol/agent-card.js';
 import {
   type Abilities,
   type ClientChart,

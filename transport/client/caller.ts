@@ -1,8 +1,8 @@
 import { createActor, type SnapshotFrom, toPromise } from 'xstate';
-import { stateName, type StreamResponse } from '../../machines/a2a.js';
+import { stateName, type StreamResponse } from '../../machines/protocol/a2a.js';
 import { type ClientChart, type ClientInput, Setback } from '../../machines/client.js';
 import { TaskView } from '../../machines/client-view.js';
-import { A2AConfigError, messageOf, TroupeError } from '../../machines/errors.js';
+import { A2AConfigError, messageOf, TroupeError } from '../../machines/protocol/errors.js';
 import { systemClock } from '../../runtime/clock.js';
 import { inSpan, type Span, type SpanPlan } from '../../runtime/tracing.js';
 import { duration } from '../option-kinds.js';

@@ -1,7 +1,7 @@
 import { AgentCard as SdkCard, SecurityScheme } from '@a2a-js/sdk';
 import { isLegacyAgentCard, parseLegacyAgentCard } from '@a2a-js/sdk/compat/v0_3/client';
-import type { AgentCard } from '../../machines/agent-card.js';
-import { messageOf, propertyOf } from '../../machines/errors.js';
+import type { AgentCard } from '../../machines/protocol/agent-card.js';
+import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
 import { unusable } from './setbacks.js';
 

@@ -4,7 +4,7 @@ import { type AgentCard, canonicalizeAgentCard } from '@a2a-js/sdk';
 import { isLegacyAgentCard } from '@a2a-js/sdk/compat/v0_3/client';
 import { base64url, type FlattenedJWSInput, flattenedVerify } from 'jose';
 import { stringify } from 'safe-stable-stringify';
-import { A2AConfigError, messageOf, propertyOf } from '../../machines/errors.js';
+import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
 import { jsonOrText } from './http.js';
 import type { ClientSettings } from './options.js';

@@ -4,8 +4,8 @@ import type {
   AgentInterface,
   SecurityRequirement,
   SecurityScheme,
-} from '../../machines/agent-card.js';
-import { A2AConfigError, quote } from '../../machines/errors.js';
+} from '../../machines/protocol/agent-card.js';
+import { A2AConfigError, quote } from '../../machines/protocol/errors.js';
 import type { Dialect } from './dialects.js';
 import { A2AAuthError } from './errors.js';
 import type { ClientSettings } from './options.js';

@@ -3,11 +3,11 @@ import type {
   ListTasksResponse,
   SendMessageResponse,
   Task,
-} from '../../machines/a2a.js';
-import type { AgentCard } from '../../machines/agent-card.js';
+} from '../../machines/protocol/a2a.js';
+import type { AgentCard } from '../../machines/protocol/agent-card.js';
 import { Setback } from '../../machines/client.js';
 import type { TaskView } from '../../machines/client-view.js';
-import { A2AConfigError, messageOf, propertyOf } from '../../machines/errors.js';
+import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
 import { parseListTasks } from '../../runtime/requests.js';
 import { checkKeys } from '../settings.js';

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from 'undici';
-import { A2AConfigError, messageOf } from '../../machines/errors.js';
+import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { isLoopback } from '../loopback.js';
 import type { ClientSettings } from './options.js';
 

@@ -1,5 +1,5 @@
-import { isPaused } from '../../machines/a2a.js';
-import { TroupeError } from '../../machines/errors.js';
+import { isPaused } from '../../machines/protocol/a2a.js';
+import { TroupeError } from '../../machines/protocol/errors.js';
 import { A2ATransportError } from './errors.js';
 import type { Conversation, ConversationIds, Remote } from './remote.js';
 

@@ -1,4 +1,4 @@
-import type { AgentCard } from '../../machines/agent-card.js';
+import type { AgentCard } from '../../machines/protocol/agent-card.js';
 import { chooseDialect, matchSecurity } from './card-terms.js';
 import { bodyOf, type Http } from './http.js';
 import type { ClientSettings } from './options.js';

@@ -1,5 +1,5 @@
-import type { Part, Task } from '../../machines/a2a.js';
-import { type ErrorDetails, TroupeError } from '../../machines/errors.js';
+import type { Part, Task } from '../../machines/protocol/a2a.js';
+import { type ErrorDetails, TroupeError } from '../../machines/protocol/errors.js';
 
 /** An error about a task that was read. The task stays out of logs, as it may be large. */
 abstract class TaskError extends TroupeError {

@@ -6,14 +6,14 @@ import {
   type SendMessageRequest,
   stateName,
   type Task,
-} from '../../machines/a2a.js';
-import { A2AConfigError, messageOf } from '../../machines/errors.js';
+} from '../../machines/protocol/a2a.js';
+import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import {
   type Lineage,
   OUTFITTER_KEY,
   OUTFITTER_URI,
   type TaskLocator,
-} from '../../machines/lineage.js';
+} from '../../machines/protocol/lineage.js';
 import type { Content } from '../../runtime/agent.js';
 import {
   STRUCTURED_OUTPUT_KEY,

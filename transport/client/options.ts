@@ -1,6 +1,6 @@
 import type { ActorOptions, AnyActorLogic } from 'xstate';
-import { AGENT_CARD_PATH } from '../../machines/agent-card.js';
-import { A2AConfigError } from '../../machines/errors.js';
+import { AGENT_CARD_PATH } from '../../machines/protocol/agent-card.js';
+import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
 import { type Credential, type CredentialReference, referenceTo } from '../credential.js';
 import { isLoopback } from '../loopback.js';

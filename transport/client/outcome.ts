@@ -7,7 +7,7 @@ import {
   type StreamResponse,
   type Task,
   textOf,
-} from '../../machines/a2a.js';
+} from '../../machines/protocol/a2a.js';
 import { chunkText, type TaskView } from '../../machines/client-view.js';
 import { A2ARemoteTaskError, A2ATaskPausedError } from './errors.js';
 import type { CallEvent, Result } from './remote.js';

@@ -5,10 +5,10 @@ import type {
   SendMessageRequest,
   StreamResponse,
   Task,
-} from '../../machines/a2a.js';
-import type { AgentCard, AgentExtension } from '../../machines/agent-card.js';
-import { propertyOf } from '../../machines/errors.js';
-import type { TaskLocator } from '../../machines/lineage.js';
+} from '../../machines/protocol/a2a.js';
+import type { AgentCard, AgentExtension } from '../../machines/protocol/agent-card.js';
+import { propertyOf } from '../../machines/protocol/errors.js';
+import type { TaskLocator } from '../../machines/protocol/lineage.js';
 import { isObject } from '../../runtime/json.js';
 import { AnswerReader } from './answers.js';
 import { type Dialect, type Operation, routeOf, sendParams } from './dialects.js';

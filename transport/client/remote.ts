@@ -11,9 +11,9 @@ import type {
   StreamResponse,
   Task,
   TaskState,
-} from '../../machines/a2a.js';
-import type { AgentCard } from '../../machines/agent-card.js';
-import type { Lineage, OwnLineage } from '../../machines/lineage.js';
+} from '../../machines/protocol/a2a.js';
+import type { AgentCard } from '../../machines/protocol/agent-card.js';
+import type { Lineage, OwnLineage } from '../../machines/protocol/lineage.js';
 import type { Content } from '../../runtime/agent.js';
 
 /** An agent somewhere else. Nothing is fetched until the first call. */

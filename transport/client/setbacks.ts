@@ -1,7 +1,7 @@
 /** What each failure says of its request: may it have arrived, and is it worth another try? */
 import { type Outlook, Setback } from '../../machines/client.js';
-import { messageOf, propertyOf } from '../../machines/errors.js';
-import { ERROR_CODES } from '../../machines/protocol-error.js';
+import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
+import { ERROR_CODES } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
 import { A2AAuthError, A2ATransportError } from './errors.js';
 

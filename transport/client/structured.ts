@@ -1,8 +1,8 @@
 /** The caller's half of Kedi's structured output, version 1. */
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
-import type { Artifact, JsonObject } from '../../machines/a2a.js';
-import type { AgentExtension } from '../../machines/agent-card.js';
-import { type ErrorDetails, messageOf } from '../../machines/errors.js';
+import type { Artifact, JsonObject } from '../../machines/protocol/a2a.js';
+import type { AgentExtension } from '../../machines/protocol/agent-card.js';
+import { type ErrorDetails, messageOf } from '../../machines/protocol/errors.js';
 import { parseExactJson } from '../../runtime/extensions/exact-json.js';
 import type { OutputSchema } from '../../runtime/extensions/output-schema.js';
 import { STRUCTURED_RESULT_NAME } from '../../runtime/extensions/structured-output.js';

@@ -1,8 +1,8 @@
 import { createServer } from 'node:http';
 import { Router } from '@koa/router';
 import Koa, { type Middleware } from 'koa';
-import { messageOf } from '../../machines/errors.js';
-import { ProtocolError } from '../../machines/protocol-error.js';
+import { messageOf } from '../../machines/protocol/errors.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { Listener } from '../listener.js';
 import { addActions } from './actions.js';
 import { guard, newToken } from './guard.js';

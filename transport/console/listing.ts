@@ -1,6 +1,6 @@
-import { stateName, TASK_STATES, type TaskState } from '../../machines/a2a.js';
-import { quote } from '../../machines/errors.js';
-import { invalidParams } from '../../machines/protocol-error.js';
+import { stateName, TASK_STATES, type TaskState } from '../../machines/protocol/a2a.js';
+import { quote } from '../../machines/protocol/errors.js';
+import { invalidParams } from '../../machines/protocol/protocol-error.js';
 import type { StoreReader, TaskFilter, TaskPosition, TaskRecord } from '../../storage/store.js';
 import type { Titles } from './titles.js';
 import type { Listing, TaskRow } from './views.js';

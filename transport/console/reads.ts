@@ -1,6 +1,6 @@
 import type { Router } from '@koa/router';
 import type { Context } from 'koa';
-import { invalidParams, taskNotFound } from '../../machines/protocol-error.js';
+import { invalidParams, taskNotFound } from '../../machines/protocol/protocol-error.js';
 import type { NumberedEvent } from '../../machines/task-log.js';
 import { listingOf } from './listing.js';
 import type { Subject } from './subject.js';

@@ -1,7 +1,7 @@
-import { isActive, isPaused } from '../../machines/a2a.js';
-import { propertyOf } from '../../machines/errors.js';
-import { OUTFITTER_KEY } from '../../machines/lineage.js';
-import { taskNotFound } from '../../machines/protocol-error.js';
+import { isActive, isPaused } from '../../machines/protocol/a2a.js';
+import { propertyOf } from '../../machines/protocol/errors.js';
+import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
+import { taskNotFound } from '../../machines/protocol/protocol-error.js';
 import { foldTask } from '../../machines/task-log.js';
 import type { StoreReader, TaskRecord } from '../../storage/store.js';
 import { rowOf } from './listing.js';

@@ -1,4 +1,4 @@
-import { textOf } from '../../machines/a2a.js';
+import { textOf } from '../../machines/protocol/a2a.js';
 import type { Subject } from './subject.js';
 import type { TaskName } from './views.js';
 

@@ -1,5 +1,5 @@
 /** What the console's server tells its page. */
-import type { TaskState } from '../../machines/a2a.js';
+import type { TaskState } from '../../machines/protocol/a2a.js';
 
 /** The principal of the tasks that the console starts. No credential gives one of this kind. */
 export const OPERATOR = 'operator:local';

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { encodeGrpcStatusDetails, GRPC_STATUS_DETAILS_BIN } from '@a2a-js/sdk/errors/grpc';
 import { Metadata, type ServerDuplexStream, status, type StatusObject } from '@grpc/grpc-js';
-import { ProtocolError } from '../../machines/protocol-error.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { Arrival } from '../arrival.js';
 import { type Backend, refusalOf } from '../exchange.js';
 import { baseUrlBeside } from '../interfaces.js';

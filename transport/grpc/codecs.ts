@@ -1,8 +1,8 @@
 /** Protobuf bytes to and from A2A 1.0 JSON, by the SDK's service definition. */
 import * as sdk from '@a2a-js/sdk';
 import { A2AService } from '@a2a-js/sdk/server/grpc';
-import { propertyOf } from '../../machines/errors.js';
-import { ProtocolError } from '../../machines/protocol-error.js';
+import { propertyOf } from '../../machines/protocol/errors.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
 import type { METHODS } from '../methods.js';
 

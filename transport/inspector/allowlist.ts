@@ -1,7 +1,7 @@
 /** All that may reach Stately's page. Each event is built anew, so a new field stays here. */
 import type { StatelyInspectionEvent, StatelySnapshotEvent } from '@statelyai/inspect';
 import type { AnyEventObject } from 'xstate';
-import { propertyOf } from '../../machines/errors.js';
+import { propertyOf } from '../../machines/protocol/errors.js';
 
 /** A context id is not among them: callers choose those, and may put anything in one. */
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;

@@ -1,4 +1,4 @@
-import type { AgentCard, SecurityScheme } from '../../machines/agent-card.js';
+import type { AgentCard, SecurityScheme } from '../../machines/protocol/agent-card.js';
 import { LEGACY_VERSION } from '../version.js';
 
 /** Where the card was before 0.3, and where clients of that time still look. */

@@ -3,7 +3,7 @@
  * translation is not used: it reads bad base64 as an empty file, stops waiting when `blocking`
  * is left out, and never marks `input-required` as `final`.
  */
-import { ProtocolError } from '../../machines/protocol-error.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { endsASend } from '../../runtime/operations.js';
 import { type Method, METHODS } from '../methods.js';
 import { withLegacyFields } from './card.js';

@@ -2,9 +2,9 @@
  * A2A 0.3 requests as 1.0 ones. What 0.3 spells differently is checked here, so that an error
  * names the field as the caller wrote it; the rest passes through to the 1.0 parsers.
  */
-import type { Json, JsonObject, Part } from '../../machines/a2a.js';
-import { propertyOf } from '../../machines/errors.js';
-import { invalidParams } from '../../machines/protocol-error.js';
+import type { Json, JsonObject, Part } from '../../machines/protocol/a2a.js';
+import { propertyOf } from '../../machines/protocol/errors.js';
+import { invalidParams } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
 import { boolean, string, strings, struct } from '../../runtime/requests.js';
 import { parserOf, type Shape } from '../../runtime/shape.js';

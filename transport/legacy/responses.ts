@@ -9,7 +9,7 @@ import {
   type Task,
   type TaskState,
   type TaskStatus,
-} from '../../machines/a2a.js';
+} from '../../machines/protocol/a2a.js';
 import { isObject } from '../../runtime/json.js';
 import { WRAPPED } from './requests.js';
 

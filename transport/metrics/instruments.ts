@@ -1,9 +1,9 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { stateName, TASK_STATES } from '../../machines/a2a.js';
+import { stateName, TASK_STATES } from '../../machines/protocol/a2a.js';
 import type { Operator } from '../../runtime/operator.js';
-import { DATA_FILE } from '../../storage/directory-files.js';
+import { DATA_FILE } from '../../storage/lmdb/directory-files.js';
 
 export interface Instruments {
   registry: Registry;

@@ -1,7 +1,7 @@
 /** Checks written settings with Zod, and words what is wrong for the person who wrote them. */
 import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { A2AConfigError } from '../../machines/errors.js';
+import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
 
 export type Path = readonly PropertyKey[];

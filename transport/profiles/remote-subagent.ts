@@ -1,5 +1,5 @@
-import { isPaused, type JsonObject, type Part, type Task } from '../../machines/a2a.js';
-import { messageOf, TroupeError } from '../../machines/errors.js';
+import { isPaused, type JsonObject, type Part, type Task } from '../../machines/protocol/a2a.js';
+import { messageOf, TroupeError } from '../../machines/protocol/errors.js';
 import type { Turn } from '../../runtime/agent.js';
 import type { RemoteProfile } from '../../runtime/agents/profile/profile.js';
 import { asksForApproval } from '../../runtime/agents/subagents/approval.js';

@@ -1,4 +1,4 @@
-import { A2AConfigError } from '../../machines/errors.js';
+import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { cardFieldsOf, looksLikeAgent } from '../../runtime/agent-values.js';
 import type { Agent } from '../../runtime/agent.js';
 import { codingAgent } from '../../runtime/agents/acp/agent.js';

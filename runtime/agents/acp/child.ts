@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { Readable, Writable } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import { ndJsonStream, type Stream } from '@agentclientprotocol/sdk';
-import { messageOf } from '../../../machines/errors.js';
+import { messageOf } from '../../../machines/protocol/errors.js';
 import { Secrets } from '../../secrets.js';
 import type { AcpSettings } from './options.js';
 import { startWarden, type Warden } from './warden.js';

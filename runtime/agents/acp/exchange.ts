@@ -4,7 +4,7 @@ import {
   type McpServer,
   RequestError,
 } from '@agentclientprotocol/sdk';
-import { type Part, textOf } from '../../../machines/a2a.js';
+import { type Part, textOf } from '../../../machines/protocol/a2a.js';
 import type { Turn } from '../../agent.js';
 import { requestFor } from '../json-in-words.js';
 import { Child, grace } from './child.js';

@@ -1,6 +1,6 @@
 import type { ContentBlock, PromptCapabilities } from '@agentclientprotocol/sdk';
-import type { Json, Part } from '../../../machines/a2a.js';
-import { quote } from '../../../machines/errors.js';
+import type { Json, Part } from '../../../machines/protocol/a2a.js';
+import { quote } from '../../../machines/protocol/errors.js';
 import { plainTypeOf, textFileIn } from '../text-files.js';
 
 export const textBlock = (text: string): ContentBlock => ({ type: 'text', text });

@@ -6,7 +6,7 @@ import {
   PROTOCOL_VERSION,
   RequestError,
 } from '@agentclientprotocol/sdk';
-import { propertyOf } from '../../../machines/errors.js';
+import { propertyOf } from '../../../machines/protocol/errors.js';
 
 const METHOD_NOT_FOUND = -32601;
 

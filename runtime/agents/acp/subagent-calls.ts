@@ -1,4 +1,4 @@
-import { messageOf } from '../../../machines/errors.js';
+import { messageOf } from '../../../machines/protocol/errors.js';
 import type { Ending, Turn } from '../../agent.js';
 import type { Secrets } from '../../secrets.js';
 import {

@@ -1,6 +1,6 @@
 import type { AgentCard } from '@a2a-js/sdk';
 import type { AgentExecutor } from '@a2a-js/sdk/server';
-import { A2AConfigError, propertyOf } from '../../../machines/errors.js';
+import { A2AConfigError, propertyOf } from '../../../machines/protocol/errors.js';
 import type { Agent } from '../../agent.js';
 
 /** The SDK's card. Only its description is needed. */

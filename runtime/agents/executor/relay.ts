@@ -9,8 +9,8 @@ import {
   type Part,
   type TaskStatus,
   textOf,
-} from '../../../machines/a2a.js';
-import { propertyOf, quote } from '../../../machines/errors.js';
+} from '../../../machines/protocol/a2a.js';
+import { propertyOf, quote } from '../../../machines/protocol/errors.js';
 import type { ArtifactInput, Turn } from '../../agent.js';
 
 function endsTheTurn(status: TaskStatus | undefined): boolean {

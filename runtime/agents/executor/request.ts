@@ -1,6 +1,6 @@
 import { SendMessageRequest, Task } from '@a2a-js/sdk';
 import { defaultServerCallContextBuilder, RequestContext } from '@a2a-js/sdk/server';
-import type { AgentExtension } from '../../../machines/agent-card.js';
+import type { AgentExtension } from '../../../machines/protocol/agent-card.js';
 import type { Turn } from '../../agent.js';
 
 /** Each is read whole, so a message may not name all that its caller has stored. */

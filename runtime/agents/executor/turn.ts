@@ -4,7 +4,7 @@ import {
   DefaultExecutionEventBus,
   ExecutionEventQueue,
 } from '@a2a-js/sdk/server';
-import type { AgentExtension } from '../../../machines/agent-card.js';
+import type { AgentExtension } from '../../../machines/protocol/agent-card.js';
 import type { Turn } from '../../agent.js';
 import { Relay } from './relay.js';
 import { requestContextOf } from './request.js';

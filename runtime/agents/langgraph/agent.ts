@@ -1,4 +1,4 @@
-import { A2AConfigError, propertyOf } from '../../../machines/errors.js';
+import { A2AConfigError, propertyOf } from '../../../machines/protocol/errors.js';
 import type { Agent } from '../../agent.js';
 import { withPeers } from '../../optional-peer.js';
 

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Json } from '../../../machines/a2a.js';
-import { propertyOf } from '../../../machines/errors.js';
+import type { Json } from '../../../machines/protocol/a2a.js';
+import { propertyOf } from '../../../machines/protocol/errors.js';
 import { isObject } from '../../json.js';
 
 /** A history only grows, so a message that the graph drops is struck out by a later entry. */

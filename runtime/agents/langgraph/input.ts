@@ -1,5 +1,5 @@
 import { type ContentBlock, HumanMessage } from '@langchain/core/messages';
-import type { Part } from '../../../machines/a2a.js';
+import type { Part } from '../../../machines/protocol/a2a.js';
 import type { Turn } from '../../agent.js';
 import { requestFor } from '../json-in-words.js';
 import { plainTypeOf, textFileIn } from '../text-files.js';

@@ -1,7 +1,7 @@
 import { AIMessage, type BaseMessage } from '@langchain/core/messages';
 import { INTERRUPT, type Interrupt } from '@langchain/langgraph';
-import type { Json } from '../../../machines/a2a.js';
-import { propertyOf } from '../../../machines/errors.js';
+import type { Json } from '../../../machines/protocol/a2a.js';
+import { propertyOf } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
 
 export const STREAM_MODES = ['messages', 'tools', 'custom', 'updates'] as const;

@@ -1,6 +1,6 @@
 import type { Interrupt } from '@langchain/langgraph';
-import type { Json, Part } from '../../../machines/a2a.js';
-import { propertyOf } from '../../../machines/errors.js';
+import type { Json, Part } from '../../../machines/protocol/a2a.js';
+import { propertyOf } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
 import { isObject } from '../../json.js';
 import { approvalRequest, asksForApproval, verdictOf } from '../subagents/approval.js';

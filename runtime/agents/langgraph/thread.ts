@@ -1,5 +1,5 @@
 import { type CheckpointTuple, emptyCheckpoint, MemorySaver } from '@langchain/langgraph';
-import type { Json, JsonObject } from '../../../machines/a2a.js';
+import type { Json, JsonObject } from '../../../machines/protocol/a2a.js';
 
 const namespaceOf = ({ config }: CheckpointTuple): string =>
   String(config.configurable?.checkpoint_ns ?? '');

@@ -5,8 +5,8 @@ import {
   coerceMessageLikeToMessage,
 } from '@langchain/core/messages';
 import { Command, isInvalidResume, type Pregel } from '@langchain/langgraph';
-import type { Json, JsonObject } from '../../../machines/a2a.js';
-import { messageOf } from '../../../machines/errors.js';
+import type { Json, JsonObject } from '../../../machines/protocol/a2a.js';
+import { messageOf } from '../../../machines/protocol/errors.js';
 import type { Ending, Turn } from '../../agent.js';
 import { dataIn } from '../json-in-words.js';
 import type { CompiledGraph } from './agent.js';

@@ -1,4 +1,4 @@
-import { A2AConfigError, messageOf } from '../../../machines/errors.js';
+import { A2AConfigError, messageOf } from '../../../machines/protocol/errors.js';
 
 /** Says which part of a profile a mistake is in: `profile lead: MCP server files: …`. */
 export async function blaming<T>(part: string, step: () => T | Promise<T>): Promise<T> {

@@ -1,5 +1,5 @@
 import type { ModelMessage, ToolResultPart } from 'ai';
-import type { Part } from '../../../machines/a2a.js';
+import type { Part } from '../../../machines/protocol/a2a.js';
 import type { PausedChild, Question } from '../subagents/delegation.js';
 import { userMessage } from './user-message.js';
 

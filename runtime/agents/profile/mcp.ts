@@ -6,7 +6,7 @@ import {
 } from '@ai-sdk/mcp';
 import { Experimental_StdioMCPTransport as StdioTransport } from '@ai-sdk/mcp/mcp-stdio';
 import type { ToolSet } from 'ai';
-import { A2AConfigError, messageOf, propertyOf, quote } from '../../../machines/errors.js';
+import { A2AConfigError, messageOf, propertyOf, quote } from '../../../machines/protocol/errors.js';
 import type { Secrets } from '../../secrets.js';
 import { secretIn, variablesFor } from '../variables.js';
 import type { ToolOutput } from './exchange.js';

@@ -1,4 +1,4 @@
-import { A2AConfigError } from '../../../machines/errors.js';
+import { A2AConfigError } from '../../../machines/protocol/errors.js';
 import type { ModelProfile, SdkModel } from './profile.js';
 
 export const MODEL_FORMS = 'openai:NAME, anthropic:NAME, openai-compatible:NAME';

@@ -1,6 +1,6 @@
 import type { LanguageModel } from 'ai';
-import type { JsonObject } from '../../../machines/a2a.js';
-import { A2AConfigError, quote } from '../../../machines/errors.js';
+import type { JsonObject } from '../../../machines/protocol/a2a.js';
+import { A2AConfigError, quote } from '../../../machines/protocol/errors.js';
 import type { Secrets } from '../../secrets.js';
 import { secretIn } from '../variables.js';
 import { MODEL_FORMS, modelFor, nameOf } from './model-name.js';

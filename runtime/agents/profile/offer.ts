@@ -1,6 +1,6 @@
 import { asSchema, type FlexibleSchema, jsonSchema, type Tool as SdkTool } from 'ai';
 import { Ajv2020 } from 'ajv/dist/2020.js';
-import { A2AConfigError } from '../../../machines/errors.js';
+import { A2AConfigError } from '../../../machines/protocol/errors.js';
 import { copyJson, isObject } from '../../json.js';
 import type { Report, SubagentTool } from '../subagents/delegation.js';
 import type { Exchange, Standing, ToolOutput } from './exchange.js';

@@ -1,4 +1,4 @@
-import type { JsonObject } from '../../../machines/a2a.js';
+import type { JsonObject } from '../../../machines/protocol/a2a.js';
 import { isObject } from '../../json.js';
 import { dataIn } from '../json-in-words.js';
 

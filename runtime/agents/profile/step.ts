@@ -1,6 +1,6 @@
 import { type FinishReason, type ModelMessage, Output, streamText, type ToolSet } from 'ai';
-import type { JsonObject } from '../../../machines/a2a.js';
-import { messageOf, propertyOf } from '../../../machines/errors.js';
+import type { JsonObject } from '../../../machines/protocol/a2a.js';
+import { messageOf, propertyOf } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
 import type { Call } from './exchange.js';
 import type { Model } from './model.js';

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type { JsonObject } from '../../../machines/a2a.js';
+import type { JsonObject } from '../../../machines/protocol/a2a.js';
 import type { Turn } from '../../agent.js';
 
 export interface ToolContext {

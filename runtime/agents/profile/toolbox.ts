@@ -1,7 +1,7 @@
 import { asSchema, jsonSchema, type ToolSet } from 'ai';
 import { closest } from 'fastest-levenshtein';
-import type { Json } from '../../../machines/a2a.js';
-import { A2AConfigError, messageOf, quote } from '../../../machines/errors.js';
+import type { Json } from '../../../machines/protocol/a2a.js';
+import { A2AConfigError, messageOf, quote } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
 import type { Secrets } from '../../secrets.js';
 import { approvalRequest, verdictOf } from '../subagents/approval.js';

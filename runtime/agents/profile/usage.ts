@@ -1,5 +1,5 @@
 import type { LanguageModelUsage } from 'ai';
-import { propertyOf } from '../../../machines/errors.js';
+import { propertyOf } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
 import { KeyedQueue } from '../../keyed-queue.js';
 

@@ -1,5 +1,5 @@
 import type { FilePart, ImagePart, TextPart, UserModelMessage } from 'ai';
-import type { Part } from '../../../machines/a2a.js';
+import type { Part } from '../../../machines/protocol/a2a.js';
 import { readable } from '../subagents/subagent.js';
 import { plainTypeOf, textFileIn } from '../text-files.js';
 

@@ -1,6 +1,6 @@
 /** How a pause says that it wants the caller's consent, and how the caller gives it. */
 import { randomUUID } from 'node:crypto';
-import { type Json, type Part, textOf } from '../../../machines/a2a.js';
+import { type Json, type Part, textOf } from '../../../machines/protocol/a2a.js';
 import { isObject } from '../../json.js';
 
 const APPROVAL_TYPE = 'urn:a2a-troupe:approval:v1';

@@ -1,8 +1,8 @@
 /** The rules of delegation, which are the same whether the parent is a model or a coding agent. */
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
-import { quote } from '../../../machines/errors.js';
+import type { Json, JsonObject, Part } from '../../../machines/protocol/a2a.js';
+import { quote } from '../../../machines/protocol/errors.js';
 import type { Ending, Turn } from '../../agent.js';
 import { verdictOf } from './approval.js';
 import { ANSWER_TOOL, type Outcome, type Pause, readable, type Subagent } from './subagent.js';

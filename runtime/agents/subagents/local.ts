@@ -1,5 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import type { Artifact, Json, JsonObject, Message, Part, Task } from '../../../machines/a2a.js';
+import type {
+  Artifact,
+  Json,
+  JsonObject,
+  Message,
+  Part,
+  Task,
+} from '../../../machines/protocol/a2a.js';
 import { artifactInputOf, partsOf } from '../../agent-values.js';
 import type { Agent, Content, Turn } from '../../agent.js';
 import type { OutputSchema } from '../../extensions/output-schema.js';

@@ -1,5 +1,5 @@
-import type { Json, JsonObject, Part } from '../../../machines/a2a.js';
-import { TroupeError } from '../../../machines/errors.js';
+import type { Json, JsonObject, Part } from '../../../machines/protocol/a2a.js';
+import { TroupeError } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
 
 /** The tool with which a parent's model replies to a child's question. */

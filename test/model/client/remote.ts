@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import type fc from 'fast-check';
-import { STREAM_REPLAY_URI } from '../../../machines/agent-card.js';
+import { STREAM_REPLAY_URI } from '../../../machines/protocol/agent-card.js';
 import { type Outlook, Setback } from '../../../machines/client.js';
-import { TroupeError } from '../../../machines/errors.js';
+import { TroupeError } from '../../../machines/protocol/errors.js';
 import { deferred } from '../../../runtime/deferred.js';
 import type { ManualClock } from '../../support/clock.js';
 

@@ -1,5 +1,5 @@
 /** A sound request for each method, with as many of its fields as go together. */
-import { OUTFITTER_KEY, OUTFITTER_URI } from '../../../machines/lineage.js';
+import { OUTFITTER_KEY, OUTFITTER_URI } from '../../../machines/protocol/lineage.js';
 
 export const PUSH_CONFIG = {
   id: 'hook',

@@ -1,6 +1,6 @@
 /** The model held against the disk after each write, and against the server once it is idle. */
 import assert from 'node:assert/strict';
-import { TASK_STATES } from '../../../machines/a2a.js';
+import { TASK_STATES } from '../../../machines/protocol/a2a.js';
 import type { Store } from '../../../storage/store.js';
 import { stateOf } from '../../support/rpc.js';
 import { isActive, isPaused, isTerminal, type Model, type ModelTask } from './model.js';

@@ -1,6 +1,6 @@
 import type fc from 'fast-check';
-import { KeyedStore } from '../../../storage/keyed-store.js';
-import { LmdbKeyspace } from '../../../storage/lmdb.js';
+import { KeyedStore } from '../../../storage/keyed/keyed-store.js';
+import { LmdbKeyspace } from '../../../storage/lmdb/keyspace.js';
 import { NoRoom, type Store } from '../../../storage/store.js';
 
 const WRITES = ['commit', 'trim', 'probe', 'forgetReceipts', 'expireSessionArtifacts'];

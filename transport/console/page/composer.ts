@@ -1,4 +1,4 @@
-import type { Message } from '../../../machines/a2a.js';
+import type { Message } from '../../../machines/protocol/a2a.js';
 import { act, explain } from './api.js';
 import { h } from './dom.js';
 import { go } from './place.js';

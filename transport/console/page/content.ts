@@ -1,5 +1,5 @@
 /** Messages and artifacts. Whatever they hold, a URL or a page included, is shown as text. */
-import type { Artifact, Message, Part, Task } from '../../../machines/a2a.js';
+import type { Artifact, Message, Part, Task } from '../../../machines/protocol/a2a.js';
 import { type Child, h } from './dom.js';
 import { counted } from './words.js';
 

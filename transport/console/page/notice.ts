@@ -1,4 +1,4 @@
-import type { Part, TaskState } from '../../../machines/a2a.js';
+import type { Part, TaskState } from '../../../machines/protocol/a2a.js';
 import type { TaskView, Wait } from '../views.js';
 import { parts } from './content.js';
 import { type Child, h } from './dom.js';

@@ -1,4 +1,4 @@
-import { stateName } from '../../../machines/a2a.js';
+import { stateName } from '../../../machines/protocol/a2a.js';
 import type { Listing, TaskRow } from '../views.js';
 import { type Child, h } from './dom.js';
 import { here, hrefOf } from './place.js';

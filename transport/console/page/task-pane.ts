@@ -1,4 +1,4 @@
-import { isPaused, isTerminal, stateName } from '../../../machines/a2a.js';
+import { isPaused, isTerminal, stateName } from '../../../machines/protocol/a2a.js';
 import { foldTask, type NumberedEvent } from '../../../machines/task-log.js';
 import { OPERATOR, type TaskView } from '../views.js';
 import { act, explain, read, Refusal } from './api.js';

@@ -1,4 +1,10 @@
-import { isTerminal, type Part, stateName, type TaskState, textOf } from '../../../machines/a2a.js';
+import {
+  isTerminal,
+  type Part,
+  stateName,
+  type TaskState,
+  textOf,
+} from '../../../machines/protocol/a2a.js';
 import { type NumberedEvent, RESULT_NAME, type TaskEvent } from '../../../machines/task-log.js';
 import { type Child, h } from './dom.js';
 import { badge, counted, duration } from './words.js';

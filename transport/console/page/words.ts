@@ -1,5 +1,5 @@
 /** How times, counts, states and tasks read, wherever they appear. */
-import { stateName, type TaskState } from '../../../machines/a2a.js';
+import { stateName, type TaskState } from '../../../machines/protocol/a2a.js';
 import type { TaskName } from '../views.js';
 import { h } from './dom.js';
 import { hrefOf } from './place.js';

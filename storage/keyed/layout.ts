@@ -1,0 +1,162 @@
+/**
+ * Every key in the store. Changing one changes the stored format.
+ *
+ * A sync costs as much as the pages it touches, so what one commit changes lies together: a task's
+ * rows under its time-ordered id, and a scope's indexes beside its summary.
+ */
+import { hash } from 'node:crypto';
+import {
+  isTerminal,
+  type Json,
+  type JsonObject,
+  stateName,
+  TASK_STATES,
+  type TaskState,
+} from '../../machines/protocol/a2a.js';
+import type { TaskEvent } from '../../machines/task-log.js';
+import type { Key } from './rows.js';
+import type {
+  ArtifactFate,
+  Carry,
+  Receipt,
+  SessionId,
+  StoredArtifact,
+  TaskFilter,
+  TaskPosition,
+  Webhook,
+} from '../store.js';
+
+export interface SessionRow extends SessionId {
+  historyLength: number;
+  historyBytes: number;
+  hasArtifacts?: boolean;
+  /** Whether any turn has stored anything under its checkpoint. */
+  hasCheckpoint?: boolean;
+  /** When its last unfinished task finished; absent while it has one. */
+  idleSince?: number;
+}
+
+/**
+ * A stretch of a scope's index: the tasks in one state. Finished tasks that are still owed to a
+ * webhook have shelves of their own, so that retention never has to step over them.
+ */
+export type Shelf = `${string}/`;
+
+export type Counter = Shelf | 'sessions' | 'orphanReceipts';
+
+export interface Summary {
+  /** Counting keys takes linear time, so each scope keeps its totals. Zeros are left out. */
+  counts: Partial<Record<Counter, number>>;
+  /** In a session's own scope, until it is dropped. Its tasks may outlast it. */
+  session?: SessionRow;
+}
+
+const SHELVES = Object.fromEntries(
+  TASK_STATES.map((state) => {
+    const free = `${stateName(state)}/`;
+    return [state, { free, owed: isTerminal(state) ? `${stateName(state)}-owed/` : free }];
+  }),
+) as Record<TaskState, { free: Shelf; owed: Shelf }>;
+
+export function shelfOf(state: TaskState, isOwed: boolean): Shelf {
+  return isOwed ? SHELVES[state].owed : SHELVES[state].free;
+}
+
+export function shelvesOf(states: readonly TaskState[]): Shelf[] {
+  return [...new Set(states.flatMap((state) => Object.values(SHELVES[state])))];
+}
+
+const PLAIN_ID = /^[\w:@.-]{1,64}$/;
+
+/** An id that someone else chose, made safe for a key. Plain ones stay as they are, in order. */
+function segment(id: string): string {
+  return PLAIN_ID.test(id) ? id : `#${hash('sha256', JSON.stringify(id), 'base64url')}`;
+}
+
+/** A time or a count, whole and padded so that it sorts as text. */
+export function ordinal(value: number): string {
+  return String(Math.floor(value)).padStart(15, '0');
+}
+
+/** Where a task stands on its shelf. */
+export function placeOf({ statusAt, taskId }: TaskPosition): string {
+  return `${ordinal(statusAt)}/${taskId}`;
+}
+
+export function sessionName({ principal, contextId }: SessionId): string {
+  return `${segment(principal)}+${segment(contextId)}`;
+}
+
+export function receiptName(principal: string, messageId: string): string {
+  return `${segment(principal)}+${segment(messageId)}`;
+}
+
+/** Tasks are indexed and counted in each of their scopes. A scope is the prefix of its keys. */
+export const scopes = {
+  everyone: 'everyone/',
+  principal: (principal: string): string => `principal/${segment(principal)}/`,
+  session: (session: string): string => `session/${session}/`,
+  ticketRun: (ticketRunId: string): string => `ticket/${segment(ticketRunId)}/`,
+};
+
+export function scopeOf(scope: TaskFilter['scope']): string {
+  if (!scope) return scopes.everyone;
+  if (!('principal' in scope)) return scopes.ticketRun(scope.ticketRunId);
+  const { principal, contextId } = scope;
+  if (contextId === undefined) return scopes.principal(principal);
+  return scopes.session(sessionName({ principal, contextId }));
+}
+
+const taskPrefix = (taskId: string): string => `task/${segment(taskId)}/`;
+
+export const prefixes = {
+  task: taskPrefix,
+  milestones: (taskId: string): string => `${taskPrefix(taskId)}milestone/`,
+  receiptsOfTask: (taskId: string): string => `${taskPrefix(taskId)}receipt/`,
+  owed: 'owed/',
+  principals: 'principal/',
+  sessions: 'session/',
+  idleSessions: (scope: string): string => `${scope}idle/`,
+  checkpoints: 'checkpoint/',
+  checkpoint: (session: string): string => `checkpoint/${session}/`,
+  artifacts: (session: string): string => `checkpoint/${session}/artifact/`,
+  payload: (session: string, id: string): string => `checkpoint/${session}/payload/${segment(id)}/`,
+  artifactDeadlines: 'deadline/',
+  orphanReceipts: 'orphan/',
+};
+
+export const keys = {
+  task: (taskId: string): string => `task/${segment(taskId)}`,
+  /** Events from the one with this number on, with a milestone among them. */
+  milestones: (taskId: string, firstId: number): Key<TaskEvent[]> =>
+    prefixes.milestones(taskId) + ordinal(firstId),
+  /** The same, with none. */
+  details: (taskId: string, firstId: number): Key<TaskEvent[]> =>
+    `${taskPrefix(taskId)}detail/${ordinal(firstId)}`,
+  carry: (taskId: string): Key<Carry> => `${taskPrefix(taskId)}carry`,
+  webhooks: (taskId: string): Key<Webhook[]> => `${taskPrefix(taskId)}webhooks`,
+  owed: (taskId: string): string => prefixes.owed + taskId,
+
+  receipt: (name: string): Key<Omit<Receipt, 'isOrphan'>> => `receipt/${name}`,
+  orphanReceipt: (droppedAt: number, name: string): string =>
+    `${prefixes.orphanReceipts}${ordinal(droppedAt)}/${name}`,
+
+  summary: (scope: string): Key<Summary> => `${scope}summary`,
+  sessionState: (session: string): Key<JsonObject> => `${prefixes.checkpoint(session)}state`,
+  historyItem: (session: string, index: number): Key<Json> =>
+    `${prefixes.checkpoint(session)}history/${ordinal(index)}`,
+  idleSession: (scope: string, idleSince: number, session: string): string =>
+    `${prefixes.idleSessions(scope)}${ordinal(idleSince)}/${session}`,
+
+  artifact: (session: string, id: string): Key<StoredArtifact> =>
+    prefixes.artifacts(session) + segment(id),
+  /** In base64. */
+  payloadPiece: (session: string, id: string, index: number): Key<string> =>
+    prefixes.payload(session, id) + ordinal(index),
+  artifactFate: (session: string, id: string): Key<ArtifactFate> =>
+    `${prefixes.checkpoint(session)}gone/${segment(id)}`,
+  artifactDeadline: (deadline: number, session: string, id: string): string =>
+    `${prefixes.artifactDeadlines}${ordinal(deadline)}/${session}/${id}`,
+
+  probe: 'probe',
+};

@@ -1,0 +1,46 @@
+/** A receipt lives as long as its task, and then for a while as an orphan. */
+import type { KeyReader } from './keyspace.js';
+import { keys, prefixes, receiptName, scopes } from './layout.js';
+import { lastSegment, mark, read, write } from './rows.js';
+import { type Commit, CommitRefused, type Receipt, type Retention } from '../store.js';
+import type { Transaction } from './transaction.js';
+
+export function readReceipt(reader: KeyReader, name: string): Receipt | undefined {
+  const receipt = read(reader, keys.receipt(name));
+  return receipt && { ...receipt, isOrphan: reader.get(keys.task(receipt.taskId)) === undefined };
+}
+
+/** Returns the name of the commit's receipt, if it has one. */
+export function addReceipt(writer: Transaction, { task, receipt }: Commit): string[] {
+  if (!receipt) return [];
+  const name = receiptName(task.principal, receipt.messageId);
+  const key = keys.receipt(name);
+  const earlier = read(writer, key);
+  if (earlier) throw new CommitRefused(`the message already belongs to task ${earlier.taskId}`);
+  write(writer, key, { taskId: task.taskId, digest: receipt.digest });
+  return [name];
+}
+
+/** The receipts themselves lie all over the file, so they are only listed, and not touched. */
+export function orphanReceipts(writer: Transaction, names: string[], retention: Retention): void {
+  for (const name of names) {
+    mark(writer, keys.orphanReceipt(retention.now(), name));
+    writer.summaries.add(scopes.everyone, 'orphanReceipts', 1);
+  }
+  const orphans = writer.summaries.total(scopes.everyone, ['orphanReceipts']);
+  forgetOrphans(writer, orphans - retention.maxOrphanReceipts);
+}
+
+/** Forgets up to `limit` orphans, oldest first, and says how many that was. */
+export function forgetOrphans(writer: Transaction, limit: number, droppedBy?: number): number {
+  const end = droppedBy === undefined ? '~' : keys.orphanReceipt(Math.max(0, droppedBy + 1), '');
+  let forgotten = 0;
+  for (; forgotten < limit; forgotten++) {
+    const orphan = writer.first(prefixes.orphanReceipts);
+    if (orphan === undefined || orphan >= end) break;
+    writer.remove(orphan);
+    writer.remove(keys.receipt(lastSegment(orphan)));
+    writer.summaries.add(scopes.everyone, 'orphanReceipts', -1);
+  }
+  return forgotten;
+}

@@ -1,0 +1,89 @@
+import { join } from 'node:path';
+import { open, type RangeOptions, type RootDatabase } from 'lmdb';
+import { propertyOf } from '../../machines/protocol/errors.js';
+import { checksum, CHECKSUM_LENGTH } from './data-file/checksum.js';
+import { ReaderWatch } from './data-file/readers.js';
+import { checkRoom, DATA_FILE } from './directory-files.js';
+import type { Changes, KeyRange, Keyspace } from '../keyed/keyspace.js';
+import { StoreDamaged } from '../store.js';
+
+function toRangeOptions({ from, to, descending, limit }: KeyRange): RangeOptions {
+  return descending
+    ? { start: to, exclusiveStart: true, end: from, inclusiveEnd: true, reverse: true, limit }
+    : { start: from, end: to, limit };
+}
+
+/** State on disk. The caller holds the directory's lock, and has checked the data file. */
+export class LmdbKeyspace implements Keyspace {
+  readonly #db: RootDatabase<string, string>;
+  readonly #directory: string;
+  readonly #readers: ReaderWatch;
+
+  private constructor(db: RootDatabase<string, string>, directory: string) {
+    this.#db = db;
+    this.#directory = directory;
+    this.#readers = new ReaderWatch(db, join(directory, DATA_FILE));
+  }
+
+  static async open(directory: string): Promise<LmdbKeyspace> {
+    const options = {
+      path: directory,
+      noSubdir: false,
+      encoding: 'string' as const,
+      permissionsMode: 0o600,
+      // With these two left on, readers see a write before it is synced, and a full disk
+      // raises a rejection that nobody can catch.
+      overlappingSync: false,
+      eventTurnBatching: false,
+      // LMDB's thread starts on a batch at once, and not when the event loop next comes round.
+      batchStartThreshold: 1,
+    };
+    return new LmdbKeyspace(open<string, string>(options), directory);
+  }
+
+  get(key: string): string | undefined {
+    const stored = this.#db.get(key);
+    if (stored === undefined) return undefined;
+    const value = stored.slice(CHECKSUM_LENGTH);
+    if (stored.startsWith(checksum(key, value))) return value;
+    throw new StoreDamaged(`the stored record ${key} is damaged: its checksum does not match`);
+  }
+
+  keys(range: KeyRange): Iterable<string> {
+    return this.#db.getKeys(toRangeOptions(range));
+  }
+
+  count(range: KeyRange): number {
+    return this.#db.getKeysCount(toRangeOptions(range));
+  }
+
+  /** LMDB's own thread changes the pages and syncs them, while this one goes on serving. */
+  async write({ put, removed = new Set() }: Changes): Promise<void> {
+    if (put.size + removed.size === 0) return;
+    // Encoded first, because a throw inside a batch would commit the part before it.
+    const rows = Array.from(put, ([key, value]) => ({
+      key,
+      bytes: Buffer.from(checksum(key, value) + value),
+    }));
+    const db: RootDatabase<string | Buffer, string> = this.#db;
+    this.#readers.look();
+    try {
+      await db.batch(() => {
+        for (const key of removed) void db.remove(key);
+        for (const { key, bytes } of rows) void db.put(key, bytes);
+      });
+    } catch (error) {
+      // When the sync fails, the real cause comes in a second promise.
+      await Promise.resolve(propertyOf(error, 'commitError')).catch((cause: unknown) => {
+        checkRoom(this.#directory); // LMDB calls a write that half fitted an I/O error
+        throw cause;
+      });
+      throw error;
+    }
+  }
+
+  close(): Promise<void> {
+    this.#readers.close();
+    return this.#db.close();
+  }
+}

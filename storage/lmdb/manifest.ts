@@ -1,0 +1,63 @@
+import { closeSync, fsyncSync, openSync, readFileSync } from 'node:fs';
+import { renameSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { A2AConfigError, propertyOf } from '../../machines/protocol/errors.js';
+import type { Binding } from '../binding.js';
+import { MANIFEST_FILE } from './directory-files.js';
+import { StoreDamaged } from '../store.js';
+
+/** The version of everything in a state directory: its files, keys, rows and chart states. */
+export const FORMAT = 1;
+
+/** Kept beside the database, so that a directory can be refused without opening it. */
+export interface Manifest {
+  format: number;
+  binding: Binding;
+}
+
+function isBinding(value: unknown): value is Binding {
+  if (typeof value !== 'object' || value === null) return false;
+  return Object.values(value).every((fact) => typeof fact === 'string');
+}
+
+export function readManifest(directory: string): Manifest | undefined {
+  const path = join(directory, MANIFEST_FILE);
+  if (!statSync(path, { throwIfNoEntry: false })) return undefined;
+  const text = readFileSync(path, 'utf8');
+  const damaged = new StoreDamaged(`${path} is damaged; restore it from a backup`);
+  let manifest: unknown;
+  try {
+    manifest = JSON.parse(text);
+  } catch {
+    throw damaged;
+  }
+  const [format, binding] = [propertyOf(manifest, 'format'), propertyOf(manifest, 'binding')];
+  if (typeof format === 'number' && format > FORMAT) {
+    throw new A2AConfigError(
+      `state directory ${directory} has format ${format}, and this version of Troupe ` +
+        `reads up to format ${FORMAT}; upgrade a2a-troupe`,
+    );
+  }
+  if (format !== FORMAT || !isBinding(binding)) throw damaged;
+  return { format, binding };
+}
+
+/** Makes the names in a directory durable, as syncing the files alone does not. */
+export function syncDirectory(directory: string): void {
+  if (process.platform === 'win32') return;
+  const fd = openSync(directory, 'r');
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** A crash leaves the old manifest or the new one, never a part. */
+export function writeManifest(directory: string, binding: Binding): void {
+  const path = join(directory, MANIFEST_FILE);
+  const text = `${JSON.stringify({ format: FORMAT, binding } satisfies Manifest, null, 2)}\n`;
+  writeFileSync(`${path}.new`, text, { mode: 0o600, flush: true });
+  renameSync(`${path}.new`, path);
+  syncDirectory(directory);
+}
