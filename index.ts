@@ -20,12 +20,12 @@ export {
   type Turn,
   type TurnRequest,
 } from './runtime/agent.js';
-export type { Logger } from './runtime/services.js';
+export type { Logger } from './runtime/services/services.js';
 export {
   type ArtifactReference,
   SessionArtifactError,
   type SessionArtifacts,
-} from './runtime/session-artifacts/contract.js';
+} from './runtime/turn/session-artifacts/contract.js';
 export type { ServerAuth } from './transport/authentication.js';
 export { type App, createApp } from './transport/create-app.js';
 export { rebind, type RebindOptions, type Rebound } from './transport/rebind.js';

@@ -1,9 +1,9 @@
 import { parse } from 'node:path';
 import { A2AConfigError } from '../machines/protocol/errors.js';
-import { cardFieldsOf, looksLikeAgent } from '../runtime/agent-values.js';
+import { cardFieldsOf, looksLikeAgent } from '../runtime/turn/agent-values.js';
 import type { Agent } from '../runtime/agent.js';
 import { isProfile } from '../runtime/agents/profile/profile.js';
-import { Secrets } from '../runtime/secrets.js';
+import { Secrets } from '../runtime/services/secrets.js';
 import { agentOf, type Servable } from '../transport/servable.js';
 import { checkIsFile, exportsOf, importFile } from './import-file.js';
 

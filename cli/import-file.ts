@@ -4,7 +4,7 @@ import { createJiti } from 'jiti';
 import * as troupe from '../index.js';
 import { A2AConfigError, messageOf } from '../machines/protocol/errors.js';
 import { isObject } from '../runtime/json.js';
-import { Secrets } from '../runtime/secrets.js';
+import { Secrets } from '../runtime/services/secrets.js';
 
 export function checkIsFile(file: string, what: string): void {
   try {

@@ -1,5 +1,5 @@
 import { A2AConfigError, messageOf } from '../machines/protocol/errors.js';
-import { Secrets } from '../runtime/secrets.js';
+import { Secrets } from '../runtime/services/secrets.js';
 import { shellWord } from '../storage/lmdb/directory-files.js';
 import type { Values } from '../transport/option-kinds.js';
 import type { SERVER_OPTIONS } from '../transport/options.js';

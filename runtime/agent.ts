@@ -9,7 +9,7 @@ import type {
 } from '../machines/protocol/a2a.js';
 import type { AgentExtension, AgentSkill } from '../machines/protocol/agent-card.js';
 import type { OwnLineage } from '../machines/protocol/lineage.js';
-import type { SessionArtifacts } from './session-artifacts/contract.js';
+import type { SessionArtifacts } from './turn/session-artifacts/contract.js';
 
 /** What Troupe serves. Only `description` and `run` are needed; the rest goes on the card. */
 export interface Agent {

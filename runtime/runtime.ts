@@ -2,18 +2,18 @@ import { type Message, PAUSED_STATES, stateName, type Task } from '../machines/p
 import { ProtocolError, taskNotFound } from '../machines/protocol/protocol-error.js';
 import { STOP_GRACE_MS } from '../machines/session.js';
 import { say } from '../machines/task.js';
-import { partsOf } from './agent-values.js';
+import { partsOf } from './turn/agent-values.js';
 import type { Content } from './agent.js';
-import { within } from './clock.js';
+import { within } from './services/clock.js';
 import { deferred } from './deferred.js';
-import { Feed } from './feed.js';
-import { LiveTasks } from './live-tasks.js';
-import { Operations } from './operations.js';
+import { Feed } from './operations/feed.js';
+import { LiveTasks } from './tasks/live-tasks.js';
+import { Operations } from './operations/operations.js';
 import type { Operator } from './operator.js';
 import { Deliveries } from './push/deliveries.js';
-import { readTask, recordOf } from './reading.js';
-import type { Services } from './services.js';
-import { interruption, Upkeep } from './upkeep.js';
+import { readTask, recordOf } from './operations/reading.js';
+import type { Services } from './services/services.js';
+import { interruption, Upkeep } from './tasks/upkeep.js';
 
 /** At shutdown, how long aborted agents get to clean up, and readers and webhooks their last events. */
 const LAST_WORDS_MS = 1000;

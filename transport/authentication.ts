@@ -1,8 +1,8 @@
 import type { AgentCard } from '../machines/protocol/agent-card.js';
 import { A2AConfigError, quote } from '../machines/protocol/errors.js';
 import { ProtocolError } from '../machines/protocol/protocol-error.js';
-import type { Secrets } from '../runtime/secrets.js';
-import type { Logger } from '../runtime/services.js';
+import type { Secrets } from '../runtime/services/secrets.js';
+import type { Logger } from '../runtime/services/services.js';
 import type { Arrival } from './arrival.js';
 import { certificateAuthenticator } from './client-certificate.js';
 import { isAllowedOrigin } from './cors.js';

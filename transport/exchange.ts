@@ -1,10 +1,10 @@
 /** What every HTTP binding does around an operation, one middleware for each concern. */
 import type { Middleware, ParameterizedContext } from 'koa';
 import { ProtocolError } from '../machines/protocol/protocol-error.js';
-import type { CardFields } from '../runtime/agent-values.js';
-import type { Operations } from '../runtime/operations.js';
-import type { Secrets } from '../runtime/secrets.js';
-import type { Logger } from '../runtime/services.js';
+import type { CardFields } from '../runtime/turn/agent-values.js';
+import type { Operations } from '../runtime/operations/operations.js';
+import type { Secrets } from '../runtime/services/secrets.js';
+import type { Logger } from '../runtime/services/services.js';
 import { arrivalOf } from './arrival.js';
 import type { Authenticator } from './authentication.js';
 import type { CardSigner } from './card-signer.js';

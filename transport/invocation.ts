@@ -1,5 +1,5 @@
 import { propertyOf } from '../machines/protocol/errors.js';
-import { traceOf } from '../runtime/tracing.js';
+import { traceOf } from '../runtime/services/tracing.js';
 import type { Arrival } from './arrival.js';
 import { extendedCardOf, extensionsOf } from './card.js';
 import type { Backend } from './exchange.js';

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createRemoteJWKSet, type JWTVerifyGetKey } from 'jose';
 import { A2AConfigError, messageOf, propertyOf, quote } from '../machines/protocol/errors.js';
 import { ProtocolError } from '../machines/protocol/protocol-error.js';
-import type { Logger } from '../runtime/services.js';
+import type { Logger } from '../runtime/services/services.js';
 import { isLoopback } from './loopback.js';
 
 const FETCH_TIMEOUT_MS = 5000;

@@ -1,7 +1,7 @@
 import { propertyOf, quote } from '../machines/protocol/errors.js';
 import { ProtocolError } from '../machines/protocol/protocol-error.js';
 import { isObject } from '../runtime/json.js';
-import { MAX_ID_LENGTH } from '../runtime/requests.js';
+import { MAX_ID_LENGTH } from '../runtime/operations/requests.js';
 import type { Backend, ExchangeContext, Step } from './exchange.js';
 import { respond } from './http-call.js';
 import { LEGACY_METHODS, type Translation } from './legacy/methods.js';

@@ -2,7 +2,7 @@ import { errors, jwtVerify, type JWTPayload, type JWTVerifyOptions } from 'jose'
 import type { SecurityScheme } from '../machines/protocol/agent-card.js';
 import { A2AConfigError } from '../machines/protocol/errors.js';
 import { ProtocolError } from '../machines/protocol/protocol-error.js';
-import type { Logger } from '../runtime/services.js';
+import type { Logger } from '../runtime/services/services.js';
 import { afterWord } from './arrival.js';
 import type { Authenticator, JwtAuth } from './authentication.js';
 import { discoverKeys, discoveryUrlOf, IssuerKeys } from './issuer-keys.js';

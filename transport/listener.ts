@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import { A2AConfigError, messageOf, propertyOf } from '../machines/protocol/errors.js';
-import { systemClock, within } from '../runtime/clock.js';
+import { systemClock, within } from '../runtime/services/clock.js';
 
 /** At shutdown, how long the last responses get to leave. */
 export const HANG_UP_MS = 1000;

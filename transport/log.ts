@@ -1,6 +1,6 @@
 import { destination, pino } from 'pino';
-import { isoTime } from '../runtime/clock.js';
-import type { Logger } from '../runtime/services.js';
+import { isoTime } from '../runtime/services/clock.js';
+import type { Logger } from '../runtime/services/services.js';
 import type { Settings } from './settings.js';
 import { terminalText } from './terminal-text.js';
 

@@ -1,12 +1,12 @@
 import type { AgentCard } from '../machines/protocol/agent-card.js';
-import type { Caller, Operations } from '../runtime/operations.js';
+import type { Caller, Operations } from '../runtime/operations/operations.js';
 import {
   parseGetTask,
   parseListTasks,
   parseSendMessage,
   parseTaskId,
-} from '../runtime/requests.js';
-import type { TaskStream } from '../runtime/streaming.js';
+} from '../runtime/operations/requests.js';
+import type { TaskStream } from '../runtime/operations/streaming.js';
 import { PUSH_METHODS } from './push-methods.js';
 
 export interface Invocation {

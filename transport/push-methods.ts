@@ -1,4 +1,4 @@
-import type { Caller } from '../runtime/operations.js';
+import type { Caller } from '../runtime/operations/operations.js';
 import type { PushConfigs } from '../runtime/push/configs.js';
 import {
   parseCreatePushConfig,

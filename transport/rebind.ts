@@ -1,7 +1,7 @@
 import { PAUSED_STATES } from '../machines/protocol/a2a.js';
 import { A2AConfigError } from '../machines/protocol/errors.js';
 import { Runtime } from '../runtime/runtime.js';
-import { Secrets } from '../runtime/secrets.js';
+import { Secrets } from '../runtime/services/secrets.js';
 import { bindingChanges } from '../storage/binding.js';
 import { StateDirectory } from '../storage/lmdb/state-directory.js';
 import { stderrLogger } from './log.js';

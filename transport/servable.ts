@@ -1,7 +1,7 @@
 import { A2AConfigError } from '../machines/protocol/errors.js';
 import type { Agent } from '../runtime/agent.js';
 import { isProfile, type Profile } from '../runtime/agents/profile/profile.js';
-import type { Secrets } from '../runtime/secrets.js';
+import type { Secrets } from '../runtime/services/secrets.js';
 
 /** What `serve`, `createApp` and `rebind` take. */
 export type Servable = Agent | Profile;

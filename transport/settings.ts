@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { closest } from 'fastest-levenshtein';
 import { A2AConfigError } from '../machines/protocol/errors.js';
-import type { Inspect, Logger } from '../runtime/services.js';
+import type { Inspect, Logger } from '../runtime/services/services.js';
 import type { ServerAuth } from './authentication.js';
 import type { OptionTable, Values } from './option-kinds.js';
 import { type LISTENER_OPTIONS, SERVER_OPTIONS } from './options.js';

@@ -2,7 +2,7 @@ import { hash, scryptSync, timingSafeEqual } from 'node:crypto';
 import type { SecurityScheme } from '../machines/protocol/agent-card.js';
 import { A2AConfigError, messageOf, quote } from '../machines/protocol/errors.js';
 import { ProtocolError } from '../machines/protocol/protocol-error.js';
-import type { Secrets } from '../runtime/secrets.js';
+import type { Secrets } from '../runtime/services/secrets.js';
 import { afterWord, type Arrival } from './arrival.js';
 import type { Authenticator } from './authentication.js';
 import {

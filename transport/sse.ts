@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Context } from 'koa';
 import type { ProtocolError } from '../machines/protocol/protocol-error.js';
-import type { TaskStream } from '../runtime/streaming.js';
+import type { TaskStream } from '../runtime/operations/streaming.js';
 import { type Backend, refusalOf } from './exchange.js';
 
 /** How a binding wraps what it answers or streams. */

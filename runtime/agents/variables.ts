@@ -1,5 +1,5 @@
 import { A2AConfigError, quote } from '../../machines/protocol/errors.js';
-import type { Secrets } from '../secrets.js';
+import type { Secrets } from '../services/secrets.js';
 
 /** Reads a key or token, which from then on is kept out of errors. */
 export function secretIn(variable: string, what: string, secrets: Secrets): string {

@@ -1,6 +1,6 @@
 import { type AgentExtension, STREAM_REPLAY_URI } from '../../machines/protocol/agent-card.js';
 import { OUTFITTER_URI } from '../../machines/protocol/lineage.js';
-import type { Limits } from '../services.js';
+import type { Limits } from '../services/services.js';
 import { structuredOutputCard } from './structured-output.js';
 
 /** The extensions that the runtime gives every agent, as its card declares them. */

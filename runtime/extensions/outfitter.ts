@@ -3,7 +3,7 @@ import formats from 'ajv-formats';
 import type { JsonObject, SendMessageRequest } from '../../machines/protocol/a2a.js';
 import { type Lineage, OUTFITTER_KEY, type OwnLineage } from '../../machines/protocol/lineage.js';
 import { invalidParams } from '../../machines/protocol/protocol-error.js';
-import { fieldOf } from '../shape.js';
+import { fieldOf } from '../operations/shape.js';
 
 const word = { type: 'string', minLength: 1 };
 

@@ -4,7 +4,7 @@ import formats from 'ajv-formats';
 import type { JsonObject } from '../../machines/protocol/a2a.js';
 import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import { copyJsonObject, jsonBytes } from '../json.js';
-import { fieldOf } from '../shape.js';
+import { fieldOf } from '../operations/shape.js';
 import { checkExactIntegers } from './exact-json.js';
 import { checkSchemaRules } from './schema-rules.js';
 

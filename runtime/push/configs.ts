@@ -15,9 +15,9 @@ import {
 import type { TaskRecord, Webhook, WebhookTarget } from '../../storage/store.js';
 import { withWebhook } from '../../storage/keyed/webhooks.js';
 import { KeyedQueue } from '../keyed-queue.js';
-import type { Caller } from '../operations.js';
-import { recordOf } from '../reading.js';
-import type { Services } from '../services.js';
+import type { Caller } from '../operations/operations.js';
+import { recordOf } from '../operations/reading.js';
+import type { Services } from '../services/services.js';
 import type { Deliveries } from './deliveries.js';
 import type { Notifier } from './notifier.js';
 import { INLINE_FIELD, parseInlineConfig } from './requests.js';

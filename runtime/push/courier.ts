@@ -4,9 +4,9 @@ import { messageOf } from '../../machines/protocol/errors.js';
 import { isMilestone, type NumberedEvent, toStreamResponse } from '../../machines/task-log.js';
 import { isOwed, type TaskRecord, type Webhook } from '../../storage/store.js';
 import { deferred } from '../deferred.js';
-import { eventsOf, readTask } from '../reading.js';
-import type { Services } from '../services.js';
-import type { Lanes } from './lanes.js';
+import { eventsOf, readTask } from '../operations/reading.js';
+import type { Services } from '../services/services.js';
+import type { Lanes } from '../lanes.js';
 
 const [FIRST_RETRY_MS, LAST_RETRY_MS] = [250, 60_000];
 

@@ -1,6 +1,6 @@
-import type { Services } from '../services.js';
+import type { Services } from '../services/services.js';
 import { Courier, type CourierHost } from './courier.js';
-import { Lanes } from './lanes.js';
+import { Lanes } from '../lanes.js';
 
 /** Requests in flight. A receiver that hangs fills its own lane, and holds up no other. */
 const [PER_RECEIVER, PER_PRINCIPAL] = [32, 512];

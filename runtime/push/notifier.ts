@@ -1,5 +1,5 @@
 import type { WebhookTarget } from '../../storage/store.js';
-import type { StreamEvent } from '../streaming.js';
+import type { StreamEvent } from '../operations/streaming.js';
 
 /** The way to a webhook's receiver, which the transport supplies when push is on. */
 export interface Notifier {

@@ -4,8 +4,8 @@ import type {
   PushConfig,
   PushConfigIdRequest,
 } from '../../machines/protocol/a2a.js';
-import { chosenId, string } from '../requests.js';
-import { parserOf, type Shape } from '../shape.js';
+import { chosenId, string } from '../operations/requests.js';
+import { parserOf, type Shape } from '../operations/shape.js';
 
 /** These go out as header values, which can hold nothing else. */
 const headerValue: Shape = { type: 'string', maxLength: 8192, format: 'printable ASCII' };

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { bestPassages } from '../../runtime/session-artifacts/excerpts.js';
+import { bestPassages } from '../../runtime/turn/session-artifacts/excerpts.js';
 
 const apart = (...lines: string[]) => lines.join(' filler'.repeat(200));
 

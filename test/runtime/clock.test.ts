@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { isoTime } from '../../runtime/clock.js';
+import { isoTime } from '../../runtime/services/clock.js';
 
 test('a time reads as toISOString has it, whichever time came before', () => {
   const nearby = fc.array(fc.integer({ min: 0, max: 3000 }));

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { timeOrderedIds } from '../../runtime/ids.js';
+import { timeOrderedIds } from '../../runtime/services/ids.js';
 
 test('ids are UUIDs that sort as they were made, in a burst and when the clock goes back', () => {
   let now = 0x019b55f27c1e;

@@ -1,4 +1,4 @@
-import type { Clock } from '../../runtime/clock.js';
+import type { Clock } from '../../runtime/services/clock.js';
 
 /** A clock that moves only when told to. */
 export class ManualClock implements Clock {

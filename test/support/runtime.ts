@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { deferred } from '../../runtime/deferred.js';
 import { Runtime } from '../../runtime/runtime.js';
-import { Secrets } from '../../runtime/secrets.js';
+import { Secrets } from '../../runtime/services/secrets.js';
 import { KeyedStore } from '../../storage/keyed/keyed-store.js';
 import { LmdbKeyspace } from '../../storage/lmdb/keyspace.js';
 import type { Commit, Retention } from '../../storage/store.js';

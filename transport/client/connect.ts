@@ -9,7 +9,7 @@ import { Setback } from '../../machines/client.js';
 import type { TaskView } from '../../machines/client-view.js';
 import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
-import { parseListTasks } from '../../runtime/requests.js';
+import { parseListTasks } from '../../runtime/operations/requests.js';
 import { checkKeys } from '../settings.js';
 import { Caller } from './caller.js';
 import { conversationWith } from './conversation.js';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { Setback } from '../../machines/client.js';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
-import { traceHeaders } from '../../runtime/tracing.js';
+import { traceHeaders } from '../../runtime/services/tracing.js';
 import { DEFAULT_API_KEY_HEADER } from '../credential.js';
 import type { Connections } from './connections.js';
 import type { ClientSettings } from './options.js';

@@ -20,7 +20,7 @@ import {
   STRUCTURED_OUTPUT_URI,
 } from '../../runtime/extensions/structured-output.js';
 import { copyJson, isObject } from '../../runtime/json.js';
-import { parseSendMessage } from '../../runtime/requests.js';
+import { parseSendMessage } from '../../runtime/operations/requests.js';
 import type { Peer } from './peer.js';
 import type { InvokeOptions, Schema } from './remote.js';
 import { type Expectation, structuredRequest } from './structured.js';

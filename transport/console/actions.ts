@@ -1,7 +1,7 @@
 import type { Router } from '@koa/router';
 import type { Middleware } from 'koa';
-import type { Caller } from '../../runtime/operations.js';
-import { parseSendMessage, parseTaskId } from '../../runtime/requests.js';
+import type { Caller } from '../../runtime/operations/operations.js';
+import { parseSendMessage, parseTaskId } from '../../runtime/operations/requests.js';
 import type { Step } from '../exchange.js';
 import { checkJson, jsonBody } from '../json-body.js';
 import type { Service } from '../service.js';

@@ -4,7 +4,7 @@
  * is left out, and never marks `input-required` as `final`.
  */
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
-import { endsASend } from '../../runtime/operations.js';
+import { endsASend } from '../../runtime/operations/operations.js';
 import { type Method, METHODS } from '../methods.js';
 import { withLegacyFields } from './card.js';
 import {

@@ -6,8 +6,8 @@ import type { Json, JsonObject, Part } from '../../machines/protocol/a2a.js';
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { invalidParams } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
-import { boolean, string, strings, struct } from '../../runtime/requests.js';
-import { parserOf, type Shape } from '../../runtime/shape.js';
+import { boolean, string, strings, struct } from '../../runtime/operations/requests.js';
+import { parserOf, type Shape } from '../../runtime/operations/shape.js';
 
 /** The official SDKs' mark on a data part that is no object, and travels as `{ value }`. */
 export const WRAPPED = 'data_part_compat';

@@ -11,7 +11,7 @@ import {
   type Subagent,
   UnknownOutcome,
 } from '../../runtime/agents/subagents/subagent.js';
-import type { Secrets } from '../../runtime/secrets.js';
+import type { Secrets } from '../../runtime/services/secrets.js';
 import { connect } from '../client/connect.js';
 import {
   A2AAmbiguousSendError,

@@ -1,5 +1,5 @@
 import { A2AConfigError } from '../../machines/protocol/errors.js';
-import { cardFieldsOf, looksLikeAgent } from '../../runtime/agent-values.js';
+import { cardFieldsOf, looksLikeAgent } from '../../runtime/turn/agent-values.js';
 import type { Agent } from '../../runtime/agent.js';
 import { codingAgent } from '../../runtime/agents/acp/agent.js';
 import { blaming } from '../../runtime/agents/profile/blame.js';
@@ -12,7 +12,7 @@ import type {
 } from '../../runtime/agents/profile/profile.js';
 import { localSubagent } from '../../runtime/agents/subagents/local.js';
 import type { Subagent } from '../../runtime/agents/subagents/subagent.js';
-import type { Secrets } from '../../runtime/secrets.js';
+import type { Secrets } from '../../runtime/services/secrets.js';
 import { checkProfile } from './schema.js';
 
 type Child = Profile | Agent;

@@ -2,7 +2,7 @@ import type { LookupAddress } from 'node:dns';
 import { lookup } from 'node:dns/promises';
 import { Agent } from 'undici';
 import type { Notifier } from '../../runtime/push/notifier.js';
-import type { StreamEvent } from '../../runtime/streaming.js';
+import type { StreamEvent } from '../../runtime/operations/streaming.js';
 import type { WebhookTarget } from '../../storage/store.js';
 import { legacyEvent } from '../legacy/responses.js';
 import { isAllowed, objectionTo, publicOnly } from './targets.js';

@@ -1,5 +1,5 @@
 import type { Agent } from '../../agent.js';
-import { Secrets } from '../../secrets.js';
+import { Secrets } from '../../services/secrets.js';
 import type { Subagent } from '../subagents/subagent.js';
 import { type AcpOptions, settingsOf } from './options.js';
 

@@ -4,7 +4,7 @@ import { Readable, Writable } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import { ndJsonStream, type Stream } from '@agentclientprotocol/sdk';
 import { messageOf } from '../../../machines/protocol/errors.js';
-import { Secrets } from '../../secrets.js';
+import { Secrets } from '../../services/secrets.js';
 import type { AcpSettings } from './options.js';
 import { startWarden, type Warden } from './warden.js';
 

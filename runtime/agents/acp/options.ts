@@ -2,7 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { A2AConfigError } from '../../../machines/protocol/errors.js';
-import type { Secrets } from '../../secrets.js';
+import type { Secrets } from '../../services/secrets.js';
 import { ANSWER_TOOL, type Subagent } from '../subagents/subagent.js';
 import { variablesFor } from '../variables.js';
 

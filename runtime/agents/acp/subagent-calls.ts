@@ -1,6 +1,6 @@
 import { messageOf } from '../../../machines/protocol/errors.js';
 import type { Ending, Turn } from '../../agent.js';
-import type { Secrets } from '../../secrets.js';
+import type { Secrets } from '../../services/secrets.js';
 import {
   callersAnswerTo,
   Delegation,

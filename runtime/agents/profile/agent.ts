@@ -1,5 +1,5 @@
 import { messageOf } from '../../../machines/protocol/errors.js';
-import type { Secrets } from '../../secrets.js';
+import type { Secrets } from '../../services/secrets.js';
 import type { Agent } from '../../agent.js';
 import { Delegation } from '../subagents/delegation.js';
 import { type Subagent, UnknownOutcome } from '../subagents/subagent.js';

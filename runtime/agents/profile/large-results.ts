@@ -1,6 +1,6 @@
 /** Keeps large tool results out of the model's context, and so out of the history. */
 import type { Turn } from '../../agent.js';
-import { SessionArtifactError } from '../../session-artifacts/contract.js';
+import { SessionArtifactError } from '../../turn/session-artifacts/contract.js';
 import type { ToolOutput } from './exchange.js';
 
 const MAX_RESULT_BYTES = 100_000;

@@ -7,7 +7,7 @@ import {
 import { Experimental_StdioMCPTransport as StdioTransport } from '@ai-sdk/mcp/mcp-stdio';
 import type { ToolSet } from 'ai';
 import { A2AConfigError, messageOf, propertyOf, quote } from '../../../machines/protocol/errors.js';
-import type { Secrets } from '../../secrets.js';
+import type { Secrets } from '../../services/secrets.js';
 import { secretIn, variablesFor } from '../variables.js';
 import type { ToolOutput } from './exchange.js';
 import type { CallContext, Offers } from './offer.js';

@@ -1,7 +1,7 @@
 import type { LanguageModel } from 'ai';
 import type { JsonObject } from '../../../machines/protocol/a2a.js';
 import { A2AConfigError, quote } from '../../../machines/protocol/errors.js';
-import type { Secrets } from '../../secrets.js';
+import type { Secrets } from '../../services/secrets.js';
 import { secretIn } from '../variables.js';
 import { MODEL_FORMS, modelFor, nameOf } from './model-name.js';
 import type { ModelProfile } from './profile.js';

@@ -3,7 +3,7 @@ import { closest } from 'fastest-levenshtein';
 import type { Json } from '../../../machines/protocol/a2a.js';
 import { A2AConfigError, messageOf, quote } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
-import type { Secrets } from '../../secrets.js';
+import type { Secrets } from '../../services/secrets.js';
 import { approvalRequest, verdictOf } from '../subagents/approval.js';
 import { callersAnswerTo, type Delegation } from '../subagents/delegation.js';
 import { readable, UnknownOutcome } from '../subagents/subagent.js';

@@ -7,11 +7,11 @@ import type {
   Part,
   Task,
 } from '../../../machines/protocol/a2a.js';
-import { artifactInputOf, partsOf } from '../../agent-values.js';
+import { artifactInputOf, partsOf } from '../../turn/agent-values.js';
 import type { Agent, Content, Turn } from '../../agent.js';
 import type { OutputSchema } from '../../extensions/output-schema.js';
 import { copyJson, copyJsonObject } from '../../json.js';
-import { ChosenEnding } from '../../turn-draft.js';
+import { ChosenEnding } from '../../turn/turn-draft.js';
 import { asksForApproval } from './approval.js';
 import { type Outcome, readable, resultOf, type Subagent } from './subagent.js';
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { setImmediate } from 'node:timers/promises';
 import type fc from 'fast-check';
 import { Runtime } from '../../../runtime/runtime.js';
-import { Secrets } from '../../../runtime/secrets.js';
+import { Secrets } from '../../../runtime/services/secrets.js';
 import { systemServices } from '../../../transport/service.js';
 import { settingsOf } from '../../../transport/settings.js';
 import { ManualClock } from '../../support/clock.js';

@@ -1,0 +1,163 @@
+import { hash } from 'node:crypto';
+import { stringify } from 'safe-stable-stringify';
+import {
+  isTerminal,
+  type Message,
+  type SendMessageRequest,
+  stateName,
+} from '../../machines/protocol/a2a.js';
+import { quote } from '../../machines/protocol/errors.js';
+import { OUTFITTER_URI } from '../../machines/protocol/lineage.js';
+import {
+  invalidParams,
+  ProtocolError,
+  taskNotFound,
+} from '../../machines/protocol/protocol-error.js';
+import type { Note } from '../../machines/task.js';
+import type { Commit, Receipt } from '../../storage/store.js';
+import { claimedLineage, lineageMetadata } from '../extensions/outfitter.js';
+import { KeyedQueue } from '../keyed-queue.js';
+import { type Delivery, type LiveTasks, notStored } from '../tasks/live-tasks.js';
+import { checkMessage } from './message-checks.js';
+import type { Caller } from './operations.js';
+import type { PushConfigs } from '../push/configs.js';
+import { recordOf } from './reading.js';
+import type { Services } from '../services/services.js';
+import type { Call, TaskIdentity } from '../turn/turn-draft.js';
+
+export interface Admitted {
+  taskId: string;
+  /** The `submitted` event that the message caused. A resend causes none. */
+  event?: number;
+}
+
+/** Of what the agent is asked, not of how the answer is delivered: a retry may change that. */
+function digestOf({ message, metadata = {} }: SendMessageRequest): string {
+  return hash('sha256', stringify([message, metadata]), 'base64url');
+}
+
+/** Decides what a message is: a resend, a new task, or the next turn of a paused one. */
+export class Admission {
+  readonly #services: Services;
+  readonly #tasks: LiveTasks;
+  readonly #pushConfigs: PushConfigs;
+  readonly #sameMessage = new KeyedQueue();
+
+  constructor(services: Services, tasks: LiveTasks, pushConfigs: PushConfigs) {
+    this.#services = services;
+    this.#tasks = tasks;
+    this.#pushConfigs = pushConfigs;
+  }
+
+  /** Resolves once the message is synced, now or by an earlier send. */
+  admit(caller: Caller, request: SendMessageRequest): Promise<Admitted> {
+    if (!this.#services.limits.dedupe) return this.#take(caller, request, undefined);
+    const { principal } = caller;
+    const { messageId } = request.message;
+    const digest = digestOf(request);
+    // Copies that arrive together go one by one, so each finds the receipt of the first.
+    return this.#sameMessage.run(JSON.stringify([principal, messageId]), async () => {
+      const receipt = await this.#receiptOf(principal, messageId);
+      if (!receipt) return this.#take(caller, request, { messageId, digest });
+      if (receipt.digest !== digest) {
+        throw new ProtocolError(
+          'DUPLICATE_MESSAGE_ID',
+          `message.messageId ${quote(messageId)} was already used for a different message`,
+          { field: 'message.messageId' },
+        );
+      }
+      if (receipt.isOrphan) throw taskNotFound(receipt.taskId);
+      return { taskId: receipt.taskId };
+    });
+  }
+
+  async #receiptOf(principal: string, messageId: string): Promise<Receipt | undefined> {
+    const { store, clock, limits, log, secrets } = this.#services;
+    const receipt = await store.receipt(principal, messageId);
+    if (!receipt?.isOrphan) return receipt;
+    // Its window may have closed since the last sweep.
+    await store.forgetReceipts(clock.now() - limits.dedupeWindowMs).catch((cause: unknown) => {
+      log.error({ stack: secrets.stackOf(cause) }, 'could not forget receipts');
+      throw notStored();
+    });
+    return store.receipt(principal, messageId);
+  }
+
+  async #take(
+    caller: Caller,
+    request: SendMessageRequest,
+    receipt: Commit['receipt'],
+  ): Promise<Admitted> {
+    const { store, newId } = this.#services;
+    const { principal } = caller;
+    const { taskId, contextId } = request.message;
+    checkMessage(this.#services, request, extensionsOf(caller, request));
+    const config = request.configuration?.taskPushNotificationConfig;
+    if (taskId === undefined) {
+      const identity = { principal, taskId: newId(), contextId: contextId ?? newId() };
+      await this.#pushConfigs.inline(caller, identity.taskId, config, (webhook) =>
+        this.#tasks.create(identity, deliveryOf(caller, request, identity, { receipt, webhook })),
+      );
+      return { taskId: identity.taskId, event: 1 };
+    }
+
+    const record = await recordOf(store, principal, taskId);
+    if (contextId !== undefined && contextId !== record.contextId) {
+      throw invalidParams('message.contextId', `is not the context of task ${taskId}`);
+    }
+    const event = await this.#pushConfigs.inline(caller, taskId, config, (webhook) =>
+      this.#tasks.command(taskId, deliveryOf(caller, request, record, { receipt, webhook })),
+    );
+    if (event !== undefined) return { taskId, event };
+    const { state } = await recordOf(store, principal, taskId);
+    const advice = isTerminal(state) ? 'start a new task in its context' : 'wait until it asks';
+    throw new ProtocolError(
+      'UNSUPPORTED_OPERATION',
+      `task ${taskId} is ${stateName(state)} and takes no message; ${advice}`,
+      { taskId },
+    );
+  }
+}
+
+/** For a runtime that is called without a binding. */
+const IN_PROCESS = {
+  url: 'urn:a2a-troupe:local',
+  protocolBinding: 'local',
+  protocolVersion: '1.0',
+};
+
+function extensionsOf(caller: Caller, { message }: SendMessageRequest): string[] {
+  return [...new Set([...caller.extensions, ...(message.extensions ?? [])])];
+}
+
+function deliveryOf(
+  caller: Caller,
+  request: SendMessageRequest,
+  { taskId, contextId, principal }: TaskIdentity,
+  withMessage: Delivery['withMessage'],
+): Delivery {
+  const { message: sent, metadata = {} } = request;
+  // A webhook's credentials are not the agent's to see.
+  const { taskPushNotificationConfig: _, ...configuration } = request.configuration ?? {};
+  // A spread that adds fields is many times slower.
+  const message: Message = Object.assign({}, sent, { taskId, contextId });
+  const extensions = extensionsOf(caller, request);
+  const claimed = claimedLineage(request, principal);
+  const call: Call = {
+    message,
+    request: { metadata, configuration, extensions },
+    trace: caller.trace,
+  };
+  const note: Note = { received: message };
+  if (sent.taskId === undefined) {
+    const { url: agentInterface, protocolBinding, protocolVersion } = caller.via ?? IN_PROCESS;
+    const task = { agentInterface, protocolBinding, protocolVersion, taskId };
+    const own = { task, idempotency: { messageId: sent.messageId, scope: principal } };
+    call.lineage = claimed ? { ...claimed, ...own } : own;
+    if (claimed || extensions.includes(OUTFITTER_URI))
+      note.metadata = lineageMetadata(call.lineage);
+  } else {
+    call.claimed = claimed;
+  }
+  return { command: { type: 'message', note }, call, withMessage };
+}

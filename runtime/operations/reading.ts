@@ -1,0 +1,43 @@
+/** Readers see the store, never a live actor. */
+import type { Task } from '../../machines/protocol/a2a.js';
+import { taskNotFound } from '../../machines/protocol/protocol-error.js';
+import { foldTask, type NumberedEvent } from '../../machines/task-log.js';
+import type { EventRange, Store, TaskRecord } from '../../storage/store.js';
+
+export async function recordOf(
+  store: Store,
+  principal: string,
+  taskId: string,
+): Promise<TaskRecord> {
+  const record = await store.task(taskId);
+  if (record?.principal !== principal) throw taskNotFound(taskId);
+  return record;
+}
+
+export async function eventsOf(
+  store: Store,
+  taskId: string,
+  range: EventRange,
+): Promise<NumberedEvent[]> {
+  const events = await store.events(taskId, range);
+  if (!events) throw taskNotFound(taskId);
+  return events;
+}
+
+export function withHistoryLength(task: Task, historyLength: number | undefined): Task {
+  if (historyLength === undefined) return task;
+  return {
+    ...task,
+    history: historyLength === 0 ? undefined : task.history?.slice(-historyLength),
+  };
+}
+
+/** The task as it stood after the event `through`; by default, as the record has it. */
+export async function readTask(
+  store: Store,
+  record: TaskRecord,
+  { through = record.lastEvent, historyLength }: { through?: number; historyLength?: number } = {},
+): Promise<Task> {
+  const events = await eventsOf(store, record.taskId, { after: 0, through });
+  return withHistoryLength(foldTask(record, events), historyLength);
+}

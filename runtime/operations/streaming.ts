@@ -1,0 +1,109 @@
+import { isTerminal, type StreamResponse, type TaskState } from '../../machines/protocol/a2a.js';
+import { foldTask, type NumberedEvent, toStreamResponse } from '../../machines/task-log.js';
+import type { Store, TaskRecord } from '../../storage/store.js';
+import type { Watch } from './feed.js';
+import { jsonBytes } from '../json.js';
+import { MAX_EVENT_BYTES } from '../turn/outputs.js';
+import { eventsOf, recordOf, withHistoryLength } from './reading.js';
+
+export interface StreamEvent {
+  /** Its number in the task's log. A reader that has it can ask for exactly what came after. */
+  id: number;
+  response: StreamResponse;
+}
+
+/** Read from the store as it is consumed, in batches that are never empty. */
+export type TaskStream = AsyncIterable<StreamEvent[]>;
+
+export interface StreamPlan {
+  /** The stream carries the events that follow this one. */
+  after: number;
+  /** Opens with the task as it stood then. */
+  snapshot?: { historyLength?: number };
+  closesAt: (state: TaskState) => boolean;
+}
+
+/** What one reader holds in memory at a time, however far behind it is. */
+const BATCH_BYTES = 64 * 1024;
+
+/**
+ * The opening snapshot, cut to what clients accept in one event. The history goes first. If that
+ * is not enough, the artifacts follow as the chunks that made them, each under its own id.
+ */
+async function* opening(
+  store: Store,
+  record: TaskRecord,
+  { after: id, snapshot }: StreamPlan,
+): AsyncGenerator<StreamEvent[], TaskState> {
+  const { first, state } = await snapshotAt(store, record, id, snapshot?.historyLength);
+  yield [first];
+  for await (const events of batches(store, record, first.id, id)) {
+    const outputs = events.filter(({ event }) => !('status' in event));
+    if (outputs.length > 0) yield toStream(record, outputs);
+  }
+  return state;
+}
+
+async function snapshotAt(
+  store: Store,
+  record: TaskRecord,
+  through: number,
+  historyLength: number | undefined,
+): Promise<{ first: StreamEvent; state: TaskState }> {
+  const events = await eventsOf(store, record.taskId, { after: 0, through });
+  const task = withHistoryLength(foldTask(record, events), historyLength);
+  const isTooLarge = (): boolean => jsonBytes(task) > MAX_EVENT_BYTES;
+  let id = through;
+  if (isTooLarge()) {
+    delete task.history;
+    if (task.artifacts && isTooLarge()) {
+      delete task.artifacts;
+      id = events.findIndex(({ event }) => !('status' in event));
+    }
+  }
+  return { first: { id, response: { task } }, state: task.status.state };
+}
+
+async function* batches(
+  store: Store,
+  { taskId }: TaskRecord,
+  from: number,
+  through: number,
+): AsyncGenerator<NumberedEvent[]> {
+  for (let after = from; after < through;) {
+    const events = await eventsOf(store, taskId, { after, through, maxBytes: BATCH_BYTES });
+    after += events.length;
+    yield events;
+  }
+}
+
+function toStream(record: TaskRecord, events: NumberedEvent[]): StreamEvent[] {
+  return events.map(({ id, event }) => ({ id, response: toStreamResponse(record, event) }));
+}
+
+/** Follows a task's log, and closes `watch` when done. `start` was read after the watch began. */
+export async function* follow(
+  store: Store,
+  watch: Watch,
+  start: TaskRecord,
+  plan: StreamPlan,
+): TaskStream {
+  try {
+    if (plan.snapshot && plan.closesAt(yield* opening(store, start, plan))) return;
+    for (let [record, sent] = [start, plan.after]; ;) {
+      for await (const events of batches(store, record, sent, record.lastEvent)) {
+        const end = events.findIndex(
+          ({ event }) => 'status' in event && plan.closesAt(event.status.state),
+        );
+        yield toStream(record, end === -1 ? events : events.slice(0, end + 1));
+        if (end !== -1) return;
+      }
+      if (isTerminal(record.state)) return;
+      sent = record.lastEvent;
+      await watch.changed();
+      record = await recordOf(store, record.principal, record.taskId);
+    }
+  } finally {
+    watch.close();
+  }
+}

@@ -1,0 +1,41 @@
+import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
+
+const SECRET_NAME = /(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)/i;
+/** A name that says where the secret is, or what it is called, and does not hold it. */
+const POINTER_NAME = /_(FILE|PATH|DIR|ENV|HEADER|URL)$/i;
+const SHORTEST_GUESSED_SECRET = 8;
+const MAX_CAUSES = 5;
+
+/** Keeps secrets out of the text of errors, on its way to a caller, a log or the store. */
+export class Secrets {
+  readonly #known = new Set<string>();
+
+  add(secret: string): void {
+    if (secret !== '') this.#known.add(secret);
+  }
+
+  /** Removes the known secrets, and the values of variables with names such as `MODEL_KEY`. */
+  redact(text: string, ...more: string[]): string {
+    const guessed = Object.entries(process.env).flatMap(([name, value = '']) =>
+      SECRET_NAME.test(name) && !POINTER_NAME.test(name) && value.length >= SHORTEST_GUESSED_SECRET
+        ? value
+        : [],
+    );
+    // Longest first, or a secret that holds another would be left half visible.
+    return [...this.#known, ...guessed, ...more]
+      .toSorted((a, b) => b.length - a.length)
+      .reduce((clean, secret) => clean.replaceAll(secret, '[redacted]'), text);
+  }
+
+  /** What was thrown and what caused it, for the log. */
+  stackOf(thrown: unknown, ...more: string[]): string {
+    const stacks: string[] = [];
+    for (let error = thrown; stacks.length < MAX_CAUSES;) {
+      const stack = propertyOf(error, 'stack');
+      stacks.push(typeof stack === 'string' ? stack : messageOf(error));
+      error = propertyOf(error, 'cause') ?? propertyOf(propertyOf(error, 'errors'), '0');
+      if (error === undefined) break;
+    }
+    return this.redact(stacks.join('\nCaused by: '), ...more);
+  }
+}

@@ -1,0 +1,63 @@
+/** Spans for whatever OpenTelemetry SDK the program has registered. With none, nothing is loaded. */
+import { createRequire } from 'node:module';
+import type * as OpenTelemetry from '@opentelemetry/api';
+import { propertyOf } from '../../machines/protocol/errors.js';
+
+/** Where every copy of the API, version 1, keeps what was registered with it. */
+const REGISTRY = Symbol.for('opentelemetry.js.api.1');
+
+let loaded: typeof OpenTelemetry | undefined;
+
+function api(): typeof OpenTelemetry | undefined {
+  if (!propertyOf(Reflect.get(globalThis, REGISTRY), 'trace')) return undefined;
+  return (loaded ??= createRequire(import.meta.url)('@opentelemetry/api') as typeof OpenTelemetry);
+}
+
+export type TraceContext = OpenTelemetry.Context;
+export type Span = OpenTelemetry.Span;
+
+/** The trace that a request belongs to, by its `traceparent` and the like. */
+export function traceOf(header: (name: string) => string): TraceContext | undefined {
+  const otel = api();
+  return otel?.propagation.extract(otel.ROOT_CONTEXT, undefined, {
+    keys: () => [],
+    get: (_, name) => header(name) || undefined,
+  });
+}
+
+/** The headers that carry the current trace to another agent. */
+export function traceHeaders(): Record<string, string> {
+  const headers: Record<string, string> = {};
+  const otel = api();
+  otel?.propagation.inject(otel.context.active(), headers);
+  return headers;
+}
+
+export type SpanPlan = { name: string; attributes: OpenTelemetry.Attributes } & (
+  | { kind: 'CLIENT' }
+  /** A turn starts when a commit ends, so what is active then may be another task's. */
+  | { kind: 'SERVER'; parent: TraceContext | undefined }
+);
+
+/** Runs `work` in a span. Errors are named but not quoted, as they may hold a message's content. */
+export function inSpan<T>(plan: () => SpanPlan, work: (span?: Span) => Promise<T>): Promise<T> {
+  const otel = api();
+  if (!otel) return work();
+  const planned = plan();
+  const parent =
+    planned.kind === 'SERVER' ? (planned.parent ?? otel.ROOT_CONTEXT) : otel.context.active();
+  const options = { kind: otel.SpanKind[planned.kind], attributes: planned.attributes };
+  return otel.trace
+    .getTracer('a2a-troupe')
+    .startActiveSpan(planned.name, options, parent, async (span) => {
+      try {
+        return await work(span);
+      } catch (error) {
+        span.setAttribute('error.type', error instanceof Error ? error.name : typeof error);
+        span.setStatus({ code: otel.SpanStatusCode.ERROR });
+        throw error;
+      } finally {
+        span.end();
+      }
+    });
+}

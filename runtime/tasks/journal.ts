@@ -1,0 +1,121 @@
+import { propertyOf } from '../../machines/protocol/errors.js';
+import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
+import type { TaskEvent } from '../../machines/task-log.js';
+import type { Commit, TaskRecord } from '../../storage/store.js';
+import { type Deferred, deferred } from '../deferred.js';
+import { jsonBytes } from '../json.js';
+
+/** What must be stored in the same transaction as the events around it. */
+export type Attachments = Pick<Commit, 'receipt' | 'webhook' | 'checkpoint' | 'carry'> &
+  Pick<TaskRecord, 'replied'>;
+
+/** Where the log stands, counting what is not committed yet. */
+export type LogHead = Pick<
+  TaskRecord,
+  'state' | 'statusAt' | 'lastEvent' | 'lastStatus' | 'logBytes' | 'ticketRunId'
+>;
+
+export interface JournalOwner {
+  commit(head: LogHead, events: TaskEvent[], attachments: Attachments): Promise<void>;
+  committed(head: LogHead): void;
+  failed(error: unknown): void;
+}
+
+interface Batch {
+  events: TaskEvent[];
+  attachments: Attachments;
+  bytes: number;
+  synced: Deferred;
+}
+
+/** An agent that writes faster than the disk is made to wait once this much has gathered. */
+const BUFFER_BYTES = 256 * 1024;
+
+const EMPTY_LOG: LogHead = {
+  state: 'TASK_STATE_SUBMITTED',
+  statusAt: 0,
+  lastEvent: 0,
+  lastStatus: 0,
+  logBytes: 0,
+};
+
+/**
+ * A task's way to the store. One commit is in flight, and what happens meanwhile forms the next.
+ * After a failure it takes nothing more, so a log never has a hole.
+ */
+export class Journal {
+  readonly head: LogHead;
+  readonly #owner: JournalOwner;
+  #gathering?: Batch;
+  #inFlight?: Batch;
+  #failed = false;
+
+  constructor(owner: JournalOwner, from: LogHead = EMPTY_LOG) {
+    const { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId } = from;
+    this.head = { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId };
+    this.#owner = owner;
+  }
+
+  append(event: TaskEvent): void {
+    if (this.#failed) return;
+    const batch = this.#batch();
+    const bytes = jsonBytes(event);
+    batch.events.push(event);
+    batch.bytes += bytes;
+    this.head.logBytes += bytes;
+    this.head.lastEvent++;
+    if (!('status' in event)) return;
+    this.head.state = event.status.state;
+    this.head.statusAt = Date.parse(event.status.timestamp ?? '');
+    this.head.lastStatus = this.head.lastEvent;
+    const ticketRunId = propertyOf(event.metadata?.[OUTFITTER_KEY], 'ticketRunId');
+    if (typeof ticketRunId === 'string') this.head.ticketRunId = ticketRunId;
+  }
+
+  attach(attachments: Attachments): void {
+    if (!this.#failed) Object.assign(this.#batch().attachments, attachments);
+  }
+
+  /** Resolves when all that was appended so far is synced, and rejects if it never will be. */
+  async flushed(): Promise<void> {
+    await (this.#gathering ?? this.#inFlight)?.synced.promise;
+  }
+
+  async room(): Promise<void> {
+    if (this.#gathering && this.#gathering.bytes > BUFFER_BYTES) {
+      await this.flushed().catch(() => {}); // the agent hears of a failure through its signal
+    }
+  }
+
+  #batch(): Batch {
+    if (this.#gathering) return this.#gathering;
+    // Not at once: what one step of the charts decides, such as `submitted` and `working`, or a
+    // result and its checkpoint, must share a transaction.
+    if (!this.#inFlight) queueMicrotask(() => void this.#commitAll());
+    return (this.#gathering = { events: [], attachments: {}, bytes: 0, synced: deferred() });
+  }
+
+  async #commitAll(): Promise<void> {
+    for (let batch = this.#gathering; batch; batch = this.#gathering) {
+      const head = { ...this.head };
+      this.#inFlight = batch;
+      this.#gathering = undefined;
+      try {
+        await this.#owner.commit(head, batch.events, batch.attachments);
+      } catch (error) {
+        return this.#fail(error);
+      }
+      batch.synced.resolve();
+      this.#owner.committed(head);
+    }
+    this.#inFlight = undefined;
+  }
+
+  #fail(error: unknown): void {
+    this.#failed = true;
+    this.#inFlight?.synced.reject(error);
+    this.#gathering?.synced.reject(error);
+    this.#gathering = undefined;
+    this.#owner.failed(error);
+  }
+}

@@ -1,0 +1,162 @@
+import type { Json, JsonObject, Message } from '../../machines/protocol/a2a.js';
+import { propertyOf } from '../../machines/protocol/errors.js';
+import { type Lineage, OUTFITTER_KEY, type OwnLineage } from '../../machines/protocol/lineage.js';
+import { type OutputEvent, RESULT_NAME } from '../../machines/task-log.js';
+import type { Report } from '../../machines/task.js';
+import type { Carry, SessionId } from '../../storage/store.js';
+import { artifactInputOf, partsOf } from './agent-values.js';
+import type { ArtifactInput, Content, Ending, TurnRequest } from '../agent.js';
+import { extendLineage, lineageMetadata, withEvidence } from '../extensions/outfitter.js';
+import type { SchemaChecker } from '../extensions/schema-checker.js';
+import {
+  type OutputRequest,
+  outputRequestOf,
+  STRUCTURED_RESULT_NAME,
+  structuredArtifact,
+} from '../extensions/structured-output.js';
+import type { Attachments } from '../tasks/journal.js';
+import { copyJson, copyJsonObject } from '../json.js';
+import type { Operator } from '../operator.js';
+import { Outputs } from './outputs.js';
+import type { Services } from '../services/services.js';
+import type { SessionDraft } from './session-draft.js';
+import type { TraceContext } from '../services/tracing.js';
+
+export interface TaskIdentity extends SessionId {
+  taskId: string;
+}
+
+/** What starts a turn. It is never stored for a later run: nothing is replayed. */
+export interface Call {
+  message: Message;
+  request: TurnRequest;
+  /** The lineage that a task begins with. A later turn has it from its carry. */
+  lineage?: OwnLineage;
+  /** What a follow-up adds to the lineage. */
+  claimed?: Lineage;
+  trace?: TraceContext;
+  /** What this turn's errors must not repeat. */
+  secrets?: string[];
+}
+
+export interface TurnHost extends Services {
+  schemas: SchemaChecker;
+  events: Operator['events'];
+}
+
+/** A class, so that no JSON an agent passes on can be taken for an ending. */
+export class ChosenEnding implements Ending {
+  readonly ending: Ending['ending'];
+  readonly content: Content;
+  readonly memo: unknown;
+
+  constructor(ending: Ending['ending'], content: Content, memo?: unknown) {
+    this.ending = ending;
+    this.content = content;
+    this.memo = memo;
+  }
+}
+
+/** How a turn ended: the event for the chart, and what to commit beside it if the chart agrees. */
+export interface Outcome extends Attachments {
+  report: Report;
+}
+
+/** All that one turn starts from and has done so far. */
+export class TurnDraft {
+  readonly session: SessionDraft;
+  readonly outputs: Outputs;
+  readonly memo: Json | undefined;
+  readonly output: OutputRequest | undefined;
+  lineage: OwnLineage;
+  readonly #host: TurnHost;
+  readonly #principal: string;
+
+  constructor(
+    host: TurnHost,
+    { principal }: TaskIdentity,
+    number: number,
+    call: Call,
+    { session, carry }: { session: SessionDraft; carry?: Carry },
+  ) {
+    const { limits, newId } = host;
+    const lineage = carry?.lineage ?? call.lineage;
+    if (!lineage) throw new Error('what this task saved when it paused is missing');
+    this.#host = host;
+    this.#principal = principal;
+    this.session = session;
+    this.outputs = new Outputs(number, carry, limits.maxResponseBytes, newId);
+    this.memo = carry?.memo;
+    this.output = outputRequestOf(call.request, carry?.output, limits.maxSchemaBytes);
+    this.lineage = call.claimed ? extendLineage(lineage, call.claimed) : lineage;
+  }
+
+  /** Throws if the caller's schema cannot be used, or `data` does not fit it. */
+  async checkSchema(data?: Json): Promise<void> {
+    if (!this.output) return;
+    await this.#host.schemas.check(this.#principal, {
+      schemaJson: JSON.stringify(this.output.schema),
+      maxBytes: this.#host.limits.maxSchemaBytes,
+      dataJson: data === undefined ? undefined : JSON.stringify(data),
+    });
+  }
+
+  artifact(given: unknown): OutputEvent[] {
+    const input = artifactInputOf(given);
+    if (this.output && input.name === STRUCTURED_RESULT_NAME) {
+      throw new Error(`the artifact ${input.name} is made from what run returns; return the data`);
+    }
+    return this.outputs.artifact(input);
+  }
+
+  /** Under the key of the lineage an agent can add evidence, and change nothing else. */
+  annotation(given: unknown): JsonObject {
+    const metadata = copyJsonObject(given, 'metadata');
+    if (!(OUTFITTER_KEY in metadata)) return metadata;
+    this.lineage = withEvidence(
+      this.lineage,
+      propertyOf(metadata[OUTFITTER_KEY], 'evidence') ?? [],
+    );
+    return { ...metadata, ...lineageMetadata(this.lineage) };
+  }
+
+  /** What the value that `run` returned means for the task. Throws if it cannot be used. */
+  async outcomeOf(returned: unknown, state: unknown): Promise<Outcome> {
+    const chosen = returned instanceof ChosenEnding ? returned : undefined;
+    const note = chosen ? { parts: partsOf(chosen.content) } : {};
+    if (chosen?.ending === 'reject') return { report: { type: 'reject', note } };
+
+    const checkpoint = await this.session.change(state);
+    if (chosen?.ending === 'inputRequired' || chosen?.ending === 'authRequired') {
+      const type = chosen.ending === 'inputRequired' ? 'askForInput' : 'askForAuth';
+      const outputs = this.outputs.finish();
+      return { report: { type, outputs, note }, checkpoint, carry: this.#carry(chosen.memo) };
+    }
+
+    const result = chosen ? undefined : returned;
+    const data = await this.#dataArtifact(result);
+    const outputs = data
+      ? [...this.outputs.finish(), ...this.outputs.artifact(data)]
+      : this.outputs.finish(typeof result === 'string' ? result : undefined);
+    const replied = chosen?.ending === 'reply' || undefined;
+    return { report: { type: 'complete', outputs, note }, checkpoint, replied };
+  }
+
+  #carry(memo: unknown): Carry {
+    return {
+      memo: memo === undefined ? undefined : copyJson(memo, 'the memo'),
+      artifactBytes: this.outputs.artifactBytes,
+      lineage: this.lineage,
+      output: this.output,
+    };
+  }
+
+  async #dataArtifact(result: unknown): Promise<ArtifactInput | undefined> {
+    if (!this.output && (result === undefined || typeof result === 'string')) return undefined;
+    if (result === undefined) throw new Error('the agent returned no data for the output schema');
+    const data = copyJson(result, "the agent's result");
+    await this.checkSchema(data);
+    if (this.output) return structuredArtifact(this.output, data);
+    return { name: RESULT_NAME, parts: [{ data, mediaType: 'application/json' }], lastChunk: true };
+  }
+}
