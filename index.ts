@@ -26,13 +26,13 @@ export {
   SessionArtifactError,
   type SessionArtifacts,
 } from './runtime/turn/session-artifacts/contract.js';
-export type { ServerAuth } from './transport/authentication.js';
-export { type App, createApp } from './transport/create-app.js';
-export { rebind, type RebindOptions, type Rebound } from './transport/rebind.js';
-export { serve, type Server } from './transport/serve.js';
-export type { AppOptions, ServeOptions } from './transport/settings.js';
+export type { ServerAuth } from './transport/auth/authentication.js';
+export { type App, createApp } from './transport/server/create-app.js';
+export { rebind, type RebindOptions, type Rebound } from './transport/server/rebind.js';
+export { serve, type Server } from './transport/server/serve.js';
+export type { AppOptions, ServeOptions } from './transport/server/settings.js';
 
-export type { Credential } from './transport/credential.js';
+export type { Credential } from './transport/auth/credential.js';
 export { connect } from './transport/client/connect.js';
 export {
   A2AAbortError,

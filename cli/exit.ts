@@ -1,5 +1,5 @@
 import { messageOf, propertyOf, TroupeError } from '../machines/protocol/errors.js';
-import { terminalText } from '../transport/terminal-text.js';
+import { terminalText } from '../transport/server/terminal-text.js';
 
 /** The command line itself is wrong. */
 export class UsageError extends TroupeError {}

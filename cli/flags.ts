@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
 import { quote } from '../machines/protocol/errors.js';
-import type { Option, OptionTable, Values } from '../transport/option-kinds.js';
+import type { Option, OptionTable, Values } from '../runtime/option-kinds.js';
 import { UsageError } from './exit.js';
 
 function variableOf({ flag }: Option): string {

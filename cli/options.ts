@@ -1,5 +1,5 @@
 /** The flags that have no counterpart in the library's options. */
-import { choice, type OptionTable, text, toggle } from '../transport/option-kinds.js';
+import { choice, type OptionTable, text, toggle } from '../runtime/option-kinds.js';
 
 export const AGENT_OPTIONS = {
   entry: {

@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
-import { choice, type OptionTable } from '../transport/option-kinds.js';
-import { terminalText } from '../transport/terminal-text.js';
+import { choice, type OptionTable } from '../runtime/option-kinds.js';
+import { terminalText } from '../transport/server/terminal-text.js';
 import { declareFlags, readFlags } from './flags.js';
 
 const OUTPUT_OPTIONS = {

@@ -6,11 +6,11 @@ import {
   type ClientSettings,
   clientSettingsOf,
 } from '../../transport/client/options.js';
-import type { Credential } from '../../transport/credential.js';
-import { isLoopback } from '../../transport/loopback.js';
+import type { Credential } from '../../transport/auth/credential.js';
+import { isLoopback } from '../../transport/http/loopback.js';
 import { UsageError } from '../exit.js';
 import { CREDENTIAL_OPTIONS } from '../options.js';
-import { onlySource, promptForSecret, schemeFromFlags } from '../server-auth.js';
+import { onlySource, promptForSecret, schemeFromFlags } from '../serving/server-auth.js';
 import {
   AGENT_FLAGS,
   type Arguments,

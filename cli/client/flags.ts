@@ -10,8 +10,8 @@ import {
   toggle,
   type Values,
   wholeNumber,
-} from '../../transport/option-kinds.js';
-import { valuesOf } from '../../transport/settings.js';
+} from '../../runtime/option-kinds.js';
+import { valuesOf } from '../../transport/server/settings.js';
 import { declareFlags, readFlags } from '../flags.js';
 import { CREDENTIAL_OPTIONS } from '../options.js';
 

@@ -1,6 +1,6 @@
 import { stateName } from '../../machines/protocol/a2a.js';
 import type { CallEvent } from '../../transport/client/remote.js';
-import { terminalText } from '../../transport/terminal-text.js';
+import { terminalText } from '../../transport/server/terminal-text.js';
 
 const ERASE_LINE = '\r\u001b[K';
 

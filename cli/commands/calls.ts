@@ -1,6 +1,6 @@
 /** The commands that call an agent. They share their flags, so they share a file. */
 import type { CommandModule } from 'yargs';
-import type { OptionTable } from '../../transport/option-kinds.js';
+import type { OptionTable } from '../../runtime/option-kinds.js';
 import type * as actions from '../client/actions.js';
 import {
   ANSWER_FLAGS,

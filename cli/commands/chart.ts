@@ -1,5 +1,5 @@
 import type { CommandModule } from 'yargs';
-import { choice, type OptionTable } from '../../transport/option-kinds.js';
+import { choice, type OptionTable } from '../../runtime/option-kinds.js';
 import { declareFlags, readFlags } from '../flags.js';
 
 const CHARTS = {
@@ -9,8 +9,8 @@ const CHARTS = {
 };
 
 const FORMATS = {
-  mermaid: async () => (await import('../../transport/charts/mermaid.js')).toMermaid,
-  svg: async () => (await import('../../transport/charts/svg.js')).toSvg,
+  mermaid: async () => (await import('../../transport/console/charts/mermaid.js')).toMermaid,
+  svg: async () => (await import('../../transport/console/charts/svg.js')).toSvg,
 };
 
 const CHART_OPTIONS = {
@@ -35,7 +35,7 @@ export const chartCommand: CommandModule<object, { name: keyof typeof CHARTS }> 
       .example('$0 chart task --format svg > task.svg', ''),
   async handler(argv) {
     const draw = await FORMATS[readFlags(CHART_OPTIONS, argv).format]();
-    const { diagramOf } = await import('../../transport/charts/diagram.js');
+    const { diagramOf } = await import('../../transport/console/charts/diagram.js');
     process.stdout.write(await draw(diagramOf(await CHARTS[argv.name]())));
   },
 };

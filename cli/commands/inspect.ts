@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import type { CommandModule } from 'yargs';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
-import { CONSOLE_PORT_OPTIONS } from '../console-options.js';
+import { CONSOLE_PORT_OPTIONS } from '../serving/console-options.js';
 import { declareFlags, readFlags } from '../flags.js';
 
 export const inspectCommand: CommandModule<object, { dir: string }> = {

@@ -6,8 +6,8 @@ import {
   SERVER_OPTIONS,
   SERVICE_OPTIONS,
   SESSION_ARTIFACT_OPTIONS,
-} from '../../transport/options.js';
-import { CONSOLE_OPTIONS } from '../console-options.js';
+} from '../../transport/server/options.js';
+import { CONSOLE_OPTIONS } from '../serving/console-options.js';
 import { UsageError } from '../exit.js';
 import { declareFlags, readFlags } from '../flags.js';
 import { AGENT_OPTIONS, GREETING_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
@@ -51,7 +51,7 @@ export const serveCommand: CommandModule<object, { file: string }> = {
     if (idle && !flags.console.open) {
       throw new UsageError(`--${idle} does nothing without --inspect`);
     }
-    const { runServer } = await import('../server-process.js');
+    const { runServer } = await import('../serving/server-process.js');
     await runServer(flags);
   },
 };

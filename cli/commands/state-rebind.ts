@@ -20,10 +20,10 @@ export const stateRebindCommand: CommandModule<object, { dir: string; file: stri
       throw new UsageError('give --keep-paused or --fail-paused, not both');
     const paused = keepPaused ? 'keep' : failPaused ? 'fail' : undefined;
 
-    const { loadAgent } = await import('../agent-file.js');
-    const { fingerprint } = await import('../fingerprint.js');
-    const { rebind } = await import('../../transport/rebind.js');
-    const { standInFor } = await import('../../transport/servable.js');
+    const { loadAgent } = await import('../loading/agent-file.js');
+    const { fingerprint } = await import('../loading/fingerprint.js');
+    const { rebind } = await import('../../transport/server/rebind.js');
+    const { standInFor } = await import('../../transport/server/servable.js');
     const loaded = await loadAgent(argv.file, readFlags(AGENT_OPTIONS, argv), standInFor);
     const options = { stateDir: argv.dir, binding: await fingerprint(loaded), dropSessions };
     const done = await rebind(loaded.agent, { ...options, paused });

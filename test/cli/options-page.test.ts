@@ -1,8 +1,8 @@
 import { format, resolveConfig } from 'prettier';
 import { expect, test } from 'vitest';
 import { SERVE_FLAG_GROUPS } from '../../cli/commands/serve.js';
-import type { Option } from '../../transport/option-kinds.js';
-import { SERVER_OPTIONS } from '../../transport/options.js';
+import type { Option } from '../../runtime/option-kinds.js';
+import { SERVER_OPTIONS } from '../../transport/server/options.js';
 
 const INTRODUCTION = `# Options of \`troupe serve\`
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { allowed } from '../../transport/inspector/allowlist.js';
+import { allowed } from '../../transport/console/inspector/allowlist.js';
 
 function leaves(context: object) {
   const snapshot = { status: 'done', value: 'settled', context, output: 'words', error: 'words' };

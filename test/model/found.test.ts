@@ -1,7 +1,7 @@
 /** Histories in which the model once caught the product out, each cut to its few steps. */
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { settingsOf } from '../../transport/settings.js';
+import { settingsOf } from '../../transport/server/settings.js';
 import { Tally } from '../support/depth.js';
 import { folder } from '../support/files.js';
 import { message } from '../support/rpc.js';

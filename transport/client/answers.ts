@@ -16,7 +16,7 @@ import {
   type TaskStatus,
 } from '../../machines/protocol/a2a.js';
 import { isObject, snakeCase } from '../../runtime/json.js';
-import { WRAPPED } from '../legacy/requests.js';
+import { WRAPPED } from '../bindings/legacy/requests.js';
 import { unusable } from './setbacks.js';
 
 type Fields = Record<string, unknown>;

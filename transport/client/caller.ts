@@ -5,7 +5,7 @@ import { TaskView } from '../../machines/client-view.js';
 import { A2AConfigError, messageOf, TroupeError } from '../../machines/protocol/errors.js';
 import { systemClock } from '../../runtime/services/clock.js';
 import { inSpan, type Span, type SpanPlan } from '../../runtime/services/tracing.js';
-import { duration } from '../option-kinds.js';
+import { duration } from '../../runtime/option-kinds.js';
 import { clientActors } from './actor-channel.js';
 import { CallIo, type Plan } from './call-io.js';
 import { Discovery } from './discovery.js';

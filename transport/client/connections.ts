@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from 'undici';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
-import { isLoopback } from '../loopback.js';
+import { isLoopback } from '../http/loopback.js';
 import type { ClientSettings } from './options.js';
 
 export interface Connections {

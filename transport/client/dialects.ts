@@ -1,7 +1,7 @@
 /** How each operation is spelled on each binding, in each version. */
 import type { Message, Part, SendMessageRequest } from '../../machines/protocol/a2a.js';
 import { isObject } from '../../runtime/json.js';
-import { WRAPPED } from '../legacy/requests.js';
+import { WRAPPED } from '../bindings/legacy/requests.js';
 import type { HttpRequest } from './http.js';
 
 export interface Dialect {

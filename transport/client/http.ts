@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { Setback } from '../../machines/client.js';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { traceHeaders } from '../../runtime/services/tracing.js';
-import { DEFAULT_API_KEY_HEADER } from '../credential.js';
+import { DEFAULT_API_KEY_HEADER } from '../auth/credential.js';
 import type { Connections } from './connections.js';
 import type { ClientSettings } from './options.js';
 import { type ErrorAnswer, networkSetback, tooLarge } from './setbacks.js';

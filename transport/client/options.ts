@@ -2,8 +2,8 @@ import type { ActorOptions, AnyActorLogic } from 'xstate';
 import { AGENT_CARD_PATH } from '../../machines/protocol/agent-card.js';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
-import { type Credential, type CredentialReference, referenceTo } from '../credential.js';
-import { isLoopback } from '../loopback.js';
+import { type Credential, type CredentialReference, referenceTo } from '../auth/credential.js';
+import { isLoopback } from '../http/loopback.js';
 import {
   baseUrl,
   choice,
@@ -15,8 +15,8 @@ import {
   text,
   type Values,
   wholeNumber,
-} from '../option-kinds.js';
-import { checkKeys, valuesOf } from '../settings.js';
+} from '../../runtime/option-kinds.js';
+import { checkKeys, valuesOf } from '../server/settings.js';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

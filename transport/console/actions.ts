@@ -2,9 +2,9 @@ import type { Router } from '@koa/router';
 import type { Middleware } from 'koa';
 import type { Caller } from '../../runtime/operations/operations.js';
 import { parseSendMessage, parseTaskId } from '../../runtime/operations/requests.js';
-import type { Step } from '../exchange.js';
-import { checkJson, jsonBody } from '../json-body.js';
-import type { Service } from '../service.js';
+import type { Step } from '../http/exchange.js';
+import { checkJson, jsonBody } from '../http/json-body.js';
+import type { Service } from '../server/service.js';
 import { storedTask } from './task-view.js';
 import { OPERATOR } from './views.js';
 

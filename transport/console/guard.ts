@@ -2,7 +2,7 @@ import { hash, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { Middleware } from 'koa';
 import { quote } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
-import { isLoopback } from '../loopback.js';
+import { isLoopback } from '../http/loopback.js';
 
 /** A page may load only what this listener serves, and no script can turn a string into markup. */
 export const OWN_CONTENT_ONLY = [

@@ -3,7 +3,7 @@ import { Router } from '@koa/router';
 import Koa, { type Middleware } from 'koa';
 import { messageOf } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
-import { Listener } from '../listener.js';
+import { Listener } from '../server/listener.js';
 import { addActions } from './actions.js';
 import { guard, newToken } from './guard.js';
 import { addPages } from './pages.js';

@@ -5,8 +5,8 @@ import type { Router } from '@koa/router';
 import type { Context } from 'koa';
 import { sessionChart } from '../../machines/session.js';
 import { taskChart } from '../../machines/task.js';
-import { diagramOf } from '../charts/diagram.js';
-import { toSvg } from '../charts/svg.js';
+import { diagramOf } from './charts/diagram.js';
+import { toSvg } from './charts/svg.js';
 import { OWN_CONTENT_ONLY } from './guard.js';
 import type { Live } from './subject.js';
 

@@ -1,6 +1,6 @@
 import type { Router } from '@koa/router';
 import type { Context } from 'koa';
-import { feedStately } from '../inspector/stately.js';
+import { feedStately } from './inspector/stately.js';
 import type { Live } from './subject.js';
 
 /** However busy the server, a page hears of changes at most this often. */

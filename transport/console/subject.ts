@@ -1,6 +1,6 @@
 import type { StoreReader } from '../../storage/store.js';
-import type { Actors } from '../inspector/actors.js';
-import type { Service } from '../service.js';
+import type { Actors } from './inspector/actors.js';
+import type { Service } from '../server/service.js';
 
 /** What a console looks at: a running server, or a state directory alone. */
 export interface Subject {

@@ -4,7 +4,7 @@ import { Agent } from 'undici';
 import type { Notifier } from '../../runtime/push/notifier.js';
 import type { StreamEvent } from '../../runtime/operations/streaming.js';
 import type { WebhookTarget } from '../../storage/store.js';
-import { legacyEvent } from '../legacy/responses.js';
+import { legacyEvent } from '../bindings/legacy/responses.js';
 import { isAllowed, objectionTo, publicOnly } from './targets.js';
 
 const TIMEOUT_MS = 15_000;

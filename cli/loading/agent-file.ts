@@ -1,0 +1,101 @@
+import { parse } from 'node:path';
+import { A2AConfigError } from '../../machines/protocol/errors.js';
+import { cardFieldsOf, looksLikeAgent } from '../../runtime/turn/agent-values.js';
+import type { Agent } from '../../runtime/agent.js';
+import { isProfile } from '../../runtime/agents/profile/profile.js';
+import { Secrets } from '../../runtime/services/secrets.js';
+import { agentOf, type Servable } from '../../transport/server/servable.js';
+import { checkIsFile, exportsOf, importFile } from './import-file.js';
+
+export interface LoadedAgent {
+  agent: Agent;
+  file: string;
+  /** The name of the export. */
+  entry: string;
+  model?: string;
+  /** The code that a profile file names. Nothing if `file` is code itself. */
+  modules?: string[];
+  /** Shared with the server, so that each keeps the other's secrets out of errors. */
+  secrets: Secrets;
+}
+
+interface Entry extends Pick<LoadedAgent, 'entry' | 'modules'> {
+  servable: Servable;
+}
+
+const PROFILE_FILE = /\.(ya?ml|jsonc?)$/i;
+
+function pick<T extends object>(
+  file: string,
+  exported: Map<string, T>,
+  entry?: string,
+): [string, T] {
+  // An a2a profile is refused, with the reason, only if it is asked for or there is nothing else.
+  const local = [...exported].flatMap(([name, value]) => ('a2a' in value ? [] : [name]));
+  const names = local.length > 0 ? local : [...exported.keys()];
+  const chosen = entry ?? (names.length === 1 ? names[0] : 'default');
+  const value = chosen === undefined ? undefined : exported.get(chosen);
+  if (chosen !== undefined && value) return [chosen, value];
+  if (names.length === 0) {
+    throw new A2AConfigError(
+      `${file} exports no agent${entry ? ` named ${entry}` : ''}; ` +
+        'an agent is an exported object with a description and a run function, or a profile',
+    );
+  }
+  const problem = entry ? `has no agent named ${entry}` : 'exports several agents';
+  throw new A2AConfigError(`${file} ${problem}; give --entry one of: ${names.join(', ')}`);
+}
+
+async function entryOfModule(file: string, wanted?: string): Promise<Entry> {
+  const isServable = (value: unknown): value is Servable =>
+    looksLikeAgent(value) || isProfile(value);
+  const [entry, servable] = pick(file, exportsOf(await importFile(file), isServable), wanted);
+  return { entry, servable };
+}
+
+async function entryOfProfiles(file: string, wanted?: string): Promise<Entry> {
+  const { ProfileFile } = await import('./profile-file.js');
+  const profiles = new ProfileFile(file);
+  if (wanted !== undefined && profiles.has(wanted) && !profiles.exported.has(wanted)) {
+    throw new A2AConfigError(`${file} does not export ${wanted}; add it to export to serve it`);
+  }
+  const [entry] = pick(file, profiles.exported, wanted);
+  return { entry, servable: await profiles.load(entry), modules: [...profiles.modules] };
+}
+
+/** Left alone, the AI SDK prints on stdout, and repeats each warning at every call. */
+function warnOfModelsOnce(): void {
+  const seen = new Set<string>();
+  globalThis.AI_SDK_LOG_WARNINGS ??= ({ model, warnings }) => {
+    for (const warning of warnings) {
+      const text = `${model}: ${JSON.stringify(warning)}`;
+      if (!seen.has(text)) process.emitWarning(text);
+      seen.add(text);
+    }
+  };
+}
+
+/** Reads a module or a profile file, picks the export to serve, and makes an agent of it. */
+export async function loadAgent(
+  file: string,
+  { entry: wanted, model }: { entry?: string; model?: string },
+  resolve: (servable: Servable, secrets: Secrets) => Promise<Agent> = agentOf,
+): Promise<LoadedAgent> {
+  if (model !== undefined) process.env.TROUPE_MODEL = model;
+  warnOfModelsOnce();
+  checkIsFile(file, 'agent file');
+  const entryOf = PROFILE_FILE.test(file) ? entryOfProfiles : entryOfModule;
+  const { entry, servable, modules } = await entryOf(file, wanted);
+  const secrets = new Secrets();
+  const name = servable.name ?? (entry === 'default' ? parse(file).name : entry);
+  const exported = await resolve(isProfile(servable) ? { ...servable, name } : servable, secrets);
+  const agent: Agent = {
+    name,
+    ...cardFieldsOf(exported),
+    adapter: exported.adapter,
+    run: (turn) => exported.run(turn),
+    abandon: (memo) => exported.abandon?.(memo),
+    close: () => exported.close?.(),
+  };
+  return { agent, file, entry, model, modules, secrets };
+}

@@ -1,0 +1,29 @@
+import { DEFAULT_NAME } from '../../transport/card/card.js';
+import { openConsole } from '../../transport/console/listener.js';
+import { Actors } from '../../transport/console/inspector/actors.js';
+import type { Values } from '../../runtime/option-kinds.js';
+import type { Service } from '../../transport/server/service.js';
+import type { CONSOLE_OPTIONS } from './console-options.js';
+
+/** `--inspect`. Make it before the agent's file runs, so that it sees every client actor. */
+export class LiveConsole {
+  readonly actors = new Actors();
+  readonly #options: Values<typeof CONSOLE_OPTIONS>;
+
+  constructor(options: Values<typeof CONSOLE_OPTIONS>) {
+    this.#options = options;
+  }
+
+  /** Takes a service that has not started, so that a port in use is found before recovery. */
+  async open(service: Service): Promise<string> {
+    const { port, statelyUrl } = this.#options;
+    const name = service.agent.name ?? DEFAULT_NAME;
+    const live = { service, actors: this.actors, statelyUrl };
+    try {
+      return await openConsole({ name, store: () => service.operator().store, live }, port);
+    } catch (error) {
+      service.abandon();
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,109 @@
+import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
+import { Secrets } from '../../runtime/services/secrets.js';
+import { shellWord } from '../../storage/lmdb/directory-files.js';
+import type { Values } from '../../runtime/option-kinds.js';
+import type { SERVER_OPTIONS } from '../../transport/server/options.js';
+import { checkReach, type Server, serveService } from '../../transport/server/serve.js';
+import { Service } from '../../transport/server/service.js';
+import { loadAgent, type LoadedAgent } from '../loading/agent-file.js';
+import type { CONSOLE_OPTIONS } from './console-options.js';
+import { exampleRequest } from './example-request.js';
+import { exit, exitWith } from '../exit.js';
+import type { AGENT_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
+import { serverAuthFromFlags } from './server-auth.js';
+
+export interface ServeFlags {
+  file: string;
+  agent: Values<typeof AGENT_OPTIONS>;
+  auth: Values<typeof SERVER_AUTH_OPTIONS>;
+  server: Values<typeof SERVER_OPTIONS>;
+  console: Values<typeof CONSOLE_OPTIONS>;
+  printExample: boolean;
+}
+
+function rebindCommand({ file, agent: { entry, model }, server }: ServeFlags): string {
+  const flags = [...(entry ? ['--entry', entry] : []), ...(model ? ['--model', model] : [])];
+  return ['troupe', 'state', 'rebind', server.stateDir ?? '', file, ...flags]
+    .map(shellWord)
+    .join(' ');
+}
+
+async function bindingFor(loaded: LoadedAgent): Promise<Record<string, string>> {
+  const { fingerprint } = await import('../loading/fingerprint.js');
+  return fingerprint(loaded);
+}
+
+const STRAY_ERRORS = ['uncaughtException', 'unhandledRejection'];
+
+/**
+ * Until the returned function is called, a promise or a timer that the file left behind as it
+ * loaded ends the command. Node's own report of it would quote any secret.
+ */
+function refuseStrayErrors(file: string): () => void {
+  const refuse = (error: unknown): void => {
+    const cause = new Secrets().redact(messageOf(error));
+    void exitWith(new A2AConfigError(`${file} left an error unhandled as it loaded: ${cause}`));
+  };
+  for (const event of STRAY_ERRORS) process.on(event, refuse);
+  return () => STRAY_ERRORS.forEach((event) => process.off(event, refuse));
+}
+
+/** A promise or a timer that one turn left behind must not end every other task. */
+function outliveStrayErrors({ log, secrets }: Service): void {
+  for (const event of STRAY_ERRORS) {
+    process.on(event, (error) => log.error({ stack: secrets.stackOf(error) }, event));
+  }
+  // Or a closed pipe would be an error whose logging is another.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+}
+
+function stopOnSignal(server: Server, { log }: Service): void {
+  let firstAt: number | undefined;
+  const stop = (signal: string): void => {
+    if (firstAt === undefined) {
+      firstAt = Date.now();
+      log.info({ signal }, 'stopping once running turns end; signal again to interrupt them');
+      server.close().then(() => exit(0), exitWith);
+    } else if (Date.now() - firstAt > ECHO_MS) {
+      server.close({ graceMs: 0 }).catch(exitWith);
+    }
+  };
+  process.on('SIGTERM', stop).on('SIGINT', stop);
+}
+
+/** Under npm, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
+const ECHO_MS = 100;
+
+/** `troupe serve`: everything that can be wrong is found before the port or the state is touched. */
+export async function runServer(flags: ServeFlags): Promise<void> {
+  const { stateDir } = flags.server;
+  checkReach(flags.server);
+  const auth = await serverAuthFromFlags(flags.auth, flags.server);
+  const liveConsole = flags.console.open
+    ? new (await import('./live-console.js')).LiveConsole(flags.console)
+    : undefined;
+  const stopRefusing = refuseStrayErrors(flags.file);
+  const loaded = await loadAgent(flags.file, flags.agent);
+  const binding = stateDir === undefined ? undefined : await bindingFor(loaded);
+  const settings = { ...flags.server, auth, binding, inspect: liveConsole?.actors.inspect };
+  const service = await Service.prepare(loaded.agent, settings, {
+    rebindCommand: rebindCommand(flags),
+    secrets: loaded.secrets,
+  });
+  const consoleUrl = await liveConsole?.open(service);
+  stopRefusing();
+  outliveStrayErrors(service);
+  const server = await serveService(service);
+
+  stopOnSignal(server, service);
+  service.log.info(
+    { agent: loaded.agent.name, state: stateDir ?? 'in memory', grpc: server.grpcAddress },
+    'serving',
+  );
+  process.stdout.write(`${server.url}\n`);
+  if (consoleUrl) process.stdout.write(`Console: ${consoleUrl}\n`);
+  if (flags.printExample) {
+    const request = exampleRequest(server.url, loaded.agent, settings);
+    process.stdout.write(`\nTry it, with a new messageId for each new message:\n\n${request}\n\n`);
+  }
+}

@@ -1,0 +1,92 @@
+import { errors, jwtVerify, type JWTPayload, type JWTVerifyOptions } from 'jose';
+import type { SecurityScheme } from '../../machines/protocol/agent-card.js';
+import { A2AConfigError } from '../../machines/protocol/errors.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import type { Logger } from '../../runtime/services/services.js';
+import { afterWord } from '../bindings/arrival.js';
+import type { Authenticator, JwtAuth } from './authentication.js';
+import { discoverKeys, discoveryUrlOf, IssuerKeys } from './issuer-keys.js';
+import { checkKeys } from '../server/settings.js';
+
+async function verify(
+  token: string,
+  keys: IssuerKeys,
+  claims: JWTVerifyOptions,
+): Promise<JWTPayload> {
+  try {
+    return (await jwtVerify(token, keys.find, claims)).payload;
+  } catch (error) {
+    if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error;
+    // The token names no key, and the issuer has several.
+    for await (const key of error) {
+      try {
+        return (await jwtVerify(token, key, claims)).payload;
+      } catch (failure) {
+        if (!(failure instanceof errors.JWSSignatureVerificationFailed)) throw failure;
+      }
+    }
+    throw new errors.JWSSignatureVerificationFailed();
+  }
+}
+
+const isKeyUnknown = (error: unknown): boolean =>
+  error instanceof errors.JWKSNoMatchingKey ||
+  error instanceof errors.JWSSignatureVerificationFailed;
+
+function faultOf(error: unknown): string {
+  if (error instanceof errors.JWTExpired) return 'it has expired';
+  if (error instanceof errors.JWTClaimValidationFailed) {
+    return `its ${error.claim} claim is ${error.reason === 'missing' ? 'missing' : 'not accepted'}`;
+  }
+  if (isKeyUnknown(error)) return "none of the issuer's keys signed it";
+  return 'it is missing, malformed, or not signed with a public-key algorithm';
+}
+
+function refuse(fault: string): never {
+  throw new ProtocolError('UNAUTHENTICATED', `a valid bearer JWT is required: ${fault}`);
+}
+
+export async function jwtAuthenticator(auth: JwtAuth, log: Logger): Promise<Authenticator> {
+  checkKeys('jwt auth key', auth, ['scheme', 'issuer', 'audience', 'jwksUrl']);
+  const { issuer, audience, jwksUrl } = auth;
+  if (![issuer, audience].every((claim) => typeof claim === 'string' && claim !== '')) {
+    throw new A2AConfigError('jwt auth needs an issuer and an audience');
+  }
+  const keys = new IssuerKeys(jwksUrl ?? (await discoverKeys(issuer)), log);
+  const claims = { issuer, audience, requiredClaims: ['exp', 'sub'] };
+
+  // Either will do: the first for a client that holds a token, the second to learn how to get one.
+  const securitySchemes: Record<string, SecurityScheme> = {
+    jwt: { httpAuthSecurityScheme: { scheme: 'bearer', bearerFormat: 'JWT' } },
+    ...(jwksUrl === undefined && {
+      oidc: { openIdConnectSecurityScheme: { openIdConnectUrl: discoveryUrlOf(issuer) } },
+    }),
+  };
+  return {
+    severalPrincipals: true,
+    security: {
+      securitySchemes,
+      securityRequirements: Object.keys(securitySchemes).map((name) => ({
+        schemes: { [name]: { list: [] } },
+      })),
+    },
+    challenge: 'Bearer realm="a2a"',
+    async authenticate(arrival) {
+      const token = afterWord('bearer', arrival);
+      const { sub } = await verify(token, keys, claims)
+        .catch(async (error: unknown) => {
+          if (!isKeyUnknown(error)) throw error;
+          await keys.refresh();
+          return verify(token, keys, claims);
+        })
+        .catch((error: unknown) => {
+          if (error instanceof ProtocolError) throw error;
+          return refuse(faultOf(error));
+        });
+      if (typeof sub !== 'string' || !/^\P{Cc}{1,1024}$/u.test(sub)) {
+        refuse('its sub claim must be one line of up to 1024 characters');
+      }
+      return `jwt:${issuer}#${sub}`;
+    },
+  };
+}

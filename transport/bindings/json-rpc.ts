@@ -1,0 +1,104 @@
+import { propertyOf, quote } from '../../machines/protocol/errors.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { isObject } from '../../runtime/json.js';
+import { MAX_ID_LENGTH } from '../../runtime/operations/requests.js';
+import type { Backend, ExchangeContext, Step } from '../http/exchange.js';
+import { respond } from './http-call.js';
+import { LEGACY_METHODS, type Translation } from './legacy/methods.js';
+import { type Method, METHODS } from './methods.js';
+import { errorFrame, SSE_TYPE } from '../http/sse.js';
+import {
+  askedVersion,
+  checkVersion,
+  LEGACY_VERSION,
+  PROTOCOL_VERSION,
+  type Version,
+  versionOf,
+} from './version.js';
+
+type RequestId = string | number | null;
+
+const methods = new Map<string, Method>(Object.entries(METHODS));
+const legacyMethods = new Map(Object.entries(LEGACY_METHODS));
+const LEGACY_STREAMS: unknown[] = ['message/stream', 'tasks/resubscribe'];
+
+function isRequestId(id: unknown): id is RequestId {
+  return (
+    id === null || Number.isFinite(id) || (typeof id === 'string' && id.length <= MAX_ID_LENGTH)
+  );
+}
+
+function envelopeOf(body: unknown): { id: RequestId; method: string; params: unknown } {
+  const invalid = (problem: string): never => {
+    throw new ProtocolError('INVALID_REQUEST', `not a JSON-RPC request: ${problem}`);
+  };
+  if (body === undefined) throw new ProtocolError('PARSE_ERROR', 'the request body is empty');
+  if (!isObject(body)) return invalid('the body must be one object; there are no batches');
+  const { jsonrpc, id, method, params } = body;
+  if (jsonrpc !== '2.0') return invalid('jsonrpc must be "2.0"');
+  if (typeof method !== 'string') return invalid('method must be a string');
+  // A notification would start work that its sender could never hear of.
+  if (!isRequestId(id)) return invalid(`id must be a number or up to ${MAX_ID_LENGTH} characters`);
+  return { id, method, params: params ?? {} };
+}
+
+function errorResponse(id: RequestId, refusal: ProtocolError, version: Version): object {
+  const { codes, message, details } = refusal;
+  // Some 0.3 clients can read only an object here.
+  const data = version === LEGACY_VERSION ? details[0] : details;
+  return { jsonrpc: '2.0', id, error: { code: codes.jsonRpc, message, data } };
+}
+
+export function renderRpcError(ctx: ExchangeContext, refusal: ProtocolError): void {
+  const { body, version = PROTOCOL_VERSION } = ctx.state.troupe ?? {};
+  const id = propertyOf(body, 'id');
+  const response = errorResponse(isRequestId(id) ? id : null, refusal, version);
+  const { atHttpLevel, http } = refusal.codes;
+  ctx.status = atHttpLevel ? http : 200;
+  // A 0.3 client that asked for a stream looks for its error only inside one.
+  if (
+    version === LEGACY_VERSION &&
+    !atHttpLevel &&
+    LEGACY_STREAMS.includes(propertyOf(body, 'method'))
+  ) {
+    ctx.set('Content-Type', SSE_TYPE);
+    ctx.body = errorFrame(Number(ctx.get('Last-Event-ID')) || 0, response);
+  } else {
+    ctx.body = response;
+  }
+}
+
+/** The two versions share no method name, so a name says which version the caller must ask for. */
+function versionFor(name: string, asked: string, { settings: { legacy } }: Backend): Version {
+  const isLegacy =
+    legacyMethods.has(name) || (!methods.has(name) && versionOf(asked) === LEGACY_VERSION);
+  const version = legacy && isLegacy ? LEGACY_VERSION : PROTOCOL_VERSION;
+  checkVersion(asked, version, `the method ${quote(name)}`);
+  return version;
+}
+
+function translationOf(name: string, params: unknown, version: Version): Translation | undefined {
+  if (version === LEGACY_VERSION) return legacyMethods.get(name)?.(params);
+  const method = methods.get(name);
+  return method && { method, params, result: (result) => result };
+}
+
+export function jsonRpc(backend: Backend): Step {
+  return async (ctx) => {
+    const { id, method: name, params } = envelopeOf(ctx.state.troupe.body);
+    const version = (ctx.state.troupe.version = versionFor(name, askedVersion(ctx), backend));
+    const found = translationOf(name, params, version);
+    if (!found) {
+      throw new ProtocolError('METHOD_NOT_FOUND', `A2A ${version} has no method ${quote(name)}`);
+    }
+    ctx.set('Content-Type', 'application/json; charset=utf-8');
+    await respond(ctx, backend, {
+      method: found.method,
+      params: found.params,
+      binding: 'JSONRPC',
+      version,
+      result: (result) => ({ jsonrpc: '2.0', id, result: found.result(result as never) }),
+      error: (refusal) => errorResponse(id, refusal, version),
+    });
+  };
+}

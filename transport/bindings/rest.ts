@@ -1,0 +1,73 @@
+/** The HTTP+JSON binding. */
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { isObject } from '../../runtime/json.js';
+import type { Backend, ExchangeContext, Step } from '../http/exchange.js';
+import { respond } from './http-call.js';
+import { METHODS } from './methods.js';
+import { askedVersion, checkVersion, PROTOCOL_VERSION } from './version.js';
+
+const A2A_JSON = 'application/a2a+json';
+const CONFIGS = '/tasks/:taskId/pushNotificationConfigs';
+
+/** The first that matches wins. A path's parameters are named as the request's fields are. */
+export const REST_ROUTES: [verb: 'get' | 'post' | 'delete', path: string, keyof typeof METHODS][] =
+  [
+    ['post', '/message\\:send', 'SendMessage'],
+    ['post', '/message\\:stream', 'SendStreamingMessage'],
+    ['post', '/tasks/:id\\:cancel', 'CancelTask'],
+    // The specification's text says POST, and its protobuf definition GET.
+    ['post', '/tasks/:id\\:subscribe', 'SubscribeToTask'],
+    ['get', '/tasks/:id\\:subscribe', 'SubscribeToTask'],
+    ['get', '/tasks/:id', 'GetTask'],
+    ['get', '/tasks', 'ListTasks'],
+    ['post', CONFIGS, 'CreateTaskPushNotificationConfig'],
+    ['get', CONFIGS, 'ListTaskPushNotificationConfigs'],
+    ['get', `${CONFIGS}/:id`, 'GetTaskPushNotificationConfig'],
+    ['delete', `${CONFIGS}/:id`, 'DeleteTaskPushNotificationConfig'],
+    ['get', '/extendedAgentCard', 'GetExtendedAgentCard'],
+  ];
+
+/** Clients that have never heard of A2A's own media type check for plain JSON. */
+function setMediaType(ctx: ExchangeContext): void {
+  const named = `${ctx.get('Accept')},${ctx.get('Content-Type')}`.toLowerCase();
+  ctx.set('Content-Type', named.includes(A2A_JSON) ? A2A_JSON : 'application/json');
+  ctx.set('Cache-Control', 'no-store');
+}
+
+function errorBody({ codes, message, details }: ProtocolError): object {
+  return { error: { code: codes.http, status: codes.grpc, message, details } };
+}
+
+export function renderRestError(ctx: ExchangeContext, refusal: ProtocolError): void {
+  ctx.status = refusal.codes.http;
+  setMediaType(ctx);
+  ctx.body = errorBody(refusal);
+}
+
+/** A query has only text. The parsers read numbers from it, but take no text for a boolean. */
+function queryOf({ query }: ExchangeContext): object {
+  const given = query.includeArtifacts ?? query.include_artifacts;
+  const isBoolean = typeof given === 'string' && /^(true|false)$/i.test(given);
+  return isBoolean ? { ...query, includeArtifacts: /^t/i.test(given) } : query;
+}
+
+function paramsOf(ctx: ExchangeContext): object {
+  const fields = ctx.method === 'POST' ? (ctx.state.troupe.body ?? {}) : queryOf(ctx);
+  if (isObject(fields)) return { ...fields, ...ctx.params };
+  throw new ProtocolError('INVALID_REQUEST', 'the request body must be a JSON object');
+}
+
+export function rest(backend: Backend, name: keyof typeof METHODS): Step {
+  return async (ctx) => {
+    checkVersion(askedVersion(ctx), PROTOCOL_VERSION, 'HTTP+JSON');
+    setMediaType(ctx);
+    await respond(ctx, backend, {
+      binding: 'HTTP+JSON',
+      version: PROTOCOL_VERSION,
+      method: METHODS[name],
+      params: paramsOf(ctx),
+      result: (result) => result,
+      error: errorBody,
+    });
+  };
+}

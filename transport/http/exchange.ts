@@ -1,0 +1,74 @@
+/** What every HTTP binding does around an operation, one middleware for each concern. */
+import type { Middleware, ParameterizedContext } from 'koa';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import type { CardFields } from '../../runtime/turn/agent-values.js';
+import type { Operations } from '../../runtime/operations/operations.js';
+import type { Secrets } from '../../runtime/services/secrets.js';
+import type { Logger } from '../../runtime/services/services.js';
+import { arrivalOf } from '../bindings/arrival.js';
+import type { Authenticator } from '../auth/authentication.js';
+import type { CardSigner } from '../card/card-signer.js';
+import type { Settings } from '../server/settings.js';
+import type { Version } from '../bindings/version.js';
+
+/** What the bindings are given. */
+export interface Backend {
+  agent: CardFields;
+  settings: Settings;
+  authenticator: Authenticator;
+  signer?: CardSigner;
+  /** What `serve` has bound, which with port 0 the settings cannot say. */
+  listening: { url?: string; grpcPort?: number };
+  log: Logger;
+  secrets: Secrets;
+  /** Throws a `ProtocolError` before recovery has finished and after the store has closed. */
+  operations(): Operations;
+  /** Why new work is refused, if it is. */
+  refusal(): string | undefined;
+}
+
+/** Kept under one key of `ctx.state`, which is shared with the host's own middleware. */
+export interface Exchange {
+  principal: string;
+  body?: unknown;
+  /** Once JSON-RPC has settled which it speaks. */
+  version?: Version;
+}
+
+export type ExchangeContext = ParameterizedContext<{ troupe: Exchange }>;
+export type Step = Middleware<{ troupe: Exchange }>;
+
+const RETRY_AFTER_SECONDS = '1';
+
+/** Only a `ProtocolError` is meant for the caller. Anything else is logged and stays here. */
+export function refusalOf(error: unknown, { log, secrets }: Backend): ProtocolError {
+  if (error instanceof ProtocolError) return error;
+  log.error({ stack: secrets.stackOf(error) }, 'request failed');
+  return new ProtocolError('INTERNAL', "internal error; the server's log has the cause");
+}
+
+export function answerErrors(
+  backend: Backend,
+  render: (ctx: ExchangeContext, refusal: ProtocolError) => void,
+): Step {
+  return async (ctx, next) => {
+    try {
+      await next();
+    } catch (error) {
+      if (!ctx.writable) return;
+      const refusal = refusalOf(error, backend);
+      const { http } = refusal.codes;
+      const { challenge } = backend.authenticator;
+      if (http === 401 && challenge) ctx.set('WWW-Authenticate', challenge);
+      if (http === 429 || http === 503) ctx.set('Retry-After', RETRY_AFTER_SECONDS);
+      render(ctx, refusal);
+    }
+  };
+}
+
+export function authenticate({ authenticator }: Backend): Step {
+  return async (ctx, next) => {
+    ctx.state.troupe = { principal: await authenticator.authenticate(arrivalOf(ctx)) };
+    await next();
+  };
+}

@@ -1,0 +1,103 @@
+import type { Context } from 'koa';
+import { koaBody } from 'koa-body';
+import { messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
+import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { deferred } from '../../runtime/deferred.js';
+import type { Step } from './exchange.js';
+import type { Settings } from '../server/settings.js';
+
+const JSON_TYPES = ['application/json', 'application/*+json'];
+const MAX_DEPTH = 64;
+
+/** The whole of a request, however steadily it trickles in. */
+export const REQUEST_TIMEOUT_MS = 300_000;
+
+/** How long the rest of a refused body is read and thrown away, so the refusal gets through. */
+const LINGER_MS = 5000;
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+function parse(body: Buffer | string): unknown {
+  if (body.length === 0) return undefined;
+  try {
+    return JSON.parse(typeof body === 'string' ? body : utf8.decode(body));
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) {
+      throw new ProtocolError('PARSE_ERROR', 'the request body is not UTF-8');
+    }
+    // V8 quotes the text around the fault, which may be a secret of the caller's.
+    const [where = ''] = / at position \d+/.exec(messageOf(error)) ?? [];
+    throw new ProtocolError('PARSE_ERROR', `the request body is not valid JSON${where}`);
+  }
+}
+
+/** Refuses what could not be stored as it was sent. */
+export function checkJson(value: unknown, field: string, depth = 0): void {
+  if (typeof value === 'number' && !Number.isFinite(value)) {
+    throw invalidParams(field, 'holds a number that is too large for a double');
+  }
+  if (typeof value !== 'object' || value === null) return;
+  if (depth >= MAX_DEPTH) throw invalidParams(field, `is nested more than ${MAX_DEPTH} deep`);
+  for (const item of Object.values(value)) checkJson(item, field, depth + 1);
+}
+
+function discardRest({ req }: Context): void {
+  req.unpipe().resume();
+  setTimeout(() => req.complete || req.socket.destroy(), LINGER_MS).unref();
+}
+
+/** Leaves the parsed body in the exchange, or nothing if the request has none. */
+export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): Step {
+  // Read as bytes: koa-body's own JSON mode refuses a `__proto__` key, which is fair data here.
+  const readBytes = koaBody({
+    json: false,
+    urlencoded: false,
+    text: true,
+    encoding: '',
+    textTypes: JSON_TYPES,
+    textLimit: maxRequestBytes,
+  });
+
+  async function read(ctx: Context): Promise<void> {
+    const { socket } = ctx.req;
+    const stalled = deferred();
+    let heard = socket.bytesRead;
+    const check = (): void => {
+      if (socket.bytesRead === heard && !ctx.req.complete) {
+        ctx.set('Connection', 'close');
+        stalled.reject(new ProtocolError('REQUEST_STALLED', 'the request body stopped arriving'));
+      }
+      heard = socket.bytesRead;
+    };
+    const mayStall = stallTimeoutMs > 0 && !ctx.req.complete;
+    const timer = mayStall ? setInterval(check, stallTimeoutMs) : undefined;
+    try {
+      await Promise.race([readBytes(ctx, async () => {}), stalled.promise]);
+    } catch (error) {
+      if (error instanceof ProtocolError) throw error;
+      discardRest(ctx);
+      if (propertyOf(error, 'status') !== 413) {
+        throw new ProtocolError(
+          'PARSE_ERROR',
+          `the request body is unreadable: ${messageOf(error)}`,
+        );
+      }
+      const limit = `--max-request-bytes (${maxRequestBytes})`;
+      throw new ProtocolError('REQUEST_TOO_LARGE', `the request body exceeds ${limit}`);
+    } finally {
+      clearInterval(timer);
+    }
+  }
+
+  return async (ctx, next) => {
+    if (ctx.request.length !== 0 && ctx.is(JSON_TYPES) === false) {
+      const message = `Content-Type must be application/json, not ${quote(ctx.request.type)}`;
+      throw new ProtocolError('UNSUPPORTED_MEDIA_TYPE', message);
+    }
+    // A body parser of the host's, mounted ahead of ours, may have read the stream already.
+    if (!ctx.req.readableEnded) await read(ctx);
+    const body: unknown = ctx.request.body;
+    ctx.state.troupe.body = typeof body === 'string' || Buffer.isBuffer(body) ? parse(body) : body;
+    await next();
+  };
+}

@@ -1,0 +1,182 @@
+import type { Middleware } from 'koa';
+import type { Task } from '../../machines/protocol/a2a.js';
+import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { type CardFields, cardFieldsOf } from '../../runtime/turn/agent-values.js';
+import type { Agent, Content } from '../../runtime/agent.js';
+import { systemClock } from '../../runtime/services/clock.js';
+import { timeOrderedIds } from '../../runtime/services/ids.js';
+import type { Operations } from '../../runtime/operations/operations.js';
+import type { Operator } from '../../runtime/operator.js';
+import type { Notifier } from '../../runtime/push/notifier.js';
+import { Runtime } from '../../runtime/runtime.js';
+import { Secrets } from '../../runtime/services/secrets.js';
+import type { Logger, Services } from '../../runtime/services/services.js';
+import type { Binding } from '../../storage/binding.js';
+import { KeyedStore } from '../../storage/keyed/keyed-store.js';
+import { MemoryKeyspace } from '../../storage/keyed/memory.js';
+import { StateDirectory } from '../../storage/lmdb/state-directory.js';
+import type { Store } from '../../storage/store.js';
+import { type Authenticator, authenticatorOf } from '../auth/authentication.js';
+import { type CardSigner, cardSignerOf } from '../card/card-signer.js';
+import { DEFAULT_NAME, DEFAULT_VERSION } from '../card/card.js';
+import type { Backend } from '../http/exchange.js';
+import { stderrLogger } from './log.js';
+import { type Exposition, measure } from '../metrics/metrics.js';
+import { routesOf } from '../http/routes.js';
+import { agentOf, type Servable } from './servable.js';
+import type { Settings } from './settings.js';
+
+export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
+  if (typeof given === 'string') return { binding: given };
+  const facts = given ?? {
+    name: agent.name ?? DEFAULT_NAME,
+    version: agent.version ?? DEFAULT_VERSION,
+  };
+  return Object.fromEntries(
+    Object.entries(facts).map(([name, fact]) => [
+      name,
+      typeof fact === 'string' ? fact : JSON.stringify(fact),
+    ]),
+  );
+}
+
+/** The services that are the same in every real run. */
+export function systemServices(): Pick<Services, 'clock' | 'newId' | 'bootId'> {
+  const newId = timeOrderedIds(Date.now);
+  return { clock: systemClock, newId, bootId: newId() };
+}
+
+async function notifierOf({ push, pushAllow }: Settings): Promise<Notifier | undefined> {
+  if (!push) return undefined;
+  const { HttpNotifier } = await import('../push/http-notifier.js');
+  return new HttpNotifier(pushAllow);
+}
+
+/**
+ * An agent with its routes and its runtime, put together in the order that start-up needs:
+ * `prepare` validates and locks, the routes answer 503, and `start` recovers.
+ */
+export class Service implements Backend {
+  readonly agent: CardFields;
+  readonly settings: Settings;
+  readonly authenticator: Authenticator;
+  readonly signer?: CardSigner;
+  readonly listening: Backend['listening'] = {};
+  readonly log: Logger;
+  readonly secrets: Secrets;
+  readonly middleware: Middleware;
+  readonly #agent: Agent;
+  #directory?: StateDirectory;
+  #runtime?: Runtime;
+  #report?: () => Promise<Exposition>;
+
+  private constructor(
+    agent: Agent,
+    parts: Omit<Backend, 'agent' | 'listening' | 'operations' | 'refusal'>,
+  ) {
+    this.#agent = agent;
+    this.agent = cardFieldsOf(agent);
+    this.settings = parts.settings;
+    this.authenticator = parts.authenticator;
+    this.signer = parts.signer;
+    this.log = parts.log;
+    this.secrets = parts.secrets;
+    this.middleware = routesOf(this, () => this.#metrics());
+  }
+
+  /** Changes nothing on disk. `rebindCommand` is the advice to give if the binding differs. */
+  static async prepare(
+    servable: Servable,
+    settings: Settings,
+    { rebindCommand, secrets = new Secrets() }: { rebindCommand?: string; secrets?: Secrets } = {},
+  ): Promise<Service> {
+    const agent = await agentOf(servable, secrets, { durable: settings.stateDir !== undefined });
+    const log = settings.logger ?? (await stderrLogger(settings.logLevel));
+    const authenticator = await authenticatorOf(settings, secrets, log);
+    const { cardSigningKey } = settings;
+    const signer = cardSigningKey === undefined ? undefined : await cardSignerOf(cardSigningKey);
+    const service = new Service(agent, { settings, authenticator, signer, log, secrets });
+    if (settings.stateDir === undefined) return service;
+    try {
+      service.#directory = new StateDirectory(settings.stateDir);
+      service.#directory.checkBinding(bindingOf(agent, settings.binding), rebindCommand);
+      return service;
+    } catch (error) {
+      service.abandon();
+      throw error;
+    }
+  }
+
+  async start(): Promise<void> {
+    const { settings: limits, log, secrets, authenticator } = this;
+    const { severalPrincipals } = authenticator;
+    const notifier = await notifierOf(limits);
+    const [agent, store] = [this.#agent, await this.#openStore()];
+    const services = {
+      agent,
+      store,
+      limits,
+      log,
+      secrets,
+      severalPrincipals,
+      notifier,
+      inspect: limits.inspect,
+    };
+    const runtime = new Runtime({ ...services, ...systemServices() });
+    try {
+      await runtime.start();
+    } catch (error) {
+      await runtime.close(0);
+      const message = `state directory ${limits.stateDir} could not be recovered: ${messageOf(error)}`;
+      throw new A2AConfigError(message, { cause: error });
+    }
+    this.#runtime = runtime;
+    if (limits.metrics) this.#report = measure(runtime.operator, limits.stateDir);
+  }
+
+  /** Lets go of a service that never started. */
+  abandon(): void {
+    this.#directory?.release();
+  }
+
+  operations(): Operations {
+    return this.#openRuntime().operations;
+  }
+
+  /** Throws as `operations` does. It is no part of what a binding is handed. */
+  operator(): Operator {
+    return this.#openRuntime().operator;
+  }
+
+  refusal(): string | undefined {
+    return this.#runtime ? this.#runtime.refusal : 'the server is starting';
+  }
+
+  async resume(taskId: string, message?: Content): Promise<Task> {
+    return this.#openRuntime().resume(taskId, message);
+  }
+
+  async close(graceMs = this.settings.shutdownGraceMs): Promise<void> {
+    await this.#runtime?.close(graceMs);
+  }
+
+  #openRuntime(): Runtime {
+    if (this.#runtime?.open) return this.#runtime;
+    throw this.#notOpen();
+  }
+
+  #metrics(): Promise<Exposition> {
+    if (this.#runtime?.open && this.#report) return this.#report();
+    throw this.#notOpen();
+  }
+
+  #notOpen(): ProtocolError {
+    return new ProtocolError('NOT_ACCEPTING_WORK', `${this.refusal()}; try again later`);
+  }
+
+  async #openStore(): Promise<Store> {
+    if (!this.#directory) return new KeyedStore(new MemoryKeyspace());
+    return this.#directory.open(bindingOf(this.#agent, this.settings.binding));
+  }
+}
