@@ -12,7 +12,7 @@ export interface Logger {
   error(fields: object, message: string): void;
 }
 
-/** The options that the runtime acts on; `transport/options.ts` describes each. */
+/** The options that the runtime acts on; `transport/server/options.ts` describes each. */
 export interface Limits {
   dedupe: boolean;
   dedupeWindowMs: number;
