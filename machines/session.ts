@@ -1,13 +1,27 @@
 import { and, assign, emit, enqueueActions, setup } from 'xstate';
 
 export interface SessionContext {
+  /** Raised each time that a server takes the session over. Its commits name it. */
+  epoch: number;
   /** The task whose turn holds the session. */
   holder: string | null;
   /** The tasks that wait, first in first. */
   queue: string[];
 }
 
+/** A session as it is stored. `stopping` and `stuck` tell of a live agent, and end with it. */
+export interface SessionSnapshot extends SessionContext {
+  state: 'idle' | 'waiting' | 'running';
+}
+
+export function sessionSnapshot(context: SessionContext): SessionSnapshot {
+  if (context.holder !== null) return { ...context, state: 'running' };
+  return { ...context, state: context.queue.length > 0 ? 'waiting' : 'idle' };
+}
+
 export type SessionChartEvent =
+  /** Each task that the session was restored with has been told of the interruption. */
+  | { type: 'recovered' }
   | { type: 'enqueue'; taskId: string }
   | { type: 'slotGranted' }
   /** The task paused or finished, and its last commit has settled. Its agent may still run. */
@@ -30,9 +44,15 @@ export const STOP_GRACE_MS = 5000;
  * Only the head of the queue asks for a slot, so a busy conversation never starves the others.
  */
 export const sessionChart = setup({
-  types: {} as { context: SessionContext; events: SessionChartEvent; emitted: SessionEffect },
+  types: {} as {
+    context: SessionContext;
+    input: SessionSnapshot | undefined;
+    events: SessionChartEvent;
+    emitted: SessionEffect;
+  },
   guards: {
     hasQueue: ({ context }) => context.queue.length > 0,
+    isEmpty: ({ context }) => context.queue.length === 0,
     isHolder: ({ context, event }) => event.type === 'ended' && event.taskId === context.holder,
     isStillRunning: ({ event }) => event.type === 'ended' && event.stillRunning,
     isLastInQueue: ({ context, event }) =>
@@ -71,10 +91,16 @@ export const sessionChart = setup({
   },
 }).createMachine({
   id: 'session',
-  context: { holder: null, queue: [] },
-  initial: 'idle',
+  // The agent of a stored holder is gone. If its task goes on, it is first in line.
+  context: ({ input }) => ({
+    epoch: input?.epoch ?? 0,
+    holder: null,
+    queue: [...(input?.holder ? [input.holder] : []), ...(input?.queue ?? [])],
+  }),
+  initial: 'restored',
   on: { enqueue: { actions: 'joinQueue' }, ended: { actions: 'leaveQueue' } },
   states: {
+    restored: { always: { guard: 'isEmpty', target: 'idle' }, on: { recovered: 'idle' } },
     idle: { always: { guard: 'hasQueue', target: 'waiting' } },
     waiting: {
       entry: 'requestSlot',

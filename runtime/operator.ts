@@ -1,6 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { AnyActorRef } from 'xstate';
-import type { Commit, SessionId, StoreReader } from '../storage/store.js';
+import type { Commit, SessionId } from '../storage/records.js';
+import type { StoreReader } from '../storage/store.js';
 
 /** The view across principals, for the console and the metrics. No A2A binding is handed it. */
 export interface Operator {
@@ -28,7 +29,7 @@ export interface Activity {
 
 export interface SessionActivity extends SessionId {
   /** The state of the session chart. */
-  state: 'idle' | 'waiting' | 'running' | 'stopping' | 'stuck';
+  state: 'waiting' | 'running' | 'stopping' | 'stuck';
   /** The task whose turn holds the session. */
   holder: string | null;
   queue: string[];

@@ -1,60 +1,78 @@
-import { type Message, PAUSED_STATES, stateName, type Task } from '../machines/protocol/a2a.js';
+import { type Message, stateName, type Task } from '../machines/protocol/a2a.js';
 import { ProtocolError, taskNotFound } from '../machines/protocol/protocol-error.js';
 import { STOP_GRACE_MS } from '../machines/session.js';
 import { say } from '../machines/task.js';
-import { partsOf } from './turn/agent-values.js';
 import type { Content } from './agent.js';
-import { within } from './services/clock.js';
 import { deferred } from './deferred.js';
-import { Feed } from './operations/feed.js';
-import { LiveTasks } from './tasks/live-tasks.js';
 import { Operations } from './operations/operations.js';
+import { readTask, recordOf } from './operations/reading.js';
 import type { Operator } from './operator.js';
 import { Deliveries } from './push/deliveries.js';
-import { readTask, recordOf } from './operations/reading.js';
+import { within } from './services/clock.js';
 import type { Services } from './services/services.js';
-import { interruption, Upkeep } from './tasks/upkeep.js';
+import { LiveSessions } from './sessions/live-sessions.js';
+import { boundsOf } from './tasks/commit.js';
+import { Deadlines, eachPause } from './tasks/deadlines.js';
+import { Feed } from './tasks/feed.js';
+import { LiveTasks } from './tasks/live-tasks.js';
+import { recover } from './tasks/recovery.js';
+import { partsOf } from './turn/agent-values.js';
 
 /** At shutdown, how long aborted agents get to clean up, and readers and webhooks their last events. */
 const LAST_WORDS_MS = 1000;
+
+const ABANDON_MS = 30_000;
 
 /** One agent on one store, from recovery to shutdown. It owns the store and closes it. */
 export class Runtime {
   readonly operations: Operations;
   readonly operator: Operator;
   readonly #services: Services;
-  readonly #feed = new Feed();
+  readonly #feed: Feed;
   readonly #deliveries: Deliveries;
+  readonly #sessions: LiveSessions;
   readonly #tasks: LiveTasks;
-  readonly #upkeep: Upkeep;
+  readonly #deadlines: Deadlines;
   readonly #graceOver = deferred();
   #closing?: Promise<void>;
   #storeOpen = true;
 
   constructor(services: Services) {
+    const { store, log } = services;
     this.#services = services;
+    this.#feed = new Feed(store);
     this.#deliveries = new Deliveries(services);
-    this.#tasks = new LiveTasks(services, this.#feed, this.#deliveries);
-    this.#upkeep = new Upkeep(services, this.#tasks);
-    this.operations = new Operations(services, this.#tasks, this.#feed, this.#deliveries);
-    const { events, sessions } = this.#tasks;
+    const sessions = (this.#sessions = new LiveSessions(services));
+    const tasks = (this.#tasks = new LiveTasks(services, sessions, this.#feed));
+    this.#deadlines = new Deadlines(services, tasks);
+    this.operations = new Operations(services, tasks, this.#feed, this.#deliveries);
     this.operator = {
-      store: services.store,
-      events,
+      store,
+      events: tasks.events,
       activity: () => ({ ...sessions.activity(), openStreams: this.operations.openStreams }),
-      actors: () => [...sessions.actors(), ...this.#tasks.actors()],
+      actors: () => [...sessions.actors(), ...tasks.actors()],
     };
+    const logged = new Set<string>();
+    store.news.on('damage', ({ message: reason }) => {
+      if (!logged.has(reason)) log.error({ reason }, 'passed over a damaged record');
+      logged.add(reason);
+    });
   }
 
-  /** Recovers. No operation may be called until this has resolved. */
+  /** Recovers, and applies today's bounds. No operation may be called until this has resolved. */
   async start(): Promise<void> {
-    await this.#upkeep.start();
+    const { store, limits } = this.#services;
+    const startTurns = await recover(this.#services, this.#sessions, this.#tasks);
+    await this.#deadlines.start();
+    await store.upkeep.trim(boundsOf(limits));
     await this.#deliveries.start();
+    // Last, so that a start which fails has begun no work.
+    startTurns();
   }
 
   /** Why new work is refused, if it is. */
   get refusal(): string | undefined {
-    return this.#tasks.refusal;
+    return this.#tasks.intake.refusal;
   }
 
   /** Whether operations may still be called. Reads and cancels are served during the drain. */
@@ -65,7 +83,7 @@ export class Runtime {
   /** Starts the next turn of an `auth_required` task, on the word of the host program. */
   async resume(taskId: string, content: Content = ''): Promise<Task> {
     const { store, newId } = this.#services;
-    const stored = await store.task(taskId);
+    const stored = await store.tasks.get(taskId);
     if (!stored) throw taskNotFound(taskId);
     const { contextId, principal } = stored;
     const parts = partsOf(content);
@@ -73,11 +91,7 @@ export class Runtime {
     // The note has no message: this one may hold the credential, so only the agent sees it.
     const event = await this.#tasks.command(taskId, {
       command: { type: 'resume', note: {} },
-      call: {
-        message,
-        request: { metadata: {}, configuration: {}, extensions: [] },
-        secrets: parts.flatMap(({ text }) => text || []),
-      },
+      turn: { credential: message },
     });
     const record = await recordOf(store, principal, taskId);
     if (event !== undefined) return readTask(store, record);
@@ -85,8 +99,15 @@ export class Runtime {
     throw new ProtocolError('UNSUPPORTED_OPERATION', problem, { taskId, state: record.state });
   }
 
+  /** Resolves once the agent has released what their memos name, or has had long enough to. */
   async failPausedTasks(reason: string): Promise<void> {
-    await this.#upkeep.commandEach(PAUSED_STATES, () => ({ type: 'abort', note: say(reason) }));
+    const { store, clock, log } = this.#services;
+    const command = { type: 'abort', note: say(reason) } as const;
+    await eachPause(store, Infinity, (taskId) => this.#tasks.command(taskId, { command }));
+    await this.#tasks.settled();
+    if (!(await within(clock, ABANDON_MS, this.#tasks.aftermath.settled()))) {
+      log.error({}, "the agent's abandon() did not return in time");
+    }
   }
 
   /** Shuts down, giving admitted turns `graceMs` to end. A later call can only shorten that. */
@@ -101,22 +122,25 @@ export class Runtime {
 
   async #shutDown(): Promise<void> {
     const { store, clock, bootId } = this.#services;
-    await Promise.race([this.#tasks.drain(), this.#graceOver.promise]);
-    this.#tasks.broadcast(interruption(bootId, clock.now()));
-    await this.#upkeep.stop();
-    await this.#tasks.drain();
+    const tasks = this.#tasks;
+    tasks.intake.close();
+    tasks.broadcast({ type: 'stop' });
+    await Promise.race([tasks.settled(), this.#graceOver.promise]);
+    tasks.broadcast({ type: 'interrupt', bootId, at: new Date(clock.now()).toISOString() });
+    await this.#deadlines.stop();
+    await tasks.settled();
 
-    const goodbye = new ProtocolError('NOT_ACCEPTING_WORK', 'the server is shutting down');
     const lastWords = Promise.all([
-      this.#tasks.sessions.agentsStopped(),
-      this.#tasks.abandoned.settled(),
-      this.#feed.close(goodbye),
+      this.#sessions.agentsStopped(),
+      tasks.aftermath.settled(),
+      this.#feed.close(),
       this.#deliveries.finish(),
     ]);
     await within(clock, LAST_WORDS_MS, lastWords);
     this.#storeOpen = false;
-    await this.#tasks.drain(); // cancels were admitted until now
-    await this.#tasks.close();
+    await tasks.settled(); // cancels were admitted until now
+    await tasks.close();
+    this.#sessions.close();
     await this.#deliveries.close();
     await this.#closeAgent();
     await store.close();

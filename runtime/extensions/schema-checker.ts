@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
-import { KeyedQueue } from '../keyed-queue.js';
+import { Lanes } from '../lanes.js';
 
 export interface SchemaJob {
   schemaJson: string;
@@ -17,8 +17,8 @@ const WORKER_HEAP_MB = 1024;
  * no request. Each principal has one job in line at a time, so none can crowd the others out.
  */
 export class SchemaChecker {
-  readonly #byPrincipal = new KeyedQueue();
-  readonly #line = new KeyedQueue();
+  readonly #byPrincipal = new Lanes(1);
+  readonly #line = new Lanes(1);
   #worker?: Worker;
 
   /** Throws what is wrong with the schema or the data. */

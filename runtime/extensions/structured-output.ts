@@ -1,7 +1,7 @@
 /** Kedi's structured output, version 1: the caller sends a JSON Schema, and the result fits it. */
 import type { Json, JsonObject } from '../../machines/protocol/a2a.js';
 import type { AgentExtension } from '../../machines/protocol/agent-card.js';
-import type { Carry } from '../../storage/store.js';
+import type { Carry } from '../../storage/records.js';
 import type { ArtifactInput, TurnRequest } from '../agent.js';
 import { copyJsonObject, isObject } from '../json.js';
 

@@ -1,11 +1,6 @@
 import { hash } from 'node:crypto';
 import { stringify } from 'safe-stable-stringify';
-import {
-  isTerminal,
-  type Message,
-  type SendMessageRequest,
-  stateName,
-} from '../../machines/protocol/a2a.js';
+import { isTerminal, type SendMessageRequest, stateName } from '../../machines/protocol/a2a.js';
 import { quote } from '../../machines/protocol/errors.js';
 import { OUTFITTER_URI } from '../../machines/protocol/lineage.js';
 import {
@@ -14,16 +9,17 @@ import {
   taskNotFound,
 } from '../../machines/protocol/protocol-error.js';
 import type { Note } from '../../machines/task.js';
-import type { Commit, Receipt } from '../../storage/store.js';
+import type { Commit, Receipt, TurnInput } from '../../storage/records.js';
 import { claimedLineage, lineageMetadata } from '../extensions/outfitter.js';
-import { KeyedQueue } from '../keyed-queue.js';
-import { type Delivery, type LiveTasks, notStored } from '../tasks/live-tasks.js';
+import { Lanes } from '../lanes.js';
+import type { Delivery } from '../tasks/live-task.js';
+import { type LiveTasks, notStored } from '../tasks/live-tasks.js';
 import { checkMessage } from './message-checks.js';
-import type { Caller } from './operations.js';
+import type { Caller } from './caller.js';
 import type { PushConfigs } from '../push/configs.js';
 import { recordOf } from './reading.js';
 import type { Services } from '../services/services.js';
-import type { Call, TaskIdentity } from '../turn/turn-draft.js';
+import type { TaskIdentity } from '../turn/turn-draft.js';
 
 export interface Admitted {
   taskId: string;
@@ -41,7 +37,7 @@ export class Admission {
   readonly #services: Services;
   readonly #tasks: LiveTasks;
   readonly #pushConfigs: PushConfigs;
-  readonly #sameMessage = new KeyedQueue();
+  readonly #sameMessage = new Lanes(1);
 
   constructor(services: Services, tasks: LiveTasks, pushConfigs: PushConfigs) {
     this.#services = services;
@@ -50,7 +46,7 @@ export class Admission {
   }
 
   /** Resolves once the message is synced, now or by an earlier send. */
-  admit(caller: Caller, request: SendMessageRequest): Promise<Admitted> {
+  async admit(caller: Caller, request: SendMessageRequest): Promise<Admitted> {
     if (!this.#services.limits.dedupe) return this.#take(caller, request, undefined);
     const { principal } = caller;
     const { messageId } = request.message;
@@ -73,14 +69,16 @@ export class Admission {
 
   async #receiptOf(principal: string, messageId: string): Promise<Receipt | undefined> {
     const { store, clock, limits, log, secrets } = this.#services;
-    const receipt = await store.receipt(principal, messageId);
+    const receipt = await store.tasks.receipt(principal, messageId);
     if (!receipt?.isOrphan) return receipt;
     // Its window may have closed since the last sweep.
-    await store.forgetReceipts(clock.now() - limits.dedupeWindowMs).catch((cause: unknown) => {
-      log.error({ stack: secrets.stackOf(cause) }, 'could not forget receipts');
-      throw notStored();
-    });
-    return store.receipt(principal, messageId);
+    await store.upkeep
+      .forgetReceipts(clock.now() - limits.dedupeWindowMs)
+      .catch((cause: unknown) => {
+        log.error({ stack: secrets.stackOf(cause) }, 'could not forget receipts');
+        throw notStored();
+      });
+    return store.tasks.receipt(principal, messageId);
   }
 
   async #take(
@@ -92,11 +90,10 @@ export class Admission {
     const { principal } = caller;
     const { taskId, contextId } = request.message;
     checkMessage(this.#services, request, extensionsOf(caller, request));
-    const config = request.configuration?.taskPushNotificationConfig;
     if (taskId === undefined) {
       const identity = { principal, taskId: newId(), contextId: contextId ?? newId() };
-      await this.#pushConfigs.inline(caller, identity.taskId, config, (webhook) =>
-        this.#tasks.create(identity, deliveryOf(caller, request, identity, { receipt, webhook })),
+      await this.#deliver(caller, request, identity, receipt, (delivery) =>
+        this.#tasks.create(identity, delivery),
       );
       return { taskId: identity.taskId, event: 1 };
     }
@@ -105,8 +102,8 @@ export class Admission {
     if (contextId !== undefined && contextId !== record.contextId) {
       throw invalidParams('message.contextId', `is not the context of task ${taskId}`);
     }
-    const event = await this.#pushConfigs.inline(caller, taskId, config, (webhook) =>
-      this.#tasks.command(taskId, deliveryOf(caller, request, record, { receipt, webhook })),
+    const event = await this.#deliver(caller, request, record, receipt, (delivery) =>
+      this.#tasks.command(taskId, delivery),
     );
     if (event !== undefined) return { taskId, event };
     const { state } = await recordOf(store, principal, taskId);
@@ -115,6 +112,21 @@ export class Admission {
       'UNSUPPORTED_OPERATION',
       `task ${taskId} is ${stateName(state)} and takes no message; ${advice}`,
       { taskId },
+    );
+  }
+
+  /** A webhook that comes with the message is stored in the same commit. */
+  #deliver<T>(
+    caller: Caller,
+    request: SendMessageRequest,
+    identity: TaskIdentity,
+    receipt: Commit['receipt'],
+    send: (delivery: Delivery) => Promise<T>,
+  ): Promise<T> {
+    const config = request.configuration?.taskPushNotificationConfig;
+    if (!config) return send(deliveryOf(caller, request, identity, { receipt }));
+    return this.#pushConfigs.inline(caller, identity.taskId, config, (webhook) =>
+      send(deliveryOf(caller, request, identity, { receipt, webhook })),
     );
   }
 }
@@ -134,30 +146,27 @@ function deliveryOf(
   caller: Caller,
   request: SendMessageRequest,
   { taskId, contextId, principal }: TaskIdentity,
-  withMessage: Delivery['withMessage'],
+  withMessage: Pick<Commit, 'receipt' | 'webhook'>,
 ): Delivery {
   const { message: sent, metadata = {} } = request;
   // A webhook's credentials are not the agent's to see.
   const { taskPushNotificationConfig: _, ...configuration } = request.configuration ?? {};
-  // A spread that adds fields is many times slower.
-  const message: Message = Object.assign({}, sent, { taskId, contextId });
   const extensions = extensionsOf(caller, request);
   const claimed = claimedLineage(request, principal);
-  const call: Call = {
-    message,
+  const input: Omit<TurnInput, 'event'> = {
     request: { metadata, configuration, extensions },
     trace: caller.trace,
   };
-  const note: Note = { received: message };
+  const note: Note = { received: { ...sent, taskId, contextId } };
   if (sent.taskId === undefined) {
     const { url: agentInterface, protocolBinding, protocolVersion } = caller.via ?? IN_PROCESS;
     const task = { agentInterface, protocolBinding, protocolVersion, taskId };
     const own = { task, idempotency: { messageId: sent.messageId, scope: principal } };
-    call.lineage = claimed ? { ...claimed, ...own } : own;
+    input.lineage = claimed ? { ...claimed, ...own } : own;
     if (claimed || extensions.includes(OUTFITTER_URI))
-      note.metadata = lineageMetadata(call.lineage);
+      note.metadata = lineageMetadata(input.lineage);
   } else {
-    call.claimed = claimed;
+    input.claimed = claimed;
   }
-  return { command: { type: 'message', note }, call, withMessage };
+  return { command: { type: 'message', note }, turn: { input, ...withMessage } };
 }

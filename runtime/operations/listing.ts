@@ -7,7 +7,8 @@ import {
 } from '../../machines/protocol/a2a.js';
 import { invalidParams } from '../../machines/protocol/protocol-error.js';
 import { foldTask } from '../../machines/task-log.js';
-import type { Store, TaskFilter, TaskPosition, TaskRecord } from '../../storage/store.js';
+import type { TaskFilter, TaskPosition, TaskRecord } from '../../storage/records.js';
+import type { Store } from '../../storage/store.js';
 import { jsonBytes } from '../json.js';
 import { withHistoryLength } from './reading.js';
 
@@ -47,8 +48,8 @@ async function listed(
   { includeArtifacts, historyLength }: ListTasksRequest,
 ): Promise<Task | undefined> {
   const events = await (includeArtifacts
-    ? store.events(record.taskId, { after: 0, through: record.lastEvent })
-    : store.outline(record));
+    ? store.tasks.events(record.taskId, { after: 0, through: record.lastEvent })
+    : store.tasks.outline(record));
   if (!events) return undefined;
   const task = withHistoryLength(foldTask(record, events), historyLength);
   if (includeArtifacts) task.artifacts ??= [];
@@ -67,8 +68,13 @@ export async function listTasks(
     since: statusTimestampAfter === undefined ? undefined : sinceOf(statusTimestampAfter),
   };
   const after = request.pageToken === undefined ? undefined : positionOf(filter, request.pageToken);
-  const records = await store.listTasks({ ...filter, order: 'newest', after, limit: pageSize + 1 });
-  const totalSize = await store.countTasks(filter);
+  const records = await store.tasks.list({
+    ...filter,
+    order: 'newest',
+    after,
+    limit: pageSize + 1,
+  });
+  const totalSize = await store.tasks.count(filter);
 
   const tasks: Task[] = [];
   let bytes = 0;

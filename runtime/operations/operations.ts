@@ -4,6 +4,7 @@ import {
   isTerminal,
   type ListTasksRequest,
   type ListTasksResponse,
+  type SendMessageConfiguration,
   type SendMessageRequest,
   type SendMessageResponse,
   stateName,
@@ -11,35 +12,23 @@ import {
   type TaskIdRequest,
   type TaskState,
 } from '../../machines/protocol/a2a.js';
-import type { AgentInterface } from '../../machines/protocol/agent-card.js';
 import { quote } from '../../machines/protocol/errors.js';
 import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
-import type { Store, TaskRecord } from '../../storage/store.js';
-import { Admission } from './admission.js';
-import type { Feed } from './feed.js';
+import type { TaskRecord } from '../../storage/records.js';
+import type { Store } from '../../storage/store.js';
+import { Admission, type Admitted } from './admission.js';
+import type { Feed } from '../tasks/feed.js';
 import { listTasks } from './listing.js';
 import type { LiveTasks } from '../tasks/live-tasks.js';
 import { PushConfigs } from '../push/configs.js';
 import type { Deliveries } from '../push/deliveries.js';
-import { Quota } from './quota.js';
+import { Quota } from '../quota.js';
 import { readTask, recordOf } from './reading.js';
 import type { Services } from '../services/services.js';
 import { follow, type StreamPlan, type TaskStream } from './streaming.js';
-import type { TraceContext } from '../services/tracing.js';
+import type { Caller } from './caller.js';
 
-/** Who asks, as the binding has established. */
-export interface Caller {
-  principal: string;
-  /** The extension URIs in the request's `A2A-Extensions`. */
-  extensions: string[];
-  /** Aborted when the caller has gone. That ends its waiting, never its task. */
-  signal: AbortSignal;
-  /** The interface that the request came by, as the card advertises it. */
-  via?: AgentInterface;
-  /** Set when the caller speaks an older A2A, so that its webhooks can too. */
-  dialect?: '0.3';
-  trace?: TraceContext;
-}
+export type { Caller };
 
 /**
  * A stream opened by a send ends when the caller has to speak. At `auth_required` it stays open,
@@ -77,26 +66,15 @@ export class Operations {
     return this.#streams.inUse;
   }
 
-  async sendMessage(caller: Caller, request: SendMessageRequest): Promise<SendMessageResponse> {
+  /** Not async: a function that waits keeps its arguments, and a queued message belongs on disk. */
+  sendMessage(caller: Caller, request: SendMessageRequest): Promise<SendMessageResponse> {
     const { returnImmediately, historyLength } = request.configuration ?? {};
-    const { taskId } = await this.#admission.admit(caller, request);
-    const watch = this.#feed.watch(taskId, caller.signal);
-    try {
-      while (!returnImmediately && this.#tasks.isAtWork(taskId)) await watch.changed();
-      let record = await recordOf(this.#store, caller.principal, taskId);
-      while (isActive(record.state) && !returnImmediately) {
-        await watch.changed();
-        record = await recordOf(this.#store, caller.principal, taskId);
-      }
-      const task = await readTask(this.#store, record, { historyLength });
-      const { message } = task.status;
-      return record.replied && message && !returnImmediately ? { message } : { task };
-    } finally {
-      watch.close();
-    }
+    const admitted = this.#admission.admit(caller, request);
+    return this.#answer(caller, admitted, { returnImmediately, historyLength });
   }
 
   async sendStreamingMessage(caller: Caller, request: SendMessageRequest): Promise<TaskStream> {
+    const { historyLength } = request.configuration ?? {};
     // Taken first: a caller who is refused a stream must be left with no task.
     const release = this.#streams.take(caller.principal);
     const { taskId, event } = await this.#admission.admit(caller, request).catch((error) => {
@@ -105,7 +83,7 @@ export class Operations {
     });
     return this.#open(caller, taskId, release, (record) => ({
       after: event ?? record.lastEvent,
-      snapshot: { historyLength: request.configuration?.historyLength },
+      snapshot: { historyLength },
       closesAt: endsASend,
     }));
   }
@@ -146,6 +124,27 @@ export class Operations {
     if (record.state === 'TASK_STATE_CANCELED') return readTask(this.#store, record);
     const message = `task ${id} is already ${stateName(record.state)}`;
     throw new ProtocolError('TASK_NOT_CANCELABLE', message, { taskId: id });
+  }
+
+  async #answer(
+    { principal, signal }: Caller,
+    admitted: Promise<Admitted>,
+    { returnImmediately, historyLength }: SendMessageConfiguration,
+  ): Promise<SendMessageResponse> {
+    const { taskId } = await admitted;
+    const watch = this.#feed.watch(taskId, signal);
+    try {
+      let record = await recordOf(this.#store, principal, taskId);
+      // A task that outlasts the server is told as it stands. An error would say that nothing ran.
+      while (isActive(record.state) && !returnImmediately && (await watch.changed())) {
+        record = await recordOf(this.#store, principal, taskId);
+      }
+      const task = await readTask(this.#store, record, { historyLength });
+      const { message } = task.status;
+      return record.replied && message && !returnImmediately ? { message } : { task };
+    } finally {
+      watch.close();
+    }
   }
 
   async #open(

@@ -2,14 +2,15 @@
 import type { Task } from '../../machines/protocol/a2a.js';
 import { taskNotFound } from '../../machines/protocol/protocol-error.js';
 import { foldTask, type NumberedEvent } from '../../machines/task-log.js';
-import type { EventRange, Store, TaskRecord } from '../../storage/store.js';
+import type { EventRange, TaskRecord } from '../../storage/records.js';
+import type { Store } from '../../storage/store.js';
 
 export async function recordOf(
   store: Store,
   principal: string,
   taskId: string,
 ): Promise<TaskRecord> {
-  const record = await store.task(taskId);
+  const record = await store.tasks.get(taskId);
   if (record?.principal !== principal) throw taskNotFound(taskId);
   return record;
 }
@@ -19,7 +20,7 @@ export async function eventsOf(
   taskId: string,
   range: EventRange,
 ): Promise<NumberedEvent[]> {
-  const events = await store.events(taskId, range);
+  const events = await store.tasks.events(taskId, range);
   if (!events) throw taskNotFound(taskId);
   return events;
 }

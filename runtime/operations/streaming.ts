@@ -1,7 +1,9 @@
 import { isTerminal, type StreamResponse, type TaskState } from '../../machines/protocol/a2a.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { foldTask, type NumberedEvent, toStreamResponse } from '../../machines/task-log.js';
-import type { Store, TaskRecord } from '../../storage/store.js';
-import type { Watch } from './feed.js';
+import type { TaskRecord } from '../../storage/records.js';
+import type { Store } from '../../storage/store.js';
+import type { Watch } from '../tasks/feed.js';
 import { jsonBytes } from '../json.js';
 import { MAX_EVENT_BYTES } from '../turn/outputs.js';
 import { eventsOf, recordOf, withHistoryLength } from './reading.js';
@@ -100,7 +102,9 @@ export async function* follow(
       }
       if (isTerminal(record.state)) return;
       sent = record.lastEvent;
-      await watch.changed();
+      if (!(await watch.changed())) {
+        throw new ProtocolError('NOT_ACCEPTING_WORK', 'the server is shutting down');
+      }
       record = await recordOf(store, record.principal, record.taskId);
     }
   } finally {

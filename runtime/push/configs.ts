@@ -12,10 +12,9 @@ import {
   ProtocolError,
   taskNotFound,
 } from '../../machines/protocol/protocol-error.js';
-import type { TaskRecord, Webhook, WebhookTarget } from '../../storage/store.js';
-import { withWebhook } from '../../storage/keyed/webhooks.js';
-import { KeyedQueue } from '../keyed-queue.js';
-import type { Caller } from '../operations/operations.js';
+import type { Webhook, WebhookTarget } from '../../storage/records.js';
+import { Lanes } from '../lanes.js';
+import type { Caller } from '../operations/caller.js';
 import { recordOf } from '../operations/reading.js';
 import type { Services } from '../services/services.js';
 import type { Deliveries } from './deliveries.js';
@@ -37,7 +36,7 @@ export class PushConfigs {
   readonly #services: Services;
   readonly #deliveries: Deliveries;
   /** Counting a task's webhooks and adding one are two steps, so additions take turns. */
-  readonly #additions = new KeyedQueue();
+  readonly #additions = new Lanes(1);
 
   constructor(services: Services, deliveries: Deliveries) {
     this.#services = services;
@@ -56,7 +55,7 @@ export class PushConfigs {
     const { taskId, ...config } = request;
     await recordOf(this.#services.store, caller.principal, taskId);
     return this.#add(caller, taskId, config, 'url', async (target) => {
-      await this.#change(taskId, (all, { lastEvent }) => withWebhook(all, target, lastEvent));
+      if (!(await this.#services.store.outbox.put(taskId, target))) throw taskNotFound(taskId);
       return configOf(taskId, target);
     });
   }
@@ -65,10 +64,9 @@ export class PushConfigs {
   inline<T>(
     caller: Caller,
     taskId: string,
-    config: JsonObject | undefined,
-    commit: (target?: WebhookTarget) => Promise<T>,
+    config: JsonObject,
+    commit: (target: WebhookTarget) => Promise<T>,
   ): Promise<T> {
-    if (!config) return commit();
     this.checkEnabled();
     return this.#add(caller, taskId, parseInlineConfig(config), `${INLINE_FIELD}.url`, commit);
   }
@@ -88,7 +86,7 @@ export class PushConfigs {
     const { store } = this.#services;
     await recordOf(store, principal, taskId);
     if (!/^\d+$/.test(pageToken)) throw invalidParams('pageToken', 'is not one that was given out');
-    const webhooks = await store.webhooks(taskId);
+    const webhooks = await store.outbox.webhooks(taskId);
     const end = Number(pageToken) + (pageSize || Infinity);
     return {
       configs: webhooks.slice(Number(pageToken), end).map((one) => configOf(taskId, one)),
@@ -98,7 +96,7 @@ export class PushConfigs {
 
   async delete({ principal }: Caller, { taskId, id }: PushConfigIdRequest): Promise<object> {
     await recordOf(this.#services.store, principal, taskId);
-    await this.#change(taskId, (all) => all.filter((webhook) => webhook.id !== id));
+    if (!(await this.#services.store.outbox.remove(taskId, id))) throw taskNotFound(taskId);
     this.#deliveries.restart(taskId, id);
     return {};
   }
@@ -114,7 +112,7 @@ export class PushConfigs {
     const objection = this.checkEnabled().objectionTo(config.url);
     if (objection) throw invalidParams(urlField, objection);
     return this.#additions.run(taskId, async () => {
-      const webhooks = await store.webhooks(taskId);
+      const webhooks = await store.outbox.webhooks(taskId);
       // Clients repeat one nameless config on every message of a task, and mean one webhook.
       // In 0.3 its id is the task's.
       const implied = dialect ? taskId : webhooks.find(({ url }) => url === config.url)?.id;
@@ -127,15 +125,8 @@ export class PushConfigs {
       const committed = await commit(target);
       // A restart repeats what is in flight, which is often the question that a message answers.
       if (earlier && !isUnchanged(earlier, target)) this.#deliveries.restart(taskId, target.id);
-      else this.#deliveries.committed(taskId);
+      else this.#deliveries.wake(taskId);
       return committed;
     });
-  }
-
-  async #change(
-    taskId: string,
-    change: (webhooks: Webhook[], task: TaskRecord) => Webhook[],
-  ): Promise<void> {
-    if (!(await this.#services.store.changeWebhooks(taskId, change))) throw taskNotFound(taskId);
   }
 }

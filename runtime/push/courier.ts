@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { StreamResponse } from '../../machines/protocol/a2a.js';
 import { messageOf } from '../../machines/protocol/errors.js';
 import { isMilestone, type NumberedEvent, toStreamResponse } from '../../machines/task-log.js';
-import { isOwed, type TaskRecord, type Webhook } from '../../storage/store.js';
+import { isOwed, type TaskRecord, type Webhook } from '../../storage/records.js';
 import { deferred } from '../deferred.js';
 import { eventsOf, readTask } from '../operations/reading.js';
 import type { Services } from '../services/services.js';
@@ -81,20 +81,17 @@ export class Courier {
 
   async #round(): Promise<'nothing owed' | 'delivered' | 'failed'> {
     const { store, byPrincipal, byReceiver } = this.#host;
-    const task = await store.task(this.#taskId);
-    const webhook = (await store.webhooks(this.#taskId)).find(({ id }) => id === this.#webhookId);
+    const task = await store.tasks.get(this.#taskId);
+    const webhook = (await store.outbox.webhooks(this.#taskId)).find(
+      ({ id }) => id === this.#webhookId,
+    );
     if (!task || !webhook || !isOwed(webhook, task)) return 'nothing owed';
 
     const { principal } = task;
     const next = await byReceiver.run(`${new URL(webhook.url).origin} ${principal}`, () =>
       byPrincipal.run(principal, () => this.#deliver(task, webhook)),
     );
-    if (!isDeepStrictEqual(next, webhook)) {
-      // Unless the caller has replaced or deleted it meanwhile.
-      await store.changeWebhooks(this.#taskId, (all) =>
-        all.map((stored) => (isDeepStrictEqual(stored, webhook) ? next : stored)),
-      );
-    }
+    if (!isDeepStrictEqual(next, webhook)) await store.outbox.advance(this.#taskId, webhook, next);
     return next.failingSince === undefined || next.abandoned ? 'delivered' : 'failed';
   }
 

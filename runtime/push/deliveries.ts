@@ -17,16 +17,18 @@ export class Deliveries {
   constructor(services: Services) {
     const lanes = { byReceiver: new Lanes(PER_RECEIVER), byPrincipal: new Lanes(PER_PRINCIPAL) };
     this.#host = { ...services, ...lanes };
+    services.store.news.on('owed', (taskId) => this.wake(taskId));
   }
 
   /** Carries on where the last run of the server stopped. */
   async start(): Promise<void> {
-    for (const taskId of await this.#host.store.owedTasks()) await this.#wake(taskId);
+    for (const taskId of await this.#host.store.outbox.owed()) await this.#dispatchAll(taskId);
   }
 
-  committed(taskId: string): void {
+  /** Some webhook of the task may be behind. */
+  wake(taskId: string): void {
     if (!this.#host.notifier) return;
-    const waking = this.#wake(taskId).finally(() => this.#waking.delete(waking));
+    const waking = this.#dispatchAll(taskId).finally(() => this.#waking.delete(waking));
     this.#waking.add(waking);
   }
 
@@ -53,10 +55,10 @@ export class Deliveries {
     await Promise.all([this.finish(), this.#host.notifier?.close()]);
   }
 
-  async #wake(taskId: string): Promise<void> {
+  async #dispatchAll(taskId: string): Promise<void> {
     const { store, log, secrets } = this.#host;
     try {
-      for (const { id } of await store.webhooks(taskId)) this.#dispatch(taskId, id);
+      for (const { id } of await store.outbox.webhooks(taskId)) this.#dispatch(taskId, id);
     } catch (error) {
       log.error({ taskId, stack: secrets.stackOf(error) }, 'could not read webhooks');
     }

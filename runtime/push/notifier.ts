@@ -1,4 +1,4 @@
-import type { WebhookTarget } from '../../storage/store.js';
+import type { WebhookTarget } from '../../storage/records.js';
 import type { StreamEvent } from '../operations/streaming.js';
 
 /** The way to a webhook's receiver, which the transport supplies when push is on. */

@@ -14,6 +14,7 @@ export interface Logger {
 
 /** The options that the runtime acts on; `transport/server/options.ts` describes each. */
 export interface Limits {
+  keepQueued: boolean;
   dedupe: boolean;
   dedupeWindowMs: number;
   turnTimeoutMs: number;

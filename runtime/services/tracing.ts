@@ -13,16 +13,18 @@ function api(): typeof OpenTelemetry | undefined {
   return (loaded ??= createRequire(import.meta.url)('@opentelemetry/api') as typeof OpenTelemetry);
 }
 
-export type TraceContext = OpenTelemetry.Context;
+/** The headers that name a trace, such as `traceparent`. They can be stored, as a context cannot. */
+export type TraceContext = Record<string, string>;
 export type Span = OpenTelemetry.Span;
 
-/** The trace that a request belongs to, by its `traceparent` and the like. */
+/** The trace that a request belongs to. */
 export function traceOf(header: (name: string) => string): TraceContext | undefined {
   const otel = api();
-  return otel?.propagation.extract(otel.ROOT_CONTEXT, undefined, {
-    keys: () => [],
-    get: (_, name) => header(name) || undefined,
-  });
+  if (!otel) return undefined;
+  const getter = { keys: () => [], get: (_: unknown, name: string) => header(name) || undefined };
+  const headers: TraceContext = {};
+  otel.propagation.inject(otel.propagation.extract(otel.ROOT_CONTEXT, undefined, getter), headers);
+  return headers;
 }
 
 /** The headers that carry the current trace to another agent. */
@@ -45,7 +47,9 @@ export function inSpan<T>(plan: () => SpanPlan, work: (span?: Span) => Promise<T
   if (!otel) return work();
   const planned = plan();
   const parent =
-    planned.kind === 'SERVER' ? (planned.parent ?? otel.ROOT_CONTEXT) : otel.context.active();
+    planned.kind === 'SERVER'
+      ? otel.propagation.extract(otel.ROOT_CONTEXT, planned.parent ?? {})
+      : otel.context.active();
   const options = { kind: otel.SpanKind[planned.kind], attributes: planned.attributes };
   return otel.trace
     .getTracer('a2a-troupe')

@@ -1,81 +1,185 @@
-import type { AnyActorRef } from 'xstate';
-import type { SessionChartEvent } from '../../machines/session.js';
-import { LiveSession } from './live-session.js';
-import type { LiveTask } from '../tasks/live-task.js';
-import type { Activity } from '../operator.js';
-import { Roster } from '../roster.js';
+import { type Actor, type AnyActorRef, createActor } from 'xstate';
+import { sessionChart, type SessionEffect } from '../../machines/session.js';
+import { say, type TaskChartEvent } from '../../machines/task.js';
+import type { Seat, SessionId, StoredSession } from '../../storage/records.js';
+import { Lanes } from '../lanes.js';
+import type { Activity, SessionActivity } from '../operator.js';
 import type { Services } from '../services/services.js';
-import { Slots } from './slots.js';
+import { Slots, type Ticket } from './slots.js';
 
-interface Membership {
-  key: string;
-  session: LiveSession;
-  name: string;
+/** A task, as its session sees it. */
+export interface Member {
+  readonly identity: { taskId: string };
+  send(event: TaskChartEvent): void;
 }
 
-/** The sessions that have a turn queued or running. An idle session has no actor. */
+interface SessionHost extends Services {
+  slots: Slots;
+  /** The agents that were told to stop and have not. */
+  stopping: Set<Promise<void>>;
+  /** The highest place in any queue. */
+  lastPlace: number;
+}
+
+const keyOf = ({ principal, contextId }: SessionId): string =>
+  JSON.stringify([principal, contextId]);
+
+/** A session while it has an actor. It carries out what the chart decides. */
+export class LiveSession implements Ticket {
+  readonly principal: string;
+  readonly contextId: string;
+  readonly actor: Actor<typeof sessionChart>;
+  holdsSlot = false;
+  readonly #host: SessionHost;
+  readonly #members = new Map<string, { task: Member; place: number }>();
+  readonly #onDropped: () => void;
+  #users = 0;
+
+  constructor(host: SessionHost, stored: StoredSession, onDropped: () => void) {
+    const { newId, clock, inspect } = host;
+    this.principal = stored.principal;
+    this.contextId = stored.contextId;
+    this.#host = host;
+    this.#onDropped = onDropped;
+    const { state, epoch, holder, queue } = stored;
+    const input = { state, epoch, holder, queue };
+    this.actor = createActor(sessionChart, { id: `session ${newId()}`, input, clock, inspect });
+    this.actor.on('*', (effect) => this.#carryOut(effect));
+    this.actor.start();
+    this.actor.subscribe(() => this.#dropIfUnused());
+  }
+
+  get epoch(): number {
+    return this.actor.getSnapshot().context.epoch;
+  }
+
+  /** The place of the task that is first in line. */
+  get firstPlace(): number {
+    const [head = ''] = this.actor.getSnapshot().context.queue;
+    return this.#members.get(head)?.place ?? 0;
+  }
+
+  /** Keeps the actor until `release`, so that nothing is restored over a commit in flight. */
+  retain(): this {
+    this.#users++;
+    return this;
+  }
+
+  release(): void {
+    this.#users--;
+    this.#dropIfUnused();
+  }
+
+  enqueue(task: Member): void {
+    const { taskId } = task.identity;
+    this.#members.set(taskId, { task, place: ++this.#host.lastPlace });
+    this.actor.send({ type: 'enqueue', taskId });
+  }
+
+  /** For a task that is in the queue that the session was restored with. */
+  welcomeBack(task: Member, { place }: Seat): void {
+    this.#members.set(task.identity.taskId, { task, place });
+    this.#host.lastPlace = Math.max(this.#host.lastPlace, place);
+  }
+
+  /** This task's part of the snapshot, for its commit to carry. */
+  seatOf(taskId: string): Seat | undefined {
+    const member = this.#members.get(taskId);
+    const holds = this.actor.getSnapshot().context.holder === taskId || undefined;
+    return member && { place: member.place, holds };
+  }
+
+  /** The task's last commit has settled. The session moves on once its agent has returned too. */
+  leave(taskId: string, running: Promise<void> | undefined): void {
+    if (!this.#members.delete(taskId)) return;
+    this.actor.send({ type: 'ended', taskId, stillRunning: running !== undefined });
+    if (!running) return;
+    const { stopping } = this.#host;
+    stopping.add(running);
+    void running.then(() => stopping.delete(running) && this.actor.send({ type: 'returned' }));
+  }
+
+  granted(): void {
+    this.actor.send({ type: 'slotGranted' });
+  }
+
+  activity(): SessionActivity[] {
+    const { value: state, context } = this.actor.getSnapshot();
+    if (state === 'restored' || state === 'idle') return [];
+    const { principal, contextId } = this;
+    return [{ principal, contextId, state, holder: context.holder, queue: context.queue }];
+  }
+
+  #dropIfUnused(): void {
+    if (this.#users > 0 || !this.actor.getSnapshot().matches('idle')) return;
+    this.actor.stop();
+    this.#onDropped();
+  }
+
+  #carryOut(effect: SessionEffect): void {
+    switch (effect.type) {
+      case 'requestSlot':
+        return this.#host.slots.request(this);
+      case 'releaseSlot':
+        return this.#host.slots.release(this);
+      case 'startTask':
+        return this.#members.get(effect.taskId)?.task.send({ type: 'start' });
+      case 'failTask': {
+        const note = say(
+          `The agent of task ${effect.stuckTaskId} was told to stop but still runs, ` +
+            'and it holds this context. Try again later, or use another context.',
+        );
+        return this.#members.get(effect.taskId)?.task.send({ type: 'abort', note });
+      }
+    }
+  }
+}
+
+/** The sessions that have an actor. An idle one has none, unless one of its tasks has. */
 export class LiveSessions {
-  readonly #services: Services;
-  readonly #slots: Slots;
-  readonly #sessions = new Roster<LiveSession>();
-  /** By task id. */
-  readonly #members = new Roster<Membership>();
-  readonly #stopping = new Set<Promise<void>>();
+  readonly #host: SessionHost;
+  readonly #sessions = new Map<string, LiveSession>();
+  readonly #opening = new Lanes(1);
 
   constructor(services: Services) {
-    this.#services = services;
-    this.#slots = new Slots(services.limits.maxConcurrency);
+    const slots = new Slots(services.limits.maxConcurrency);
+    this.#host = { ...services, slots, stopping: new Set(), lastPlace: 0 };
   }
 
-  enqueue(task: LiveTask): void {
-    const { identity } = task;
-    const key = JSON.stringify([identity.principal, identity.contextId]);
-    const start = (): LiveSession => new LiveSession(this.#services, this.#slots, identity);
-    const session = this.#sessions.ensure(key, start);
-    this.#members.ensure(identity.taskId, () => ({ key, session, name: session.enqueue(task) }));
+  /** The session's actor, restored from the store if need be. The caller must `release` it. */
+  open(id: SessionId): Promise<LiveSession> {
+    const key = keyOf(id);
+    return this.#opening.run(
+      key,
+      async () =>
+        this.#sessions.get(key)?.retain() ?? this.restore(await this.#host.store.sessions.get(id)),
+    );
   }
 
-  /** The task's last commit has settled. Its session moves on once its agent has returned too. */
-  leave(task: LiveTask): void {
-    const member = this.#members.get(task.identity.taskId);
-    if (!member) return;
-    this.#members.delete(task.identity.taskId);
-    const { session, name } = member;
-    const running = task.turn?.running;
-    this.#send(member, { type: 'ended', taskId: name, stillRunning: running !== undefined });
-    if (!running) return session.forget(name);
-    this.#stopping.add(running);
-    void running.then(() => {
-      if (this.#stopping.delete(running)) this.#send(member, { type: 'returned' });
-      session.forget(name);
-    });
+  /** The caller must `release` it. */
+  restore(stored: StoredSession): LiveSession {
+    const key = keyOf(stored);
+    const session = new LiveSession(this.#host, stored, () => this.#sessions.delete(key));
+    this.#sessions.set(key, session);
+    return session.retain();
   }
 
   /** Resolves when every agent that was told to stop has done so. */
   async agentsStopped(): Promise<void> {
-    await Promise.all(this.#stopping);
+    await Promise.all(this.#host.stopping);
   }
 
   actors(): AnyActorRef[] {
-    return this.#sessions.values().map(({ actor }) => actor);
+    return Array.from(this.#sessions.values(), ({ actor }) => actor);
   }
 
   activity(): Pick<Activity, 'sessions' | 'slots'> {
-    const sessions = this.#sessions.values().map((session) => session.activity());
-    return { sessions, slots: this.#slots.usage };
+    const sessions = [...this.#sessions.values()].flatMap((session) => session.activity());
+    return { sessions, slots: this.#host.slots.usage };
   }
 
   close(): void {
-    this.#stopping.clear();
+    this.#host.stopping.clear();
     for (const { actor } of this.#sessions.values()) actor.stop();
-  }
-
-  #send({ key, session }: Membership, event: SessionChartEvent): void {
-    // A task that a stuck session failed may leave it when it has long been dropped.
-    if (this.#sessions.get(key) !== session) return;
-    session.actor.send(event);
-    if (!session.isIdle) return;
-    session.actor.stop();
-    this.#sessions.delete(key);
   }
 }

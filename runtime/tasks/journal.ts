@@ -1,13 +1,12 @@
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
 import type { TaskEvent } from '../../machines/task-log.js';
-import type { Commit, TaskRecord } from '../../storage/store.js';
+import type { Commit, TaskRecord } from '../../storage/records.js';
 import { type Deferred, deferred } from '../deferred.js';
 import { jsonBytes } from '../json.js';
 
 /** What must be stored in the same transaction as the events around it. */
-export type Attachments = Pick<Commit, 'receipt' | 'webhook' | 'checkpoint' | 'carry'> &
-  Pick<TaskRecord, 'replied'>;
+export type Attachments = Omit<Commit, 'task' | 'epoch' | 'events'> & Pick<TaskRecord, 'replied'>;
 
 /** Where the log stands, counting what is not committed yet. */
 export type LogHead = Pick<
@@ -17,7 +16,8 @@ export type LogHead = Pick<
 
 export interface JournalOwner {
   commit(head: LogHead, events: TaskEvent[], attachments: Attachments): Promise<void>;
-  committed(head: LogHead): void;
+  /** All that was appended is synced. */
+  drained(): void;
   failed(error: unknown): void;
 }
 
@@ -54,6 +54,10 @@ export class Journal {
     const { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId } = from;
     this.head = { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId };
     this.#owner = owner;
+  }
+
+  get isDrained(): boolean {
+    return !this.#gathering && !this.#inFlight;
   }
 
   append(event: TaskEvent): void {
@@ -106,9 +110,9 @@ export class Journal {
         return this.#fail(error);
       }
       batch.synced.resolve();
-      this.#owner.committed(head);
     }
     this.#inFlight = undefined;
+    this.#owner.drained();
   }
 
   #fail(error: unknown): void {

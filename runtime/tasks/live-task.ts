@@ -1,109 +1,87 @@
 import { type Actor, type AnyActorRef, createActor } from 'xstate';
-import {
-  isActive,
-  isPaused,
-  type TaskState,
-  type TaskStatus,
-} from '../../machines/protocol/a2a.js';
+import { isActive, type TaskState, type TaskStatus } from '../../machines/protocol/a2a.js';
 import type { TaskEvent } from '../../machines/task-log.js';
 import {
   type Command,
+  type LiveSnapshot,
   type Note,
   type Report,
   say,
+  storedForm,
+  type Stranding,
   type TaskChart,
   type TaskChartEvent,
   type TaskEffect,
-  type TaskSnapshot,
 } from '../../machines/task.js';
-import type { Commit, TaskRecord } from '../../storage/store.js';
-import { isoTime } from '../services/clock.js';
+import type { TaskRecord } from '../../storage/records.js';
+import { StoreDamaged } from '../../storage/store.js';
 import { deferred } from '../deferred.js';
-import { type Attachments, Journal, type LogHead } from './journal.js';
 import { jsonBytes } from '../json.js';
-import type { Call, TaskIdentity, TurnHost } from '../turn/turn-draft.js';
-import { TurnRun } from '../turn/turn.js';
+import type { LiveSession } from '../sessions/live-sessions.js';
+import type { TaskIdentity, TurnHost } from '../turn/turn-draft.js';
+import { type Credential, TurnRun } from '../turn/turn.js';
+import { commit, CommitRefused } from './commit.js';
+import { type Attachments, Journal, type LogHead } from './journal.js';
 
 export interface TaskHost extends TurnHost {
   chart: TaskChart;
-  /** Writes the commit, then tells the task's readers. */
-  commit(commit: Commit): Promise<void>;
+  /** Takes a turn's report to whichever actor its task has by then. */
+  report(taskId: string, report: Report & { turn: number }): void;
+  /** The store does not say how the task stands, and for now cannot be made to. */
+  strand(taskId: string, by: Stranding): void;
 }
 
-/** It is paused, or its answer has come but has not yet reached the agent. */
-function holdsUnusedPause({ state, snapshot }: TaskRecord): boolean {
-  return isPaused(state) || (state === 'TASK_STATE_SUBMITTED' && snapshot.context.turn > 1);
+/** A command, with what it brings if it starts a turn. */
+export interface Delivery {
+  command: Command;
+  turn?: Pick<Attachments, 'receipt' | 'webhook'> & {
+    input?: Omit<NonNullable<Attachments['input']>, 'event'>;
+    credential?: Credential;
+  };
 }
 
 /**
- * A task while it has an actor: from a message, or a restore, until it pauses or finishes. It
- * carries out what the chart decides, so it spans at most one turn.
+ * A task while it has an actor: from a message, or a restore, until the store says that it is paused
+ * or finished. It carries out what the chart decides, so it spans at most one turn.
  */
 export class LiveTask {
   readonly identity: TaskIdentity;
+  readonly session: LiveSession;
+  /** The latest that this actor has announced. */
+  status?: TaskStatus;
+  turn?: TurnRun;
+  /** The chart wants the agent told that no turn will take up its memo. */
+  abandons = false;
   readonly #host: TaskHost;
-  readonly #actor: Actor<TaskChart>;
-  readonly #journal: Journal;
   readonly #rested = deferred();
-  readonly #hadUnusedPause: boolean;
-  #status?: TaskStatus;
-  #call?: Call;
-  #turn?: TurnRun;
+  #stored?: TaskRecord;
+  #actor!: Actor<TaskChart>;
+  #journal!: Journal;
+  /** The latest snapshot that may be stored. */
+  #storable!: LiveSnapshot;
+  #credential?: Credential;
 
-  constructor(host: TaskHost, from: TaskIdentity | TaskRecord) {
+  constructor(host: TaskHost, session: LiveSession, from: TaskIdentity | TaskRecord) {
     const { taskId, contextId, principal } = from;
-    const record = 'snapshot' in from ? from : undefined;
     this.identity = { taskId, contextId, principal };
+    this.session = session;
     this.#host = host;
-    this.#hadUnusedPause = record !== undefined && holdsUnusedPause(record);
-    this.#journal = new Journal(
-      {
-        commit: (head, events, attachments) => this.#commit(head, events, attachments),
-        committed: (head) => this.#committed(head),
-        failed: (error) => this.#failed(error),
-      },
-      record,
-    );
-    const { chart, clock, inspect } = host;
-    this.#actor = createActor(chart, {
-      id: `task ${taskId}`,
-      clock,
-      inspect,
-      snapshot: record?.snapshot,
-    });
-    this.#actor.on('*', (effect) => this.#carryOut(effect));
-    this.#actor.start();
+    this.#stored = 'snapshot' in from ? from : undefined;
+    this.#restore();
   }
 
-  /** Resolves once a pause or a terminal state is synced. Rejects if a commit fails first. */
+  /** Resolves once the actor has nothing left to do, and the store has all that it is to have. */
   get rested(): Promise<void> {
     return this.#rested.promise;
   }
 
   /** False from the moment the task pauses, finishes or fails to commit. */
-  get active(): boolean {
-    return this.#actor.getSnapshot().status === 'active' && isActive(this.#journal.head.state);
+  get isSeated(): boolean {
+    return this.#actor.getSnapshot().hasTag('seated');
   }
 
   get actor(): AnyActorRef {
     return this.#actor;
-  }
-
-  get status(): TaskStatus | undefined {
-    return this.#status;
-  }
-
-  get lastEvent(): number {
-    return this.#journal.head.lastEvent;
-  }
-
-  get turn(): Pick<TurnRun, 'running' | 'stack'> | undefined {
-    return this.#turn;
-  }
-
-  /** Once it has rested: whether it ended with a pause that no turn took up. */
-  get abandonedAPause(): boolean {
-    return this.#hadUnusedPause && !this.#turn;
   }
 
   accepts(event: TaskChartEvent): boolean {
@@ -115,66 +93,121 @@ export class LiveTask {
     if (this.#actor.getSnapshot().status === 'active') this.#actor.send(event);
   }
 
-  /** Sends a command that starts a turn, and returns the number of its `submitted` event. */
-  begin(command: Command, call: Call, withMessage: Attachments = {}): number {
-    this.#call = call;
-    this.#journal.attach(withMessage);
+  /** Returns the number of the event that the command caused. */
+  deliver({ command, turn }: Delivery): number {
     this.send(command);
-    const submitted = this.lastEvent;
+    const event = this.#journal.head.lastEvent;
+    if (!turn) return event;
+    const { input, credential, ...withMessage } = turn;
+    this.#credential = credential;
+    this.#journal.attach({ ...withMessage, input: input && { ...input, event } });
     if (this.#exceedsLog(0)) this.send({ type: 'abort', note: this.#tooLong() });
-    return submitted;
+    else this.session.enqueue(this);
+    return event;
+  }
+
+  report(report: Report & { turn: number }): void {
+    const fits =
+      report.type === 'fail' || !this.#exceedsLog(jsonBytes([report, this.turn?.saved.carry]));
+    this.send(fits ? report : { type: 'fail', note: this.#tooLong(), turn: report.turn });
   }
 
   flushed(): Promise<void> {
     return this.#journal.flushed();
   }
 
+  /** Makes the actor that the last commit left, or a new task's. */
+  #restore(): void {
+    const { chart, clock, inspect } = this.#host;
+    this.status = undefined;
+    this.abandons = false;
+    this.#journal = new Journal(
+      {
+        commit: (head, events, attachments) => this.#commit(head, events, attachments),
+        drained: () => {
+          this.send({ type: 'committed' });
+          this.#restIfDone();
+        },
+        failed: (error) => this.#rollBack(error),
+      },
+      this.#stored,
+    );
+    this.#actor = createActor(chart, {
+      id: `task ${this.identity.taskId}`,
+      clock,
+      inspect,
+      snapshot: this.#stored && chart.resolveState(this.#stored.snapshot),
+    });
+    this.#actor.on('*', (effect) => this.#carryOut(effect));
+    this.#actor.start();
+    this.#storable = this.#actor.getSnapshot();
+    this.#actor.subscribe((snapshot) => {
+      if (!snapshot.hasTag('unstored')) this.#storable = snapshot;
+      this.#restIfDone();
+    });
+  }
+
+  #rollBack(error: unknown): void {
+    const { log, secrets } = this.#host;
+    const lost = this.#actor.getSnapshot().context;
+    this.#actor.stop();
+    this.#restore();
+    if (error instanceof CommitRefused) return this.send({ type: 'commitRefused' });
+    const { taskId } = this.identity;
+    if (!lost.failedCommits) log.error({ taskId, stack: secrets.stackOf(error) }, 'commit failed');
+    this.send({ type: 'commitFailed', lost, isDamage: error instanceof StoreDamaged });
+  }
+
+  #restIfDone(): void {
+    const snapshot = this.#actor.getSnapshot();
+    if (!this.#journal.isDrained || this.isSeated || snapshot.matches('unwritten')) return;
+    this.#actor.stop();
+    this.#rested.resolve();
+  }
+
   #carryOut(effect: TaskEffect): void {
     switch (effect.type) {
       case 'status':
-        return this.#announce(effect.state, 'note' in effect.cause ? effect.cause.note : {});
+        return this.#announce(effect.state, effect.note);
       case 'metadata':
         // A2A carries metadata only on a status, so the latest one is said again.
-        if (!this.#status || !('metadata' in effect.cause)) return;
-        return this.#journal.append({ status: this.#status, metadata: effect.cause.metadata });
+        return (
+          this.status && this.#journal.append({ status: this.status, metadata: effect.metadata })
+        );
       case 'outputs':
-        if (!('outputs' in effect.cause)) return;
-        return effect.cause.outputs.forEach((output) => this.#journal.append(output));
+        return effect.outputs.forEach((output) => this.#journal.append(output));
       case 'checkpoint':
-        return this.#journal.attach(this.#turn?.saved ?? {});
+        return this.#journal.attach(this.turn?.saved ?? {});
       case 'runTurn':
         return this.#runTurn();
       case 'endTurn':
-        return this.#turn?.end();
+        return this.turn?.end();
+      case 'abandon':
+        return void (this.abandons = true);
+      case 'strand':
+        return this.#host.strand(this.identity.taskId, effect.by);
     }
   }
 
   #announce(state: TaskState, { parts, received, metadata }: Note): void {
     const { taskId, contextId } = this.identity;
     const { clock, newId } = this.#host;
-    this.#status = {
+    this.status = {
       state,
       message: parts && { messageId: newId(), role: 'ROLE_AGENT', parts, taskId, contextId },
-      timestamp: isoTime(clock.now()),
+      timestamp: new Date(clock.now()).toISOString(),
     };
-    this.#journal.append({ status: this.#status, received, metadata });
+    this.#journal.append({ status: this.status, received, metadata });
   }
 
   #runTurn(): void {
-    if (!this.#call) return;
     const { turn } = this.#actor.getSnapshot().context;
-    this.#turn = new TurnRun(this.#host, this.identity, {
-      report: (report) => this.send({ ...this.#withinLog(report), turn }),
+    this.turn = new TurnRun(this.#host, this.identity, turn, {
+      report: (report) => this.#host.report(this.identity.taskId, { ...report, turn }),
       room: () => this.#journal.room(),
       flushed: () => this.flushed(),
     });
-    this.#turn.start(turn, this.#call);
-  }
-
-  #withinLog(report: Report): Report {
-    if (report.type === 'fail') return report;
-    const bytes = jsonBytes([report, this.#turn?.saved.carry]);
-    return this.#exceedsLog(bytes) ? { type: 'fail', note: this.#tooLong() } : report;
+    this.turn.start(this.#credential);
   }
 
   #exceedsLog(moreBytes: number): boolean {
@@ -185,41 +218,20 @@ export class LiveTask {
     return say(`the task's log exceeds --max-task-bytes (${this.#host.limits.maxTaskBytes})`);
   }
 
-  #commit(head: LogHead, events: TaskEvent[], attachments: Attachments): Promise<void> {
-    const { taskId, contextId, principal } = this.identity;
-    const { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId } = head;
-    const { receipt, webhook, checkpoint, carry, replied } = attachments;
-    // Field by field: spreading several objects into one is many times slower.
+  async #commit(head: LogHead, events: TaskEvent[], attachments: Attachments): Promise<void> {
+    const { replied, input, ...rest } = attachments;
+    const { identity, session } = this;
     const task: TaskRecord = {
-      taskId,
-      contextId,
-      principal,
-      state,
-      statusAt,
-      lastEvent,
-      lastStatus,
-      logBytes,
-      ticketRunId,
-      // XState types a persisted snapshot without its context.
-      snapshot: this.#actor.getPersistedSnapshot() as TaskSnapshot,
+      ...identity,
+      ...head,
+      revision: (this.#stored?.revision ?? 0) + 1,
+      snapshot: storedForm(this.#storable),
+      seat: this.#storable.hasTag('seated') ? session.seatOf(identity.taskId) : undefined,
       bootId: this.#host.bootId,
       replied,
     };
-    return this.#host.commit({ task, events, receipt, webhook, checkpoint, carry });
-  }
-
-  #committed({ state }: LogHead): void {
-    if (state === 'TASK_STATE_WORKING') {
-      if (!this.#turn) this.send({ type: 'committed' });
-    } else if (!isActive(state)) {
-      this.#actor.stop();
-      this.#rested.resolve();
-    }
-  }
-
-  #failed(error: unknown): void {
-    this.#actor.stop();
-    this.#turn?.end();
-    this.#rested.reject(error);
+    const kept = isActive(head.state) ? input : null;
+    await commit(this.#host, { task, epoch: session.epoch, events, input: kept, ...rest });
+    this.#stored = task;
   }
 }

@@ -1,33 +1,29 @@
 import { EventEmitter } from 'node:events';
-import type { AnyActorRef } from 'xstate';
-import { isActive, stateName, textOf } from '../../machines/protocol/a2a.js';
-import { withKnownSteps } from '../../machines/known-steps.js';
+import { type AnyActorRef, fromPromise } from 'xstate';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
-import { type Command, gistOf, say, taskChart } from '../../machines/task.js';
-import { type Commit, NoRoom, type Retention, StoreDamaged } from '../../storage/store.js';
-import { AbandonedPauses } from './abandoned-pauses.js';
+import { type Command, type Stranding, taskChart } from '../../machines/task.js';
+import type { Seat, TaskRecord } from '../../storage/records.js';
+import { type Deferred, deferred } from '../deferred.js';
 import { SchemaChecker } from '../extensions/schema-checker.js';
-import type { Feed } from '../operations/feed.js';
-import { KeyedQueue } from '../keyed-queue.js';
-import { LiveSessions } from '../sessions/live-sessions.js';
-import { LiveTask, type TaskHost } from './live-task.js';
+import { Lanes } from '../lanes.js';
 import type { OperatorEvents } from '../operator.js';
-import { Outage } from './outage.js';
-import type { Deliveries } from '../push/deliveries.js';
-import { Quota } from '../operations/quota.js';
-import { Roster } from '../roster.js';
 import type { Services } from '../services/services.js';
-import type { Call, TaskIdentity } from '../turn/turn-draft.js';
-import { interruption } from './upkeep.js';
+import type { LiveSession, LiveSessions } from '../sessions/live-sessions.js';
+import type { TaskIdentity } from '../turn/turn-draft.js';
+import { Aftermath } from './aftermath.js';
+import { CommitRefused } from './commit.js';
+import type { Feed } from './feed.js';
+import { Intake } from './intake.js';
+import { type Delivery, LiveTask, type TaskHost } from './live-task.js';
 
-/** A command, with the call that it brings if it starts a turn. */
-export interface Delivery {
-  command: Command;
-  call?: Call;
-  withMessage?: Pick<Commit, 'receipt' | 'webhook'>;
+interface Entry {
+  task: LiveTask;
+  /** Gives back the task's place among the pending. */
+  release?: () => void;
+  /** Nobody has to wait for it any longer: it has rested, or is stranded. */
+  settled: Deferred;
+  strandedBy?: Stranding;
 }
-
-const MAX_ORPHAN_RECEIPTS = 1_000_000;
 
 export function notStored(): ProtocolError {
   return new ProtocolError(
@@ -37,69 +33,49 @@ export function notStored(): ProtocolError {
 }
 
 function storageFailed(taskId: string): ProtocolError {
-  const message = `the server could not store task ${taskId}; it will be recorded as failed`;
+  const message = `the server could not store task ${taskId}; read it later to see how it ended`;
   return new ProtocolError('STORAGE_FAILED', message, { taskId });
+}
+
+function refusalOf({ kind, message }: CommitRefused): ProtocolError {
+  if (kind === 'full') return new ProtocolError('LIMIT_REACHED', message);
+  return new ProtocolError('NOT_ACCEPTING_WORK', `${message}; nothing ran, so try again`);
 }
 
 /** The tasks that have an actor, and the one way to change any task, live or stored. */
 export class LiveTasks {
-  readonly retention: Retention;
   readonly events = new EventEmitter<OperatorEvents>();
-  readonly sessions: LiveSessions;
-  readonly abandoned: AbandonedPauses;
+  readonly intake: Intake;
+  readonly aftermath: Aftermath;
   readonly #host: TaskHost;
+  readonly #sessions: LiveSessions;
   readonly #feed: Feed;
-  readonly #deliveries: Deliveries;
-  readonly #outage: Outage;
-  readonly #pending: Quota;
-  readonly #commands = new KeyedQueue();
-  readonly #live = new Roster<{ task: LiveTask; retired: Promise<void> }>();
-  #draining = false;
+  readonly #commands = new Lanes(1);
+  readonly #live = new Map<string, Entry>();
 
-  constructor(services: Services, feed: Feed, deliveries: Deliveries) {
-    const { limits, clock, inspect } = services;
-    const chart = taskChart.provide({ delays: { turnTimeout: limits.turnTimeoutMs || Infinity } });
-    this.retention = {
-      ...limits,
-      maxOrphanReceipts: MAX_ORPHAN_RECEIPTS,
-      isNeeded: (taskId) => this.#live.get(taskId) !== undefined || feed.isWatched(taskId),
-      now: () => clock.now(),
-    };
+  constructor(services: Services, sessions: LiveSessions, feed: Feed) {
+    const { limits, store } = services;
     this.#host = {
       ...services,
       schemas: new SchemaChecker(),
-      chart: inspect ? chart : withKnownSteps(chart, gistOf),
       events: this.events,
-      commit: (commit) => this.#commit(commit),
+      chart: taskChart.provide({
+        actors: { probe: fromPromise(() => store.upkeep.probe()) },
+        guards: { keepsQueued: () => limits.keepQueued },
+        delays: { turnTimeout: limits.turnTimeoutMs || Infinity },
+      }),
+      report: (taskId, report) => this.#live.get(taskId)?.task.report(report),
+      strand: (taskId, by) => this.#strand(taskId, by),
     };
+    this.#sessions = sessions;
     this.#feed = feed;
-    this.#deliveries = deliveries;
-    this.sessions = new LiveSessions(services);
-    this.abandoned = new AbandonedPauses(services);
-    this.#outage = new Outage(services);
-    this.#pending = new Quota(
-      '--max-pending-tasks',
-      limits.maxPendingTasks,
-      services.severalPrincipals,
-    );
-  }
-
-  /** Why no turn can start now, if none can. */
-  get refusal(): string | undefined {
-    if (this.#draining) return 'the server is shutting down';
-    return this.#outage.ongoing ? 'the server cannot write to its storage' : undefined;
-  }
-
-  /** While this holds, the task has another commit to come. */
-  isAtWork(taskId: string): boolean {
-    return this.#live.get(taskId)?.task.active ?? false;
+    this.intake = new Intake(services);
+    this.aftermath = new Aftermath(services);
   }
 
   /** Resolves once the new task is synced. If this rejects, no agent ran. */
   async create(identity: TaskIdentity, delivery: Delivery): Promise<void> {
-    await this.#deliver(new LiveTask(this.#host, identity), delivery, (error) =>
-      error instanceof NoRoom ? new ProtocolError('LIMIT_REACHED', error.message) : notStored(),
-    );
+    await this.#wake(identity, delivery, notStored);
   }
 
   /**
@@ -107,26 +83,36 @@ export class LiveTasks {
    * of the resulting event once that is synced, or with nothing if the chart declines.
    */
   command(taskId: string, delivery: Delivery): Promise<number | undefined> {
-    const deliverTo = (task: LiveTask): Promise<number | undefined> =>
-      this.#deliver(task, delivery, () => storageFailed(taskId));
+    const failure = (): Error => storageFailed(taskId);
     return this.#commands.run(taskId, async () => {
       const live = this.#live.get(taskId);
-      if (live?.task.active) return deliverTo(live.task);
+      if (live?.task.isSeated) {
+        if (!live.task.accepts(delivery.command)) return undefined;
+        return this.#deliver(live, delivery, failure);
+      }
       // Nobody may act on a pause or an end before the store has it.
-      await live?.retired;
-      const breakage = this.#feed.breakage(taskId);
-      if (breakage) throw breakage;
-      const record = await this.#host.store.task(taskId);
-      return record && deliverTo(new LiveTask(this.#host, record));
+      await live?.settled.promise;
+      if (this.#live.has(taskId)) throw failure();
+      const record = await this.#host.store.tasks.get(taskId);
+      return record && this.#wake(record, delivery, failure);
     });
   }
 
-  /** Stops admitting turns, and resolves when those already admitted have ended. */
-  async drain(): Promise<void> {
-    this.#draining = true;
-    while (this.#live.size > 0) {
-      await Promise.all(this.#live.values().map(({ retired }) => retired));
-    }
+  /** Takes over a task that has a seat in `session`. Resolves once what comes of that is synced. */
+  async adopt(
+    record: TaskRecord & { seat: Seat },
+    session: LiveSession,
+    command: Command,
+  ): Promise<void> {
+    const task = new LiveTask(this.#host, session.retain(), record);
+    session.welcomeBack(task, record.seat);
+    const entry = this.#register(task, this.intake.pending.hold(record.principal));
+    await this.#deliver(entry, { command }, () => storageFailed(record.taskId));
+  }
+
+  /** Whether the task is stranded for good, on a record that cannot be read. */
+  isDamaged(taskId: string): boolean {
+    return this.#live.get(taskId)?.strandedBy === 'damage';
   }
 
   /** Sends to all in one step, so that no queued task starts in the slot of another. */
@@ -134,116 +120,101 @@ export class LiveTasks {
     for (const { task } of this.#live.values()) task.send(command);
   }
 
-  actors(): AnyActorRef[] {
-    return this.#live.values().map(({ task }) => task.actor);
+  /** Resolves when no task is left that anybody waits for. */
+  async settled(): Promise<void> {
+    const waitedFor = (): Entry[] =>
+      [...this.#live.values()].filter(({ strandedBy }) => !strandedBy);
+    for (let left = waitedFor(); left.length > 0; left = waitedFor()) {
+      await Promise.all(left.map(({ settled }) => settled.promise));
+    }
   }
 
+  actors(): AnyActorRef[] {
+    return Array.from(this.#live.values(), ({ task }) => task.actor);
+  }
+
+  /** Stranded tasks make a last attempt. What they leave unwritten is settled by the next start. */
   async close(): Promise<void> {
-    this.sessions.close();
-    await this.#outage.close();
+    this.broadcast({ type: 'stop' });
+    await Promise.allSettled(Array.from(this.#live.values(), ({ task }) => task.flushed()));
+    for (const actor of this.actors()) actor.stop();
     await this.#host.schemas.close();
   }
 
-  /** Nobody hears of a commit before the store has it. */
-  async #commit(commit: Commit): Promise<void> {
-    const began = performance.now();
-    const { taskId } = commit.task;
+  /** Makes an actor for the task, and keeps it if the chart takes the command. */
+  async #wake(
+    from: TaskIdentity | TaskRecord,
+    delivery: Delivery,
+    failure: () => Error,
+  ): Promise<number | undefined> {
+    const session = await this.#sessions.open(from);
+    const task = new LiveTask(this.#host, session, from);
+    let entry: Entry | undefined;
     try {
-      if (await this.#host.store.commit(commit, this.retention)) this.#deliveries.committed(taskId);
-    } catch (error) {
-      if (!(error instanceof NoRoom)) this.events.emit('commitFailed', error);
-      throw error;
+      if (!task.accepts(delivery.command)) return undefined;
+      entry = this.#register(task, delivery.turn && this.intake.admit(from.principal));
+    } finally {
+      if (!entry) {
+        task.actor.stop();
+        session.release();
+      }
     }
-    this.#feed.notify(taskId);
-    this.events.emit('committed', commit, performance.now() - began);
+    return this.#deliver(entry, delivery, failure);
   }
 
   async #deliver(
-    task: LiveTask,
-    { command, call, withMessage }: Delivery,
-    explain: (error: unknown) => Error,
-  ): Promise<number | undefined> {
-    if (!task.accepts(command)) return undefined;
-    const { taskId, principal } = task.identity;
-    const release = call && this.#admit(principal);
-    const live = this.#live.ensure(taskId, () => ({ task, retired: this.#retire(task, release) }));
-
-    if (!call) task.send(command);
-    const event = call ? task.begin(command, call, withMessage) : task.lastEvent;
-    if (call) this.sessions.enqueue(task);
+    { task, settled }: Entry,
+    delivery: Delivery,
+    failure: () => Error,
+  ): Promise<number> {
+    const event = task.deliver(delivery);
     try {
       await task.flushed();
       return event;
     } catch (error) {
-      await live.retired;
-      throw explain(error);
+      await settled.promise;
+      throw error instanceof CommitRefused ? refusalOf(error) : failure();
     }
   }
 
-  #admit(principal: string): () => void {
-    const { refusal } = this;
-    if (refusal) throw new ProtocolError('NOT_ACCEPTING_WORK', `${refusal}; try again later`);
-    return this.#pending.take(principal);
+  #register(task: LiveTask, release: Entry['release']): Entry {
+    const entry = { task, release, settled: deferred() };
+    this.#live.set(task.identity.taskId, entry);
+    void this.#retire(entry);
+    return entry;
   }
 
-  async #retire(task: LiveTask, release?: () => void): Promise<void> {
-    const since = this.#host.clock.now();
-    try {
-      await task.rested;
-      this.#logOutcome(task, since);
-      if (task.abandonedAPause) await this.abandoned.tell(task.identity.taskId);
-    } catch (error) {
-      if (!(error instanceof NoRoom)) await this.#afterFailedCommit(task.identity.taskId, error);
-    }
-    this.#live.delete(task.identity.taskId);
-    release?.();
-    this.sessions.leave(task);
+  async #retire(entry: Entry): Promise<void> {
+    const { store, clock } = this.#host;
+    const { task } = entry;
+    const { taskId } = task.identity;
+    const since = clock.now();
+    store.upkeep.pin(taskId);
+    await task.rested;
+    await this.aftermath.follow(task, since);
+    store.upkeep.unpin(taskId);
+    this.#live.delete(taskId);
+    this.#feed.mend(taskId);
+    this.intake.endOutage(taskId);
+    this.#settle(entry);
+    task.session.release();
   }
 
-  async #afterFailedCommit(taskId: string, error: unknown): Promise<void> {
-    const { log, secrets } = this.#host;
-    log.error({ taskId, stack: secrets.stackOf(error) }, 'commit failed');
-    try {
-      await this.#recordFailure(taskId);
-    } catch (again) {
-      this.#feed.break(taskId, storageFailed(taskId));
-      // A damaged record will not mend itself, and must not close the server to other work.
-      if (!(again instanceof StoreDamaged)) this.#outage.owe(() => this.#recordFailure(taskId));
-    }
+  #strand(taskId: string, by: Stranding): void {
+    const entry = this.#live.get(taskId);
+    if (!entry) return;
+    entry.strandedBy = by;
+    this.#feed.break(taskId, storageFailed(taskId));
+    if (by === 'outage') this.intake.beginOutage(taskId);
+    else this.intake.endOutage(taskId);
+    this.#settle(entry);
   }
 
-  /** Rebuilds the actor from its last committed snapshot, and fails it. */
-  async #recordFailure(taskId: string): Promise<void> {
-    const { store, clock, bootId } = this.#host;
-    const record = await store.task(taskId);
-    const task = record && new LiveTask(this.#host, record);
-    // When recovery is what could not be stored, the task is still one that was interrupted.
-    const abort: Command =
-      record && isActive(record.state) && record.bootId !== bootId
-        ? interruption(record.bootId, clock.now())
-        : { type: 'abort', note: say('The server could not store this task.') };
-    if (task?.accepts(abort)) {
-      const since = clock.now();
-      task.send(abort);
-      await task.rested;
-      this.#logOutcome(task, since);
-    } else {
-      await store.probe();
-      this.#feed.notify(taskId);
-    }
-  }
-
-  #logOutcome({ identity, status, turn }: LiveTask, since: number): void {
-    if (!status) return;
-    const { log, clock } = this.#host;
-    const state = stateName(status.state);
-    const { taskId, contextId, principal } = identity;
-    const fields = { taskId, contextId, principal, state, ms: clock.now() - since };
-    if (status.state !== 'TASK_STATE_FAILED') return log.info(fields, `task ${state}`);
-    // Without a stack the words are the runtime's own, so no message content is logged.
-    const cause = turn?.stack
-      ? { stack: turn.stack }
-      : { reason: textOf(status.message?.parts ?? []) };
-    log.warn({ ...fields, ...cause }, 'task failed');
+  #settle(entry: Entry): void {
+    const { task } = entry;
+    entry.release?.();
+    entry.release = undefined;
+    task.session.leave(task.identity.taskId, task.turn?.running);
+    entry.settled.resolve();
   }
 }

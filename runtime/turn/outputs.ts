@@ -1,5 +1,5 @@
 import type { OutputEvent, TextEvent } from '../../machines/task-log.js';
-import type { Carry } from '../../storage/store.js';
+import type { Carry } from '../../storage/records.js';
 import type { ArtifactInput } from '../agent.js';
 import { jsonBytes } from '../json.js';
 

@@ -1,5 +1,5 @@
 import type { Json } from '../../machines/protocol/a2a.js';
-import type { Checkpoint, CheckpointChange, SessionId } from '../../storage/store.js';
+import type { Checkpoint, CheckpointChange, SessionId } from '../../storage/records.js';
 import { copyJson, copyJsonObject, jsonBytes } from '../json.js';
 import type { Services } from '../services/services.js';
 import type { SessionArtifacts } from './session-artifacts/contract.js';
@@ -9,11 +9,10 @@ import { ArtifactsDraft } from './session-artifacts/draft.js';
 export class SessionDraft {
   readonly #services: Services;
   readonly #session: SessionId;
-  readonly #failTask: (error: unknown) => void;
   readonly #committedState: string;
   readonly #remembered: Json[] = [];
   #historyBytes: number;
-  #artifacts?: ArtifactsDraft;
+  readonly #artifacts: ArtifactsDraft;
 
   constructor(
     services: Services,
@@ -23,13 +22,12 @@ export class SessionDraft {
   ) {
     this.#services = services;
     this.#session = session;
-    this.#failTask = failTask;
+    this.#artifacts = new ArtifactsDraft(services, session, failTask);
     this.#committedState = JSON.stringify(checkpoint.state);
     this.#historyBytes = checkpoint.historyBytes;
   }
 
   get artifacts(): SessionArtifacts {
-    this.#artifacts ??= new ArtifactsDraft(this.#services, this.#session, this.#failTask);
     return this.#artifacts.view;
   }
 
@@ -47,15 +45,18 @@ export class SessionDraft {
       throw new RangeError(`turn.history needs a whole number for last, not ${last}`);
     }
     const recent = this.#remembered.slice(Math.max(0, this.#remembered.length - last));
-    const committed = await this.#services.store.history(this.#session, last - recent.length);
+    const committed = await this.#services.store.sessions.history(
+      this.#session,
+      last - recent.length,
+    );
     return committed.concat(structuredClone(recent));
   }
 
   /** What the turn did to the session, given the state that it left; nothing if it did nothing. */
   async change(turnState: unknown): Promise<CheckpointChange | undefined> {
     const state = copyJsonObject(turnState, 'turn.state');
-    await this.#artifacts?.settled();
-    const artifacts = this.#artifacts?.changes;
+    await this.#artifacts.settled();
+    const artifacts = this.#artifacts.changes;
     const json = JSON.stringify(state);
     const stateChanged = json !== this.#committedState;
     if (!stateChanged && this.#remembered.length === 0 && !artifacts) return undefined;

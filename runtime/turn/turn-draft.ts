@@ -1,11 +1,11 @@
 import type { Json, JsonObject, Message } from '../../machines/protocol/a2a.js';
 import { propertyOf } from '../../machines/protocol/errors.js';
-import { type Lineage, OUTFITTER_KEY, type OwnLineage } from '../../machines/protocol/lineage.js';
+import { OUTFITTER_KEY, type OwnLineage } from '../../machines/protocol/lineage.js';
 import { type OutputEvent, RESULT_NAME } from '../../machines/task-log.js';
 import type { Report } from '../../machines/task.js';
-import type { Carry, SessionId } from '../../storage/store.js';
+import type { Carry, SessionId, TurnInput } from '../../storage/records.js';
 import { artifactInputOf, partsOf } from './agent-values.js';
-import type { ArtifactInput, Content, Ending, TurnRequest } from '../agent.js';
+import type { ArtifactInput, Content, Ending } from '../agent.js';
 import { extendLineage, lineageMetadata, withEvidence } from '../extensions/outfitter.js';
 import type { SchemaChecker } from '../extensions/schema-checker.js';
 import {
@@ -20,23 +20,14 @@ import type { Operator } from '../operator.js';
 import { Outputs } from './outputs.js';
 import type { Services } from '../services/services.js';
 import type { SessionDraft } from './session-draft.js';
-import type { TraceContext } from '../services/tracing.js';
 
 export interface TaskIdentity extends SessionId {
   taskId: string;
 }
 
-/** What starts a turn. It is never stored for a later run: nothing is replayed. */
-export interface Call {
+/** What starts a turn. */
+export interface Prompt extends Omit<TurnInput, 'event'> {
   message: Message;
-  request: TurnRequest;
-  /** The lineage that a task begins with. A later turn has it from its carry. */
-  lineage?: OwnLineage;
-  /** What a follow-up adds to the lineage. */
-  claimed?: Lineage;
-  trace?: TraceContext;
-  /** What this turn's errors must not repeat. */
-  secrets?: string[];
 }
 
 export interface TurnHost extends Services {
@@ -76,19 +67,19 @@ export class TurnDraft {
     host: TurnHost,
     { principal }: TaskIdentity,
     number: number,
-    call: Call,
+    prompt: Prompt,
     { session, carry }: { session: SessionDraft; carry?: Carry },
   ) {
     const { limits, newId } = host;
-    const lineage = carry?.lineage ?? call.lineage;
+    const lineage = carry?.lineage ?? prompt.lineage;
     if (!lineage) throw new Error('what this task saved when it paused is missing');
     this.#host = host;
     this.#principal = principal;
     this.session = session;
     this.outputs = new Outputs(number, carry, limits.maxResponseBytes, newId);
     this.memo = carry?.memo;
-    this.output = outputRequestOf(call.request, carry?.output, limits.maxSchemaBytes);
-    this.lineage = call.claimed ? extendLineage(lineage, call.claimed) : lineage;
+    this.output = outputRequestOf(prompt.request, carry?.output, limits.maxSchemaBytes);
+    this.lineage = prompt.claimed ? extendLineage(lineage, prompt.claimed) : lineage;
   }
 
   /** Throws if the caller's schema cannot be used, or `data` does not fit it. */
@@ -121,7 +112,7 @@ export class TurnDraft {
   }
 
   /** What the value that `run` returned means for the task. Throws if it cannot be used. */
-  async outcomeOf(returned: unknown, state: unknown): Promise<Outcome> {
+  async outcomeOf(returned: unknown, state: unknown, memo?: Json): Promise<Outcome> {
     const chosen = returned instanceof ChosenEnding ? returned : undefined;
     const note = chosen ? { parts: partsOf(chosen.content) } : {};
     if (chosen?.ending === 'reject') return { report: { type: 'reject', note } };
@@ -130,7 +121,7 @@ export class TurnDraft {
     if (chosen?.ending === 'inputRequired' || chosen?.ending === 'authRequired') {
       const type = chosen.ending === 'inputRequired' ? 'askForInput' : 'askForAuth';
       const outputs = this.outputs.finish();
-      return { report: { type, outputs, note }, checkpoint, carry: this.#carry(chosen.memo) };
+      return { report: { type, outputs, note }, checkpoint, carry: this.#carry(memo) };
     }
 
     const result = chosen ? undefined : returned;
@@ -142,9 +133,9 @@ export class TurnDraft {
     return { report: { type: 'complete', outputs, note }, checkpoint, replied };
   }
 
-  #carry(memo: unknown): Carry {
+  #carry(memo: Json | undefined): Carry {
     return {
-      memo: memo === undefined ? undefined : copyJson(memo, 'the memo'),
+      memo,
       artifactBytes: this.outputs.artifactBytes,
       lineage: this.lineage,
       output: this.output,

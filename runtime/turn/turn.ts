@@ -1,19 +1,19 @@
 import { setImmediate } from 'node:timers/promises';
-import { type Task, textOf } from '../../machines/protocol/a2a.js';
+import { type Json, type Message, type Task, textOf } from '../../machines/protocol/a2a.js';
 import { messageOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
 import { type Report, say } from '../../machines/task.js';
 import { partsOf } from './agent-values.js';
 import type { Turn } from '../agent.js';
-import { type CheapFields, withCostlyFields } from './costly-fields.js';
+import { copyJson } from '../json.js';
 import { lineageMetadata } from '../extensions/outfitter.js';
 import type { Attachments } from '../tasks/journal.js';
-import { readTask, recordOf } from '../operations/reading.js';
+import { eventsOf, readTask, recordOf } from '../operations/reading.js';
 import { SessionDraft } from './session-draft.js';
-import { inSpan, type SpanPlan } from '../services/tracing.js';
+import { inSpan } from '../services/tracing.js';
 import {
-  type Call,
   ChosenEnding,
+  type Prompt,
   type TaskIdentity,
   TurnDraft,
   type TurnHost,
@@ -30,10 +30,18 @@ export interface TurnOutlet {
 /** Error messages become status messages, and some errors quote a whole response. */
 const MAX_ERROR_CHARS = 4000;
 
-/** One call of the agent's `run`, and the `turn` object that it is given. */
+/** What the host program gave to `resume`. It is never stored. */
+export type Credential = Message;
+
+/**
+ * One call of the agent's `run`, and the `turn` object that it is given. It reports all that the
+ * agent does, however late: the chart decides what still counts.
+ */
 export class TurnRun {
   /** What to commit beside the task, should the chart accept how the turn ended. */
   saved: Attachments = {};
+  /** That of the pause which `run` returned. */
+  memo?: Json;
   /** The stack of what the agent threw, for the log. */
   stack?: string;
   /** Settles when `run` does, which may be long after the turn was ended for it. */
@@ -41,62 +49,88 @@ export class TurnRun {
 
   readonly #host: TurnHost;
   readonly #identity: TaskIdentity;
+  readonly #number: number;
   readonly #outlet: TurnOutlet;
   readonly #abort = new AbortController();
+  /** What this turn's errors must not repeat. */
   #secrets: string[] = [];
-  #over = false;
 
-  constructor(host: TurnHost, identity: TaskIdentity, outlet: TurnOutlet) {
+  constructor(host: TurnHost, identity: TaskIdentity, number: number, outlet: TurnOutlet) {
     this.#host = host;
     this.#identity = identity;
+    this.#number = number;
     this.#outlet = outlet;
   }
 
-  start(number: number, call: Call): void {
+  /** Without a credential, the turn starts from its stored input. */
+  start(credential?: Credential): void {
     const { taskId, contextId } = this.#identity;
-    this.#secrets = call.secrets ?? [];
-    const span = (): SpanPlan => ({
-      name: 'troupe.turn',
-      kind: 'SERVER',
-      parent: call.trace,
-      attributes: { 'a2a.task.id': taskId, 'a2a.context.id': contextId, 'troupe.turn': number },
-    });
-    this.running = inSpan(span, () => this.#run(number, call)).then(
-      (report) => {
-        this.running = undefined;
-        if (report && !this.#over) this.#outlet.report(report);
-      },
-      (error: unknown) => {
-        this.running = undefined;
-        this.#fail(error);
-      },
-    );
+    this.#secrets = credential?.parts.flatMap(({ text }) => text || []) ?? [];
+    const attributes = {
+      'a2a.task.id': taskId,
+      'a2a.context.id': contextId,
+      'troupe.turn': this.#number,
+    };
+    const runInSpan = (prompt: Prompt): Promise<Report> =>
+      inSpan(
+        () => ({ name: 'troupe.turn', kind: 'SERVER', parent: prompt.trace, attributes }),
+        () => this.#run(prompt),
+      );
+    this.running = this.#prompt(credential)
+      .then(runInSpan)
+      .then(
+        (report) => {
+          this.running = undefined;
+          this.#outlet.report(report);
+        },
+        (error: unknown) => {
+          this.running = undefined;
+          this.#fail(error);
+        },
+      );
   }
 
-  /** Tells an agent that still runs to stop. Whatever it does from here on is ignored. */
+  /** Tells an agent that still runs to stop. */
   end(): void {
-    this.#over = true;
     if (this.running) this.#abort.abort();
   }
 
-  async #run(number: number, call: Call): Promise<Report | undefined> {
+  async #prompt(credential?: Credential): Promise<Prompt> {
+    if (credential) {
+      return { message: credential, request: { metadata: {}, configuration: {}, extensions: [] } };
+    }
     const { store } = this.#host;
-    const identity = this.#identity;
-    const checkpoint = await store.checkpoint(identity);
-    const carry = number > 1 ? await store.carry(identity.taskId) : undefined;
+    const { taskId } = this.#identity;
+    const input = await store.tasks.input(taskId);
+    const range = input && { after: input.event - 1, through: input.event };
+    const [first] = range ? await eventsOf(store, taskId, range) : [];
+    const message = first && 'received' in first.event && first.event.received;
+    if (input && message) return { ...input, message };
+    throw new Error('the message that this turn is to answer is missing');
+  }
+
+  async #run(prompt: Prompt): Promise<Report> {
+    const { store } = this.#host;
+    const [identity, number] = [this.#identity, this.#number];
+    const checkpoint = await store.sessions.checkpoint(identity);
+    const carry = number > 1 ? await store.tasks.carry(identity.taskId) : undefined;
     const session = new SessionDraft(this.#host, identity, checkpoint, (error) =>
       this.#fail(error),
     );
-    const draft = new TurnDraft(this.#host, identity, number, call, { session, carry });
-    if (call.claimed)
+    const draft = new TurnDraft(this.#host, identity, number, prompt, { session, carry });
+    if (prompt.claimed)
       this.#attempt(() => ({ type: 'annotate', metadata: lineageMetadata(draft.lineage) }));
     await draft.checkSchema();
-    if (this.#over) return undefined;
+    this.#abort.signal.throwIfAborted();
 
-    const turn = this.#turn(call, checkpoint.state, draft);
+    const turn = this.#turn(prompt, checkpoint.state, draft);
+    if (carry) this.#outlet.report({ type: 'tookMemo' });
     const returned = await this.#callAgent(turn);
-    if (this.#over) return undefined;
-    const { report, ...saved } = await draft.outcomeOf(returned, turn.state);
+    if (returned instanceof ChosenEnding && returned.memo !== undefined) {
+      this.memo = copyJson(returned.memo, 'the memo');
+      this.#outlet.report({ type: 'leftMemo' });
+    }
+    const { report, ...saved } = await draft.outcomeOf(returned, turn.state, this.memo);
     this.saved = saved;
     return report;
   }
@@ -112,9 +146,9 @@ export class TurnRun {
   }
 
   #fail(error: unknown): void {
-    if (this.#over) return;
     const { secrets } = this.#host;
-    this.stack = secrets.stackOf(error, ...this.#secrets);
+    // What an agent throws once it is told to stop is not why its task failed.
+    if (!this.#abort.signal.aborted) this.stack ??= secrets.stackOf(error, ...this.#secrets);
     const message = secrets.redact(messageOf(error), ...this.#secrets).slice(0, MAX_ERROR_CHARS);
     this.#outlet.report({ type: 'fail', note: say(message || 'The agent failed.') });
   }
@@ -123,10 +157,9 @@ export class TurnRun {
    * A mistake fails the task and is not thrown: agents call `turn` from timers and listeners too,
    * where a throw would end the process and every other task with it.
    */
-  #attempt(step: () => Report | void): void {
-    if (this.#over) return;
+  #attempt(act: () => Report | void): void {
     try {
-      const report = step();
+      const report = act();
       if (report) this.#outlet.report(report);
     } catch (error) {
       this.#fail(error);
@@ -135,7 +168,7 @@ export class TurnRun {
 
   #room(): Promise<void> {
     // An agent that writes in a loop and ignores its signal must still let the server breathe.
-    return this.#over ? setImmediate() : this.#outlet.room();
+    return this.running && !this.#abort.signal.aborted ? this.#outlet.room() : setImmediate();
   }
 
   async #task(taskId = this.#identity.taskId): Promise<Task> {
@@ -144,12 +177,12 @@ export class TurnRun {
     return readTask(store, await recordOf(store, this.#identity.principal, taskId));
   }
 
-  #turn({ message, request }: Call, state: Turn['state'], draft: TurnDraft): Turn {
+  #turn({ message, request }: Prompt, state: Turn['state'], draft: TurnDraft): Turn {
     const { session, outputs } = draft;
     const setMetadata = (metadata: unknown): void =>
       this.#attempt(() => ({ type: 'annotate', metadata: draft.annotation(metadata) }));
     const { taskId, contextId, principal } = this.#identity;
-    const turn: CheapFields = {
+    return {
       taskId,
       contextId,
       principal,
@@ -159,10 +192,15 @@ export class TurnRun {
       // A copy: an agent or its model library may edit it, and ours must not change.
       outputSchema: draft.output && structuredClone(draft.output.schema),
       memo: draft.memo,
+      signal: this.#abort.signal,
+      get lineage() {
+        return structuredClone(draft.lineage);
+      },
 
       state,
       history: (options) => session.history(options?.last),
       remember: (...items) => this.#attempt(() => session.remember(items)),
+      sessionArtifacts: session.artifacts,
 
       task: (id) => this.#task(id),
       setMetadata,
@@ -187,6 +225,5 @@ export class TurnRun {
       reply: (content) => new ChosenEnding('reply', content),
       complete: (status) => new ChosenEnding('complete', status),
     };
-    return withCostlyFields(turn, this.#abort, draft);
   }
 }

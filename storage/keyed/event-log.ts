@@ -4,10 +4,9 @@
  * is read without the bulk.
  */
 import { isMilestone, type NumberedEvent, type TaskEvent } from '../../machines/task-log.js';
-import type { KeyReader, KeyWriter } from './keyspace.js';
+import { type KeyReader, type KeyWriter, lastSegment, missingRow } from './keyspace.js';
 import { keys, prefixes } from './layout.js';
-import { lastSegment, missingRow } from './rows.js';
-import type { EventRange, TaskRecord } from '../store.js';
+import type { EventRange, TaskRecord } from '../records.js';
 
 /** Only an event that is longer by itself makes a longer row. */
 const ROW = { events: 32, characters: 1900 };

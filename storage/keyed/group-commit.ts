@@ -13,12 +13,12 @@ interface Job {
  * anything leaves the transaction fit to go on, so a caller at its limit costs the others no syncs.
  */
 function attempt(job: Job, transaction: Transaction): () => void {
-  const { revision } = transaction;
+  const { edits } = transaction;
   try {
     const result = job.work(transaction);
     return () => job.resolve(result);
   } catch (error) {
-    if (transaction.revision !== revision) throw error;
+    if (transaction.edits !== edits) throw error;
     return () => job.reject(error);
   }
 }

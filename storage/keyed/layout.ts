@@ -14,7 +14,7 @@ import {
   type TaskState,
 } from '../../machines/protocol/a2a.js';
 import type { TaskEvent } from '../../machines/task-log.js';
-import type { Key } from './rows.js';
+import type { Key } from './keyspace.js';
 import type {
   ArtifactFate,
   Carry,
@@ -23,10 +23,18 @@ import type {
   StoredArtifact,
   TaskFilter,
   TaskPosition,
+  TurnInput,
   Webhook,
-} from '../store.js';
+} from '../records.js';
+
+export interface SeatRow {
+  taskId: string;
+  holds?: boolean;
+}
 
 export interface SessionRow extends SessionId {
+  /** Left out while it is 0. */
+  epoch?: number;
   historyLength: number;
   historyBytes: number;
   hasArtifacts?: boolean;
@@ -117,6 +125,8 @@ export const prefixes = {
   principals: 'principal/',
   sessions: 'session/',
   idleSessions: (scope: string): string => `${scope}idle/`,
+  seats: 'seat/',
+  seatsOf: (session: string): string => `seat/${session}/`,
   checkpoints: 'checkpoint/',
   checkpoint: (session: string): string => `checkpoint/${session}/`,
   artifacts: (session: string): string => `checkpoint/${session}/artifact/`,
@@ -124,6 +134,13 @@ export const prefixes = {
   artifactDeadlines: 'deadline/',
   orphanReceipts: 'orphan/',
 };
+
+/** The prefix of the keys of the sessions that a scope counts, if it counts any. */
+export function sessionsOf(scope: string): string | undefined {
+  if (scope === scopes.everyone) return prefixes.sessions;
+  if (!scope.startsWith(prefixes.principals)) return undefined;
+  return `${prefixes.sessions}${scope.slice(prefixes.principals.length, -1)}+`;
+}
 
 export const keys = {
   task: (taskId: string): string => `task/${segment(taskId)}`,
@@ -133,6 +150,8 @@ export const keys = {
   /** The same, with none. */
   details: (taskId: string, firstId: number): Key<TaskEvent[]> =>
     `${taskPrefix(taskId)}detail/${ordinal(firstId)}`,
+  /** Even a short task may have this one. */
+  input: (taskId: string): Key<TurnInput> => `${taskPrefix(taskId)}input`,
   carry: (taskId: string): Key<Carry> => `${taskPrefix(taskId)}carry`,
   webhooks: (taskId: string): Key<Webhook[]> => `${taskPrefix(taskId)}webhooks`,
   owed: (taskId: string): string => prefixes.owed + taskId,
@@ -142,6 +161,8 @@ export const keys = {
     `${prefixes.orphanReceipts}${ordinal(droppedAt)}/${name}`,
 
   summary: (scope: string): Key<Summary> => `${scope}summary`,
+  seat: (session: string, place: number): Key<SeatRow> =>
+    prefixes.seatsOf(session) + ordinal(place),
   sessionState: (session: string): Key<JsonObject> => `${prefixes.checkpoint(session)}state`,
   historyItem: (session: string, index: number): Key<Json> =>
     `${prefixes.checkpoint(session)}history/${ordinal(index)}`,

@@ -1,8 +1,7 @@
 /** A receipt lives as long as its task, and then for a while as an orphan. */
-import type { KeyReader } from './keyspace.js';
+import { type KeyReader, lastSegment, mark, read, write } from './keyspace.js';
 import { keys, prefixes, receiptName, scopes } from './layout.js';
-import { lastSegment, mark, read, write } from './rows.js';
-import { type Commit, CommitRefused, type Receipt, type Retention } from '../store.js';
+import type { Commit, Receipt } from '../records.js';
 import type { Transaction } from './transaction.js';
 
 export function readReceipt(reader: KeyReader, name: string): Receipt | undefined {
@@ -14,21 +13,23 @@ export function readReceipt(reader: KeyReader, name: string): Receipt | undefine
 export function addReceipt(writer: Transaction, { task, receipt }: Commit): string[] {
   if (!receipt) return [];
   const name = receiptName(task.principal, receipt.messageId);
-  const key = keys.receipt(name);
-  const earlier = read(writer, key);
-  if (earlier) throw new CommitRefused(`the message already belongs to task ${earlier.taskId}`);
-  write(writer, key, { taskId: task.taskId, digest: receipt.digest });
+  write(writer, keys.receipt(name), { taskId: task.taskId, digest: receipt.digest });
   return [name];
 }
 
 /** The receipts themselves lie all over the file, so they are only listed, and not touched. */
-export function orphanReceipts(writer: Transaction, names: string[], retention: Retention): void {
+export function orphanReceipts(
+  writer: Transaction,
+  names: string[],
+  now: number,
+  max: number,
+): void {
   for (const name of names) {
-    mark(writer, keys.orphanReceipt(retention.now(), name));
+    mark(writer, keys.orphanReceipt(now, name));
     writer.summaries.add(scopes.everyone, 'orphanReceipts', 1);
   }
   const orphans = writer.summaries.total(scopes.everyone, ['orphanReceipts']);
-  forgetOrphans(writer, orphans - retention.maxOrphanReceipts);
+  forgetOrphans(writer, orphans - max);
 }
 
 /** Forgets up to `limit` orphans, oldest first, and says how many that was. */

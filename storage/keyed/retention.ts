@@ -1,12 +1,22 @@
 import { isTerminal, TASK_STATES } from '../../machines/protocol/a2a.js';
-import { type Counter, prefixes, scopes, shelfOf, shelvesOf } from './layout.js';
+import type { Bounds, SessionId } from '../records.js';
+import { StoreDamaged } from '../store.js';
+import { lastSegment } from './keyspace.js';
+import { type Counter, prefixes, scopes, sessionName, shelfOf, shelvesOf } from './layout.js';
 import { orphanReceipts } from './receipts.js';
-import { lastSegment } from './rows.js';
+import { listArtifacts } from './session-artifacts.js';
 import { dropSession } from './sessions.js';
-import { NoRoom, type Retention } from '../store.js';
-import { unshelve } from './task-index.js';
+import { scopesOf, unshelve } from './task-index.js';
 import { mustReadTask, removeTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
+
+/** What retention knows besides the rows. */
+export interface Keeper {
+  /** The tasks that are being read, each with the number of its readers. */
+  pins: Map<string, number>;
+  now(): number;
+  onDamage(damage: StoreDamaged): void;
+}
 
 /** A limit on how many things a scope holds, and the way to get back under it. */
 interface Bound {
@@ -14,72 +24,126 @@ interface Bound {
   max: number;
   flag: string;
   /** Drops one, if there is one that may go. */
-  dropOne(writer: Transaction, scope: string, retention: Retention): boolean;
+  dropOne(): boolean;
 }
 
 const ALL_SHELVES = shelvesOf(TASK_STATES);
 const DROPPABLE = TASK_STATES.filter(isTerminal).map((state) => shelfOf(state, false));
 
-function dropEarliestFinished(writer: Transaction, scope: string, retention: Retention): boolean {
-  const mayGo = (key: string): boolean => !retention.isNeeded(lastSegment(key));
-  const { counts } = writer.summaries.of(scope);
-  let earliest: string | undefined;
-  for (const shelf of DROPPABLE.filter((one) => counts[one])) {
-    const place = writer.first(scope + shelf, mayGo)?.slice(scope.length + shelf.length);
-    if (place !== undefined && (earliest === undefined || place < earliest)) earliest = place;
+/**
+ * Retention in one scope. A task or session that cannot be read cannot be taken out of its indexes
+ * either. It stays for `verify` to find and counts as dropped, so it takes no sound one's place.
+ */
+class Pruning {
+  readonly #writer: Transaction;
+  readonly #scope: string;
+  readonly #bounds: Bounds;
+  readonly #keeper: Keeper;
+  readonly #damaged = new Set<string>();
+
+  constructor(writer: Transaction, scope: string, bounds: Bounds, keeper: Keeper) {
+    this.#writer = writer;
+    this.#scope = scope;
+    this.#bounds = bounds;
+    this.#keeper = keeper;
   }
-  if (earliest === undefined) return false;
-  const row = mustReadTask(writer, lastSegment(earliest));
-  unshelve(writer, row.record, false);
-  orphanReceipts(writer, removeTask(writer, row), retention);
-  return true;
-}
 
-function dropLongestIdle(writer: Transaction, scope: string): boolean {
-  const idle = writer.first(prefixes.idleSessions(scope));
-  if (idle !== undefined) dropSession(writer, lastSegment(idle));
-  return idle !== undefined;
-}
-
-function boundsOf(scope: string, retention: Retention): [tasks: Bound, sessions: Bound] {
-  const inAll = scope === scopes.everyone;
-  return [
-    {
+  get tasks(): Bound {
+    const { maxTasks, maxTasksPerPrincipal } = this.#bounds;
+    const inAll = this.#scope === scopes.everyone;
+    return {
       counters: ALL_SHELVES,
-      max: inAll ? retention.maxTasks : retention.maxTasksPerPrincipal,
+      max: inAll ? maxTasks : maxTasksPerPrincipal,
       flag: inAll ? '--max-tasks' : '--max-tasks-per-principal',
-      dropOne: dropEarliestFinished,
-    },
-    {
+      dropOne: () => this.#dropEarliestFinished(),
+    };
+  }
+
+  get sessions(): Bound {
+    const { maxTasks, maxSessions } = this.#bounds;
+    const inAll = this.#scope === scopes.everyone;
+    return {
       counters: ['sessions'],
-      max: inAll ? retention.maxTasks : retention.maxSessions,
+      max: inAll ? maxTasks : maxSessions,
       flag: inAll ? '--max-tasks' : '--max-sessions',
-      dropOne: dropLongestIdle,
-    },
-  ];
+      dropOne: () => this.#dropLongestIdle(),
+    };
+  }
+
+  excess({ counters, max }: Bound): number {
+    return this.#writer.summaries.total(this.#scope, counters) - max;
+  }
+
+  #dropEarliestFinished(): boolean {
+    const [writer, scope] = [this.#writer, this.#scope];
+    const mayGo = (key: string): boolean =>
+      !this.#keeper.pins.has(lastSegment(key)) && !this.#damaged.has(lastSegment(key));
+    const { counts } = writer.summaries.of(scope);
+    const [earliest] = DROPPABLE.filter((shelf) => counts[shelf])
+      .flatMap((shelf) => writer.first(scope + shelf, mayGo)?.slice((scope + shelf).length) ?? [])
+      .sort();
+    if (earliest === undefined) return false;
+    const row = this.#readable(lastSegment(earliest), (taskId) => {
+      const found = mustReadTask(writer, taskId);
+      for (const one of scopesOf(found.record)) writer.summaries.of(one);
+      return found;
+    });
+    if (!row) return true;
+    unshelve(writer, { task: row.record, isOwed: false });
+    const receipts = removeTask(writer, row);
+    orphanReceipts(writer, receipts, this.#keeper.now(), this.#bounds.maxOrphanReceipts);
+    return true;
+  }
+
+  #dropLongestIdle(): boolean {
+    const writer = this.#writer;
+    const mayGo = (key: string): boolean => !this.#damaged.has(lastSegment(key));
+    const idle = writer.first(prefixes.idleSessions(this.#scope), mayGo);
+    if (idle === undefined) return false;
+    const artifacts = this.#readable(lastSegment(idle), (session) =>
+      writer.summaries.of(scopes.session(session)).session?.hasArtifacts
+        ? listArtifacts(writer, session)
+        : [],
+    );
+    if (artifacts) dropSession(writer, lastSegment(idle));
+    return true;
+  }
+
+  /** `read` must read all that dropping will, so that no damage is met half way. */
+  #readable<T>(name: string, read: (name: string) => T): T | undefined {
+    try {
+      return read(name);
+    } catch (error) {
+      if (!(error instanceof StoreDamaged)) throw error;
+      this.#damaged.add(name);
+      this.#keeper.onDamage(error);
+      return undefined;
+    }
+  }
 }
 
-/** Makes room for one more task in this session, and for the session if it is new. */
+/** Makes room for one more task, and for its session if that is new. If it cannot, it says why. */
 export function makeRoom(
   writer: Transaction,
-  principal: string,
-  session: string,
-  retention: Retention,
-): void {
-  const isNewSession = !writer.summaries.of(scopes.session(session)).session;
+  session: SessionId,
+  bounds: Bounds,
+  keeper: Keeper,
+): string | undefined {
+  const isNewSession = !writer.summaries.of(scopes.session(sessionName(session))).session;
   // The principal's own bound goes first: what it frees counts for everyone too.
-  for (const scope of [scopes.principal(principal), scopes.everyone]) {
-    const [tasks, sessions] = boundsOf(scope, retention);
-    for (const bound of isNewSession ? [tasks, sessions] : [tasks]) {
-      for (let held = writer.summaries.total(scope, bound.counters); held >= bound.max; held--) {
-        if (bound.dropOne(writer, scope, retention)) continue;
-        throw new NoRoom(
+  for (const scope of [scopes.principal(session.principal), scopes.everyone]) {
+    const pruning = new Pruning(writer, scope, bounds, keeper);
+    for (const bound of isNewSession ? [pruning.tasks, pruning.sessions] : [pruning.tasks]) {
+      for (let excess = pruning.excess(bound); excess >= 0; excess--) {
+        if (bound.dropOne()) continue;
+        return (
           `${bound.flag} (${bound.max}) is reached and everything kept is still in use; ` +
-            'finish or cancel a task, then try again',
+          'finish or cancel a task, then try again'
         );
       }
     }
   }
+  return undefined;
 }
 
 /**
@@ -89,15 +153,18 @@ export function makeRoom(
 export function dropExcess(
   writer: Transaction,
   among: string[],
-  retention: Retention,
+  bounds: Bounds,
+  keeper: Keeper,
   limit: number,
 ): string[] {
   let dropped = 0;
   for (const [index, scope] of among.entries()) {
-    for (const bound of boundsOf(scope, retention)) {
-      let excess = writer.summaries.total(scope, bound.counters) - bound.max;
-      while (excess-- > 0 && bound.dropOne(writer, scope, retention)) {
-        if (++dropped === limit) return among.slice(index);
+    const pruning = new Pruning(writer, scope, bounds, keeper);
+    for (const bound of [pruning.tasks, pruning.sessions]) {
+      for (let excess = pruning.excess(bound); excess > 0; excess--) {
+        const { edits } = writer;
+        if (!bound.dropOne()) break;
+        if (writer.edits > edits && ++dropped === limit) return among.slice(index);
       }
     }
   }

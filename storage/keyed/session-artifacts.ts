@@ -1,13 +1,21 @@
 /** A session artifact is a description, its payload in pieces, and at last a note of why it went. */
-import type { KeyReader, KeyWriter } from './keyspace.js';
+import {
+  type KeyReader,
+  type KeyWriter,
+  mark,
+  mustRead,
+  read,
+  removeAll,
+  under,
+  write,
+} from './keyspace.js';
 import { keys, prefixes } from './layout.js';
-import { mark, mustRead, read, removeAll, under, write } from './rows.js';
 import {
   type ArtifactChanges,
   type ArtifactFate,
   deadlineOf,
   type StoredArtifact,
-} from '../store.js';
+} from '../records.js';
 
 /** One huge value would need as many free pages in a row. */
 const PIECE_BYTES = 192 * 1024;
@@ -40,9 +48,13 @@ function deadlineKeys(session: string, artifact: StoredArtifact | undefined): st
 }
 
 function removeArtifact(writer: KeyWriter, session: string, id: string, fate: ArtifactFate): void {
-  const key = keys.artifact(session, id);
-  for (const deadline of deadlineKeys(session, read(writer, key))) writer.remove(deadline);
-  writer.remove(key);
+  const artifact = read(writer, keys.artifact(session, id));
+  for (const deadline of deadlineKeys(session, artifact)) writer.remove(deadline);
+  removeRows(writer, session, id, fate);
+}
+
+function removeRows(writer: KeyWriter, session: string, id: string, fate: ArtifactFate): void {
+  writer.remove(keys.artifact(session, id));
   removeAll(writer, under(prefixes.payload(session, id)));
   write(writer, keys.artifactFate(session, id), fate);
 }
@@ -84,7 +96,8 @@ export function expireAnywhere(writer: KeyWriter, now: number, limit: number): n
   const due = Array.from(writer.keys(range));
   for (const key of due) {
     const [session = '', id = ''] = key.split('/').slice(-2);
-    removeArtifact(writer, session, id, 'expired');
+    writer.remove(key);
+    removeRows(writer, session, id, 'expired');
   }
   return due.length;
 }

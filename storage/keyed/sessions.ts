@@ -4,11 +4,19 @@ import {
   type Json,
   PAUSED_STATES,
 } from '../../machines/protocol/a2a.js';
-import type { KeyReader } from './keyspace.js';
+import {
+  type KeyReader,
+  mark,
+  missingRow,
+  mustRead,
+  read,
+  removeAll,
+  under,
+  write,
+} from './keyspace.js';
 import { keys, prefixes, scopes, sessionName, type SessionRow, shelvesOf } from './layout.js';
-import { mark, missingRow, mustRead, read, removeAll, under, write } from './rows.js';
 import { changeArtifacts, expireInSession, forgetDeadlines } from './session-artifacts.js';
-import type { Checkpoint, Commit, SessionId } from '../store.js';
+import type { Checkpoint, Commit, SessionId } from '../records.js';
 import { readSummary } from './summaries.js';
 import type { Transaction } from './transaction.js';
 
@@ -25,31 +33,30 @@ export function idleKeys(session: string, row: SessionRow): string[] {
   return ownersOf(row).map((scope) => keys.idleSession(scope, idleSince, session));
 }
 
-function editSession(writer: Transaction, session: string): SessionRow {
+export function editSession(writer: Transaction, session: string): SessionRow {
   const row = writer.summaries.edit(scopes.session(session)).session;
   if (row) return row;
   throw missingRow(`of session ${session}`);
 }
 
 /** Marks the session as in use, which keeps retention away from it, and creates it if need be. */
-export function openSession(writer: Transaction, session: string, id: SessionId): void {
+export function openSession(writer: Transaction, { task, epoch }: Commit): void {
+  const session = sessionName(task);
   const summary = writer.summaries.edit(scopes.session(session));
   if (summary.session) {
     for (const idleKey of idleKeys(session, summary.session)) writer.remove(idleKey);
     summary.session.idleSince = undefined;
   } else {
-    const { principal, contextId } = id;
+    const { principal, contextId } = task;
     summary.session = { principal, contextId, historyLength: 0, historyBytes: 0 };
-    for (const scope of ownersOf(id)) writer.summaries.add(scope, 'sessions', 1);
+    if (epoch > 0) summary.session.epoch = epoch;
+    for (const scope of ownersOf(task)) writer.summaries.add(scope, 'sessions', 1);
   }
 }
 
 /** Applies a commit to its session. The task must have been refiled already. */
-export function updateSession(
-  writer: Transaction,
-  session: string,
-  { task, checkpoint }: Commit,
-): void {
+export function updateSession(writer: Transaction, { task, checkpoint }: Commit): void {
+  const session = sessionName(task);
   const fallsIdle =
     isTerminal(task.state) && writer.summaries.total(scopes.session(session), UNFINISHED) === 0;
   if (!checkpoint && !fallsIdle) return;
@@ -95,7 +102,7 @@ export function clearSessions(writer: Transaction): void {
   }
 }
 
-function readSession(reader: KeyReader, session: string): SessionRow | undefined {
+export function readSession(reader: KeyReader, session: string): SessionRow | undefined {
   return readSummary(reader, scopes.session(session)).session;
 }
 

@@ -1,9 +1,41 @@
-import type { KeyReader, KeyWriter } from './keyspace.js';
-import { type Counter, keys, type Summary } from './layout.js';
-import { read, write } from './rows.js';
+import { TASK_STATES } from '../../machines/protocol/a2a.js';
+import { StoreDamaged } from '../store.js';
+import { type KeyRange, type KeyReader, type KeyWriter, read, under, write } from './keyspace.js';
+import {
+  type Counter,
+  keys,
+  prefixes,
+  scopes,
+  sessionsOf,
+  shelvesOf,
+  type Summary,
+} from './layout.js';
 
 export function readSummary(reader: KeyReader, scope: string): Summary {
-  return read(reader, keys.summary(scope)) ?? { counts: {} };
+  try {
+    return read(reader, keys.summary(scope)) ?? { counts: {} };
+  } catch (error) {
+    // Every commit needs everyone's summary, so its damage would refuse them all. Only a session's
+    // holds more than can be counted again.
+    if (!(error instanceof StoreDamaged) || scope.startsWith(prefixes.sessions)) throw error;
+    return recount(reader, scope);
+  }
+}
+
+function recount(reader: KeyReader, scope: string): Summary {
+  const count = (range: KeyRange, counts = (_key: string): boolean => true): number | undefined =>
+    Array.from(reader.keys(range)).filter(counts).length || undefined;
+  const counts: Summary['counts'] = {};
+  for (const shelf of shelvesOf(TASK_STATES)) counts[shelf] = count(under(scope + shelf));
+  const sessions = sessionsOf(scope);
+  if (sessions) {
+    counts.sessions = count(
+      under(sessions),
+      (key) => key.endsWith('/summary') && !!read<Summary>(reader, key)?.session,
+    );
+  }
+  if (scope === scopes.everyone) counts.orphanReceipts = count(under(prefixes.orphanReceipts));
+  return { counts };
 }
 
 function sum({ counts }: Summary, counters: readonly Counter[]): number {
@@ -20,17 +52,17 @@ export function total(reader: KeyReader, scope: string, counters: readonly Count
 export class Summaries {
   /** How often one has been handed out to be changed. */
   edits = 0;
-  readonly #writer: KeyWriter;
+  readonly #stored: KeyReader;
   readonly #read = new Map<string, Summary>();
   readonly #changed = new Map<string, Summary>();
 
-  constructor(writer: KeyWriter) {
-    this.#writer = writer;
+  constructor(stored: KeyReader) {
+    this.#stored = stored;
   }
 
   of(scope: string): Readonly<Summary> {
     let summary = this.#read.get(scope);
-    if (!summary) this.#read.set(scope, (summary = readSummary(this.#writer, scope)));
+    if (!summary) this.#read.set(scope, (summary = readSummary(this.#stored, scope)));
     return summary;
   }
 
@@ -51,11 +83,11 @@ export class Summaries {
     counts[counter] = (counts[counter] ?? 0) + amount || undefined;
   }
 
-  save(): void {
+  save(writer: KeyWriter): void {
     for (const [scope, summary] of this.#changed) {
       const isEmpty = !summary.session && !Object.values(summary.counts).some(Boolean);
-      if (isEmpty) this.#writer.remove(keys.summary(scope));
-      else write(this.#writer, keys.summary(scope), summary);
+      if (isEmpty) writer.remove(keys.summary(scope));
+      else write(writer, keys.summary(scope), summary);
     }
   }
 }

@@ -1,9 +1,15 @@
 import { TASK_STATES } from '../../machines/protocol/a2a.js';
-import type { KeyCounter, KeyRange, KeyReader } from './keyspace.js';
-import { ordinal, placeOf, prefixes, scopeOf, scopes, sessionName } from './layout.js';
+import {
+  type KeyCounter,
+  type KeyRange,
+  type KeyReader,
+  lastSegment,
+  mark,
+  under,
+} from './keyspace.js';
+import { keys, ordinal, placeOf, prefixes, scopeOf, scopes, sessionName } from './layout.js';
 import { type Shelf, shelfOf, shelvesOf } from './layout.js';
-import { lastSegment, mark, under } from './rows.js';
-import type { TaskFilter, TaskQuery, TaskRecord } from '../store.js';
+import type { TaskFilter, TaskPosition, TaskQuery, TaskRecord } from '../records.js';
 import { readSummary, total } from './summaries.js';
 import { mustReadTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
@@ -18,26 +24,45 @@ export function scopesOf(task: TaskRecord): string[] {
   return all;
 }
 
-/** Whether a task stands in the same place in every index, before and after. */
-export function staysPut(before: TaskRecord, after: TaskRecord): boolean {
-  const { state, statusAt, ticketRunId } = before;
-  return state === after.state && statusAt === after.statusAt && ticketRunId === after.ticketRunId;
+/** All that decides where a task stands in the indexes. */
+export interface Standing {
+  task: TaskRecord;
+  isOwed: boolean;
 }
 
-export function shelve(writer: Transaction, task: TaskRecord, isOwed: boolean): void {
+function staysPut(before: Standing, { task, isOwed }: Standing): boolean {
+  const { state, statusAt, ticketRunId } = before.task;
+  return (
+    before.isOwed === isOwed &&
+    state === task.state &&
+    statusAt === task.statusAt &&
+    ticketRunId === task.ticketRunId
+  );
+}
+
+function shelve(writer: Transaction, { task, isOwed }: Standing): void {
   const [shelf, place] = [shelfOf(task.state, isOwed), placeOf(task)];
+  if (isOwed) mark(writer, keys.owed(task.taskId));
   for (const scope of scopesOf(task)) {
     mark(writer, scope + shelf + place);
     writer.summaries.add(scope, shelf, 1);
   }
 }
 
-export function unshelve(writer: Transaction, task: TaskRecord, isOwed: boolean): void {
+export function unshelve(writer: Transaction, { task, isOwed }: Standing): void {
   const [shelf, place] = [shelfOf(task.state, isOwed), placeOf(task)];
+  if (isOwed) writer.remove(keys.owed(task.taskId));
   for (const scope of scopesOf(task)) {
     writer.remove(scope + shelf + place);
     writer.summaries.add(scope, shelf, -1);
   }
+}
+
+/** Takes a task from where it stood to where it stands, in every index. */
+export function refile(writer: Transaction, before: Standing | undefined, after: Standing): void {
+  if (before && staysPut(before, after)) return;
+  if (before) unshelve(writer, before);
+  shelve(writer, after);
 }
 
 /** Finds each with one step, from the end of the one before. */
@@ -55,8 +80,8 @@ export function principalScopes(reader: KeyReader): string[] {
 /** A key holds a long principal only as a hash, so each is read from one of its records. */
 export function listPrincipals(reader: KeyReader): string[] {
   return principalScopes(reader).flatMap((scope) => {
-    const [taskId] = findTaskIds(reader, scope, { states: TASK_STATES, order: 'newest', limit: 1 });
-    return taskId === undefined ? [] : mustReadTask(reader, taskId).record.principal;
+    const [newest] = findTasks(reader, scope, { states: TASK_STATES, order: 'newest', limit: 1 });
+    return newest ? mustReadTask(reader, newest.taskId).record.principal : [];
   });
 }
 
@@ -72,11 +97,11 @@ export function countTasks(reader: KeyCounter, filter: TaskFilter): number {
 }
 
 /** A page is the head of the merge of the shelves. */
-export function findTaskIds(
+export function findTasks(
   reader: KeyReader,
   scope: string,
   { states, since, order, after, limit }: Omit<TaskQuery, 'scope'>,
-): string[] {
+): TaskPosition[] {
   const descending = order === 'newest';
   const { counts } = readSummary(reader, scope);
   const places = shelvesOf(states).flatMap((shelf) => {
@@ -89,5 +114,7 @@ export function findTaskIds(
   });
   places.sort();
   if (descending) places.reverse();
-  return places.slice(0, limit).map(lastSegment);
+  return places
+    .slice(0, limit)
+    .map((place) => ({ statusAt: Number.parseInt(place, 10), taskId: lastSegment(place) }));
 }

@@ -3,12 +3,20 @@
  * receipts, and a line with its log, which is added to without being parsed. Once it outgrows that,
  * the row keeps the record, and the rest moves under the task's prefix.
  */
+import { isPaused } from '../../machines/protocol/a2a.js';
 import type { TaskEvent } from '../../machines/task-log.js';
 import { appendEvents, type StoredLog } from './event-log.js';
-import type { KeyReader, KeyWriter } from './keyspace.js';
+import {
+  type KeyReader,
+  type KeyWriter,
+  lastSegment,
+  mark,
+  missingRow,
+  under,
+  write,
+} from './keyspace.js';
 import { keys, prefixes } from './layout.js';
-import { lastSegment, mark, missingRow, under, write } from './rows.js';
-import type { Commit, TaskRecord } from '../store.js';
+import type { Commit, TaskRecord } from '../records.js';
 
 export interface TaskRow {
   record: TaskRecord;
@@ -23,10 +31,20 @@ function linesOf(reader: KeyReader, taskId: string): string[] {
   return reader.get(keys.task(taskId))?.split('\n') ?? [];
 }
 
+/** Format 1 had no revision, and stored a running task as one that was about to run. */
+function fromFormat1(record: TaskRecord): TaskRecord {
+  const { state, lastEvent, snapshot } = record;
+  const { turn } = snapshot.context;
+  const value = state === 'TASK_STATE_WORKING' ? { working: 'running' } : snapshot.value;
+  const holdsMemo = isPaused(state) || (state === 'TASK_STATE_SUBMITTED' && turn > 1);
+  return { ...record, revision: lastEvent, snapshot: { value, context: { turn, holdsMemo } } };
+}
+
 export function readTask(reader: KeyReader, taskId: string): TaskRow | undefined {
   const [head, log] = linesOf(reader, taskId);
   if (head === undefined) return undefined;
-  const [record, receipts] = JSON.parse(head) as [TaskRecord, string[]];
+  const [stored, receipts] = JSON.parse(head) as [TaskRecord, string[]];
+  const record = Object.hasOwn(stored, 'revision') ? stored : fromFormat1(stored);
   return { record, short: log === undefined ? undefined : { receipts, log } };
 }
 
@@ -41,13 +59,19 @@ export function findLog(reader: KeyReader, taskId: string): StoredLog | undefine
   return head === undefined ? undefined : { taskId, short: log && `[${log}]` };
 }
 
+export function writeRecord(writer: KeyWriter, { record, short }: TaskRow): void {
+  const key = keys.task(record.taskId);
+  if (short) writer.put(key, `${JSON.stringify([record, short.receipts])}\n${short.log}`);
+  else write(writer, key, [record]);
+}
+
 function addRows(
   writer: KeyWriter,
   task: TaskRecord,
   events: TaskEvent[],
   receipts: string[],
 ): void {
-  write(writer, keys.task(task.taskId), [task]);
+  writeRecord(writer, { record: task });
   appendEvents(writer, task, events);
   for (const name of receipts) mark(writer, prefixes.receiptsOfTask(task.taskId) + name);
 }
@@ -61,14 +85,18 @@ export function spreadOut(writer: KeyWriter, { record, short }: TaskRow): void {
 export function writeTask(
   writer: KeyWriter,
   stored: TaskRow | undefined,
-  { task, events, carry, webhook }: Commit,
+  { task, events, input, carry, webhook }: Commit,
   receipts: string[],
 ): void {
+  if (input) write(writer, keys.input(task.taskId), input);
+  if (input === null) writer.remove(keys.input(task.taskId));
   const short = stored ? stored.short : { receipts: [], log: '' };
   if (short && task.logBytes <= SHORT_LOG_BYTES && !carry && !webhook) {
-    const head = JSON.stringify([task, short.receipts.concat(receipts)]);
-    const log = (short.log && `${short.log},`) + JSON.stringify(events).slice(1, -1);
-    return writer.put(keys.task(task.taskId), `${head}\n${log}`);
+    const log = [short.log, JSON.stringify(events).slice(1, -1)].filter(Boolean).join(',');
+    return writeRecord(writer, {
+      record: task,
+      short: { receipts: short.receipts.concat(receipts), log },
+    });
   }
   if (stored) spreadOut(writer, stored);
   addRows(writer, task, events, receipts);

@@ -1,5 +1,4 @@
-import type { Changes, KeyRange, KeyReader, KeyWriter } from './keyspace.js';
-import { under } from './rows.js';
+import { type Changes, type KeyRange, type KeyReader, type KeyWriter, under } from './keyspace.js';
 import { Summaries } from './summaries.js';
 
 /** How many keys of an index `first` reads at a time. */
@@ -7,7 +6,7 @@ const LOOKAHEAD = 32;
 
 /** Writes that are not made yet. Its own reads see them, laid over what is stored. */
 export class Transaction implements KeyWriter {
-  readonly summaries = new Summaries(this);
+  readonly summaries: Summaries;
   readonly #stored: KeyReader;
   readonly #put = new Map<string, string>();
   readonly #removed = new Set<string>();
@@ -16,10 +15,11 @@ export class Transaction implements KeyWriter {
 
   constructor(stored: KeyReader) {
     this.#stored = stored;
+    this.summaries = new Summaries(stored);
   }
 
   /** Grows with every change. */
-  get revision(): number {
+  get edits(): number {
     return this.#writes + this.summaries.edits;
   }
 
@@ -63,7 +63,7 @@ export class Transaction implements KeyWriter {
   }
 
   finish(): Changes {
-    this.summaries.save();
+    this.summaries.save(this);
     return { put: this.#put, removed: this.#removed };
   }
 }

@@ -7,7 +7,7 @@ import { MANIFEST_FILE } from './directory-files.js';
 import { StoreDamaged } from '../store.js';
 
 /** The version of everything in a state directory: its files, keys, rows and chart states. */
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 /** Kept beside the database, so that a directory can be refused without opening it. */
 export interface Manifest {
@@ -38,7 +38,7 @@ export function readManifest(directory: string): Manifest | undefined {
         `reads up to format ${FORMAT}; upgrade a2a-troupe`,
     );
   }
-  if (format !== FORMAT || !isBinding(binding)) throw damaged;
+  if ((format !== 1 && format !== FORMAT) || !isBinding(binding)) throw damaged;
   return { format, binding };
 }
 
@@ -54,9 +54,9 @@ export function syncDirectory(directory: string): void {
 }
 
 /** A crash leaves the old manifest or the new one, never a part. */
-export function writeManifest(directory: string, binding: Binding): void {
+export function writeManifest(directory: string, manifest: Manifest): void {
   const path = join(directory, MANIFEST_FILE);
-  const text = `${JSON.stringify({ format: FORMAT, binding } satisfies Manifest, null, 2)}\n`;
+  const text = `${JSON.stringify(manifest, null, 2)}\n`;
   writeFileSync(`${path}.new`, text, { mode: 0o600, flush: true });
   renameSync(`${path}.new`, path);
   syncDirectory(directory);

@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Snapshot } from './data-file/snapshot.js';
 import { explain, MANIFEST_FILE } from './directory-files.js';
-import { KeyedStore } from '../keyed/keyed-store.js';
+import { keyedStore } from '../keyed/keyed-store.js';
 import type { KeyCounter } from '../keyed/keyspace.js';
 import { type Manifest, readManifest } from './manifest.js';
 import { checkUnlessSealed, takeSnapshot } from './soundness.js';
@@ -24,7 +24,7 @@ export function requireManifest(directory: string): Manifest {
 }
 
 export function storeOver(rows: () => KeyCounter, close = (): void => {}): ReadOnlyStore {
-  return new KeyedStore({
+  return keyedStore({
     get: (key) => rows().get(key),
     keys: (range) => rows().keys(range),
     count: (range) => rows().count(range),

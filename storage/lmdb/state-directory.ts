@@ -2,6 +2,9 @@ import { existsSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { type Binding, bindingChanges } from '../binding.js';
+import { migrateFromFormat1 } from '../keyed/format-1.js';
+import { keyedStore } from '../keyed/keyed-store.js';
+import { keys } from '../keyed/layout.js';
 import {
   checkPrivate,
   checkRoom,
@@ -9,10 +12,9 @@ import {
   LMDB_READERS_FILE,
   LOCK_FILE,
 } from './directory-files.js';
-import { DiskStore } from './disk-store.js';
 import { LmdbKeyspace } from './keyspace.js';
 import { DirectoryLock } from './lock.js';
-import { readManifest, syncDirectory, writeManifest } from './manifest.js';
+import { FORMAT, type Manifest, readManifest, syncDirectory, writeManifest } from './manifest.js';
 import { seal } from './seal.js';
 import { checkNeverUsed, checkUnlessSealed } from './soundness.js';
 import type { Store } from '../store.js';
@@ -24,7 +26,7 @@ import type { Store } from '../store.js';
 export class StateDirectory {
   readonly path: string;
   #lock?: DirectoryLock;
-  #binding?: Binding;
+  #manifest?: Manifest;
 
   constructor(path: string) {
     this.path = path;
@@ -43,12 +45,12 @@ export class StateDirectory {
 
   /** What the directory is bound to; nothing if it has never been opened. */
   get binding(): Binding | undefined {
-    return this.#binding;
+    return this.#manifest?.binding;
   }
 
   /** Refuses a directory that is bound to something else. `rebind` is the way to overrule it. */
   checkBinding(binding: Binding, rebind = 'rebind()'): void {
-    const changes = bindingChanges(this.#binding ?? binding, binding);
+    const changes = bindingChanges(this.binding ?? binding, binding);
     if (changes.length === 0) return;
     throw new A2AConfigError(
       `state directory ${this.path} belongs to a different agent: ${changes.join('; ')}. ` +
@@ -56,19 +58,24 @@ export class StateDirectory {
     );
   }
 
-  /** Opens the store, whose `close` frees the lock. A new directory is bound to `binding`. */
+  /**
+   * Opens the store, whose `close` frees the lock. A new directory is bound to `binding`, and one of
+   * an earlier format is migrated.
+   */
   async open(binding: Binding): Promise<Store> {
-    let store: DiskStore | undefined;
+    let store: Store | undefined;
     try {
       this.#own().sign();
       this.checkBinding(binding);
-      if (!this.#binding || !existsSync(join(this.path, LMDB_READERS_FILE))) checkRoom(this.path);
-      store = new DiskStore(await LmdbKeyspace.open(this.path), () => this.#leave());
-      if (!this.#binding) {
-        // The manifest is written last, so a directory that has one has a database too.
-        await store.begin();
-        this.bind(binding);
-      }
+      const format = this.#manifest?.format;
+      if (!format || !existsSync(join(this.path, LMDB_READERS_FILE))) checkRoom(this.path);
+      const rows = await LmdbKeyspace.open(this.path);
+      store = keyedStore(rows, { afterClose: () => this.#leave() });
+      // A first row, by which a new database is known from one that was emptied.
+      if (!format) await rows.write({ put: new Map([[keys.probe, '']]) });
+      if (format === 1) await migrateFromFormat1(rows);
+      // The manifest is written last, so a directory holds all that its manifest says.
+      if (format !== FORMAT) this.bind(binding);
       return store;
     } catch (error) {
       await store?.close();
@@ -79,8 +86,9 @@ export class StateDirectory {
 
   /** Replaces the binding of a directory that is open. */
   bind(binding: Binding): void {
-    writeManifest(this.path, binding);
-    this.#binding = binding;
+    const manifest = { format: FORMAT, binding };
+    writeManifest(this.path, manifest);
+    this.#manifest = manifest;
   }
 
   release(): void {
@@ -88,14 +96,14 @@ export class StateDirectory {
   }
 
   #inspect(): void {
-    this.#binding = readManifest(this.path)?.binding;
-    if (!this.#binding) checkNeverUsed(this.path);
+    this.#manifest = readManifest(this.path);
+    if (!this.#manifest) checkNeverUsed(this.path);
     // Without the lock, nothing found now would still hold at `open`.
     else if (this.#lock) checkUnlessSealed(this.path);
   }
 
   #leave(): void {
-    if (this.#binding && this.#lock?.isHeld) seal(this.path);
+    if (this.#manifest && this.#lock?.isHeld) seal(this.path);
     this.release();
   }
 

@@ -46,7 +46,7 @@ test('info and verify describe a directory, as text or JSON, and change nothing'
   expect(stdout).toContain(String.raw`every\u001b[2J\nkind`);
   expect(stdout).not.toMatch(CONTROLS);
   expect(JSON.parse((await state('info', 'state', '-o', 'json')).stdout)).toMatchObject({
-    format: 1,
+    format: 2,
     sealed: false,
     tasks: { submitted: 1, working: 1, rejected: 2 },
     principals: 2,
@@ -188,11 +188,11 @@ test('a copy overwrites nothing, and an interrupted one leaves nothing', async (
 });
 
 test('every command refuses a newer format, untouched', async () => {
-  const cwd = folder({ 'state/troupe.json': '{"format":2}' });
+  const cwd = folder({ 'state/troupe.json': '{"format":3}' });
   const before = contentsOf(join(cwd, 'state'));
   for (const [name, ...rest] of [['info'], ['verify'], ['export'], ['restore', 'copy']]) {
     const { code, stderr } = await troupe(['state', name!, 'state', ...rest], { cwd });
-    expect([code, stderr]).toEqual([1, expect.stringContaining('has format 2')]);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('has format 3')]);
   }
   expect([readdirSync(cwd), contentsOf(join(cwd, 'state'))]).toEqual([['state'], before]);
 });

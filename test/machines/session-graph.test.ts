@@ -5,6 +5,7 @@ import { timersOf, walk } from '../support/chart-walk.js';
 const TASKS = ['a', 'b', 'c'];
 
 const { edges, untaken } = walk(sessionChart, {
+  inputs: [undefined, { state: 'running', epoch: 1, holder: 'a', queue: ['b'] }],
   events: (snapshot) => {
     const { holder, queue } = snapshot.context;
     const outside = TASKS.filter((taskId) => taskId !== holder && !queue.includes(taskId));
@@ -15,6 +16,7 @@ const { edges, untaken } = walk(sessionChart, {
       ),
       { type: 'slotGranted' },
       { type: 'returned' },
+      { type: 'recovered' },
       ...timersOf(snapshot),
     ];
   },
@@ -30,7 +32,7 @@ test('every transition of the session chart can be reached', () => {
 test('a task starts only from the head of the queue, with a slot, while no other holds on', () => {
   for (const { from, event, effects } of edges) {
     const { holder, queue } = from.context;
-    const isDue = event.type === 'slotGranted' && holder === null;
+    const isDue = event.type === 'slotGranted' && holder === null && !from.matches('restored');
     expect(tasksIn(effects, 'startTask')).toEqual(isDue ? queue.slice(0, 1) : []);
   }
 });
@@ -49,7 +51,8 @@ test('on every path a session claims one slot while it has use for one, and othe
   for (const { earlier, effects, to } of edges) {
     const count = (type: string) => tasksIn([...earlier, ...effects], type).length;
     const { holder, queue } = to.context;
-    const hasUse = !to.matches('stuck') && (holder !== null || queue.length > 0);
+    const hasUse =
+      !to.matches('stuck') && !to.matches('restored') && (holder !== null || queue.length > 0);
     expect(count('requestSlot') - count('releaseSlot')).toBe(hasUse ? 1 : 0);
   }
 });

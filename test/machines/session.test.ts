@@ -3,10 +3,10 @@ import { createActor } from 'xstate';
 import { sessionChart, STOP_GRACE_MS } from '../../machines/session.js';
 import { ManualClock } from '../support/clock.js';
 
-function session() {
+function session(input?) {
   const clock = new ManualClock();
   const effects: string[] = [];
-  const actor = createActor(sessionChart, { clock });
+  const actor = createActor(sessionChart, { clock, input });
   actor.on('*', (effect) => effects.push(Object.values(effect).join(' ')));
   actor.start();
   const step = (event) => (actor.send(event), effects.splice(0));
@@ -14,6 +14,7 @@ function session() {
     enqueue: (taskId) => step({ type: 'enqueue', taskId }),
     grant: () => step({ type: 'slotGranted' }),
     end: (taskId, stillRunning = false) => step({ type: 'ended', taskId, stillRunning }),
+    recovered: () => step({ type: 'recovered' }),
     returned: () => step({ type: 'returned' }),
     wait: (ms) => (clock.advance(ms), effects.splice(0)),
     state: () => actor.getSnapshot().value,
@@ -45,4 +46,15 @@ test('an agent that will not stop loses its slot but keeps the session', () => {
   expect(wait(1)).toEqual(['releaseSlot', 'failTask b a']);
   expect(enqueue('c')).toEqual(['failTask c a']);
   expect([returned(), enqueue('d')]).toEqual([[], ['requestSlot']]);
+});
+
+test('a restored session starts nothing until it has recovered, and then keeps its order', () => {
+  const stored = { state: 'running', epoch: 3, holder: 'a', queue: ['b', 'c'] };
+  const { grant, end, recovered } = session(stored);
+  expect([grant(), end('b'), recovered()]).toEqual([[], [], ['requestSlot']]);
+  expect([grant(), end('a'), grant()]).toEqual([
+    ['startTask a'],
+    ['releaseSlot', 'requestSlot'],
+    ['startTask c'],
+  ]);
 });

@@ -14,6 +14,7 @@ const limits = fc
   .tuple(
     fc.oneof(fc.constant({ maxTasks: 100, maxTasksPerPrincipal: 100, maxSessions: 100 }), bounds),
     fc.record({
+      keepQueued: fc.boolean(),
       maxConcurrency: fc.constantFrom(8, 2, 1),
       maxPendingTasks: fc.constantFrom(100, 100, 5),
       maxStreams: fc.constantFrom(100, 100, 3),
@@ -95,6 +96,9 @@ test(
         ...each('session dropped at', 'creation, start'),
         ...each('events read by', 'send, subscribe, replay'),
         ...each('late', 'write, result'),
+        ...each('abandoned a pause that was', 'stored, lost'),
+        'kept turn started',
+        'credential asked for again',
       ]),
     ).toEqual([]);
   },

@@ -1,6 +1,10 @@
+import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { rebind } from '../../index.js';
+import { askForData } from '../support/ask-for-data.js';
 import { newStateDir } from '../support/files.js';
 import { puppet } from '../support/puppet.js';
+import { message, stateOf } from '../support/rpc.js';
 import { startRuntime } from '../support/runtime.js';
 import { startServer } from '../support/server.js';
 
@@ -51,4 +55,43 @@ test('a pause from before a restart is abandoned too, and a throw there is only 
   const after = await startServer({ ...holder(), abandon }, { stateDir });
   expect((await after.cancel(id)).status.state).toBe('TASK_STATE_CANCELED');
   await expect.poll(() => JSON.stringify(after.logged)).toContain('cannot release old');
+});
+
+test('a pause is abandoned when its answer asks for a schema that cannot be used', async () => {
+  const agent = holder();
+  const server = await startServer(agent);
+  const { id } = await server.send('held');
+  const { metadata, extensions } = askForData({ type: 'no such type' });
+  const answer = { message: message('yes', { taskId: id, extensions }), metadata };
+  expect(stateOf((await server.result('SendMessage', answer)).task)).toBe('failed');
+  await expect.poll(() => agent.released).toEqual(['held']);
+});
+
+test("a pause is abandoned when its answer's write fails, or its own", async () => {
+  const agent = holder();
+  const { send, store } = await startRuntime(agent);
+  const { id } = await send('answered');
+  store.holdNext().fail();
+  await expect(send('yes', { taskId: id })).rejects.toMatchObject({ reason: 'STORAGE_FAILED' });
+  store.beforeWrite = (commit) => commit?.carry && Promise.reject(new Error('disk error'));
+  expect(stateOf(await send('never stored'))).toBe('failed');
+  await expect.poll(() => agent.released).toEqual(['answered', 'never stored']);
+});
+
+test('a pause that is too large to store is abandoned', async () => {
+  const agent = holder();
+  const run = (turn) => ((turn.state.large = turn.text), agent.run(turn));
+  const { send } = await startRuntime({ ...agent, run }, { maxCheckpointBytes: 5 });
+  expect(stateOf(await send('too long'))).toBe('failed');
+  await expect.poll(() => agent.released).toEqual(['too long']);
+});
+
+test('rebind has abandoned the pauses that it fails by the time that it returns', async () => {
+  const [agent, stateDir] = [holder(), newStateDir()];
+  const server = await startServer(agent, { stateDir });
+  await server.send('held');
+  await server.close();
+  const abandon = (memo) => setTimeout(1200).then(() => agent.abandon(memo));
+  await rebind({ ...agent, version: '2', abandon }, { stateDir, paused: 'fail' });
+  expect(agent.released).toEqual(['held']);
 });

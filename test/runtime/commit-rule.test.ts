@@ -72,7 +72,7 @@ test('a failed commit takes what came after it along, so no task completes with 
   held.fail();
   const task = await answer;
   expect([stateOf(task), resultText(task)]).toEqual(['failed', 'A']);
-  expect(await store.history(turn)).toEqual([]);
+  expect(await store.sessions.history(turn)).toEqual([]);
 });
 
 test('a failed commit aborts the turn', async () => {
@@ -136,7 +136,7 @@ test('a late result cannot overwrite a canceled task', async () => {
   held.pass();
   expect(await answer).toEqual(await canceling);
   expect([stateOf(await answer), resultText(await answer)]).toEqual(['canceled', '']);
-  expect(await store.history(turn)).toEqual([]);
+  expect(await store.sessions.history(turn)).toEqual([]);
 });
 
 test('write waits only once the buffer is full', async () => {
@@ -170,4 +170,15 @@ test('a commit holds what it adds, whatever the task and session already hold', 
   next.end();
   await second;
   expect(JSON.stringify(store.commits.at(-1)).length).toBeLessThan(1000);
+});
+
+test('the state is one value, so a turn that changes any of it writes all of it', async () => {
+  const run = ({ state }) =>
+    void Object.assign(state, { large: 'x'.repeat(100_000), n: (state.n ?? 0) + 1 });
+  const { store, send } = await startRuntime({ run });
+  for (const text of ['1', '2']) await send(text, { contextId: 'c' });
+  expect(store.commits.at(-1)!.checkpoint!.state).toMatchObject({
+    n: 2,
+    large: expect.any(String),
+  });
 });

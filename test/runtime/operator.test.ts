@@ -19,7 +19,7 @@ test('the operator sees who holds each session and who waits for what', async ()
     ],
   });
   expect(runtime.operator.actors()).toHaveLength(5);
-  expect(await runtime.operator.store.principals()).toEqual(['user:alice']);
+  expect(await runtime.operator.store.tasks.principals()).toEqual(['user:alice']);
 });
 
 test('a task is listed under its ticket run, and moves when a follow-up names another', async () => {
@@ -30,8 +30,8 @@ test('a task is listed under its ticket run, and moves when a follow-up names an
   const inRun = (ticketRunId: string) => ({ metadata: { 'outfitter-task/v1': { ticketRunId } } });
   const listed = async (ticketRunId: string) => {
     const filter = { scope: { ticketRunId }, states: TASK_STATES };
-    const tasks = await store.listTasks({ ...filter, order: 'newest', limit: 9 });
-    return [await store.countTasks(filter), ...tasks.map(({ taskId }) => taskId)];
+    const tasks = await store.tasks.list({ ...filter, order: 'newest', limit: 9 });
+    return [await store.tasks.count(filter), ...tasks.map(({ taskId }) => taskId)];
   };
   await send('no run');
   const { id } = await send('first', inRun('run/1'));

@@ -84,7 +84,9 @@ test('a store and a release roll back with their turn, and a release leaves its 
 
   await agent.via(rig, ({ release }) => release(id));
   expect(await agent.via(rig, ({ read }) => read(id))).toContain('was released');
-  expect(await rig.store.payload({ principal: 'user:alice', contextId: 'c' }, id)).toBeUndefined();
+  expect(
+    await rig.store.sessions.payload({ principal: 'user:alice', contextId: 'c' }, id),
+  ).toBeUndefined();
 });
 
 test('use puts off the idle limit but not the end of life, and an idle session is swept', async () => {
@@ -99,7 +101,7 @@ test('use puts off the idle limit but not the end of life, and an idle session i
     expect(await load(used)).toBe('used');
   }
   expect(await load(unused)).toContain('has expired');
-  const stored = () => rig.store.sessionArtifacts({ principal: 'user:alice', contextId: 'c' });
+  const stored = () => rig.store.sessions.artifacts({ principal: 'user:alice', contextId: 'c' });
   expect(await stored()).toHaveLength(1);
   rig.clock.advance(HOUR / 3);
   await expect.poll(() => (rig.clock.advance(60_000), stored())).toEqual([]);

@@ -2,7 +2,6 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { TASK_STATES } from '../../machines/protocol/a2a.js';
-import { FORMAT } from '../../storage/lmdb/manifest.js';
 import { openReadOnly } from '../../storage/lmdb/read-only.js';
 import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { BLOB, copyDirectory, everyKindAgent, ODD_CONTEXT } from '../fixtures/every-kind.js';
@@ -20,11 +19,10 @@ const committed = (format: number) => async (stateDir: string) => {
   return JSON.parse(readFileSync(join(fixture, 'told.json'), 'utf8'));
 };
 
+const RELEASED_FORMATS = [1];
+
 describe.each([
-  ...Array.from(
-    { length: FORMAT },
-    (_, index) => [`format ${index + 1}`, committed(index + 1)] as const,
-  ),
+  ...RELEASED_FORMATS.map((format) => [`format ${format}`, committed(format)] as const),
   ['today', writeEveryKind] as const,
 ])('a directory of %s', (_, fill) => {
   async function opened(options = {}) {
@@ -40,13 +38,13 @@ describe.each([
     expect((await verifyState(stateDir)).problems).toEqual([]);
     const store = await openReadOnly(stateDir);
     const query = { states: TASK_STATES, order: 'oldest', limit: 100 } as const;
-    const states = (await store.listTasks(query)).map(({ state }) => state);
+    const states = (await store.tasks.list(query)).map(({ state }) => state);
     expect(new Set(states)).toEqual(new Set(TASK_STATES));
-    const inRun = await store.listTasks({ ...query, scope: { ticketRunId: 'run-1' } });
+    const inRun = await store.tasks.list({ ...query, scope: { ticketRunId: 'run-1' } });
     expect(inRun.map(({ taskId }) => taskId)).toEqual([tasks.ticketed.id]);
-    expect(await store.owedTasks()).toEqual([tasks.owed.id]);
+    expect(await store.outbox.owed()).toEqual([tasks.owed.id]);
     for (const { id, history } of Object.values<any>(tasks)) {
-      expect((await store.receipt('user:alice', history[0].messageId))?.taskId).toBe(id);
+      expect((await store.tasks.receipt('user:alice', history[0].messageId))?.taskId).toBe(id);
     }
     await store.close();
   });

@@ -16,7 +16,9 @@ test('a reader follows the commits of a running server', async () => {
   const store = await openReadOnly(stateDir);
   onTestFinished(() => store.close());
   const task = await server.send('hello');
-  await expect.poll(async () => (await store.task(task.id))?.state).toBe('TASK_STATE_COMPLETED');
+  await expect
+    .poll(async () => (await store.tasks.get(task.id))?.state)
+    .toBe('TASK_STATE_COMPLETED');
 });
 
 test('a path that is no state directory is refused, and not created', async () => {
@@ -27,9 +29,9 @@ test('a path that is no state directory is refused, and not created', async () =
 
 test('a reader refuses a newer format untouched', async () => {
   const stateDir = folder();
-  writeFileSync(join(stateDir, 'troupe.json'), '{"format":2}');
+  writeFileSync(join(stateDir, 'troupe.json'), '{"format":3}');
   const before = contentsOf(stateDir);
-  await expect(openReadOnly(stateDir)).rejects.toThrow('has format 2');
+  await expect(openReadOnly(stateDir)).rejects.toThrow('has format 3');
   expect(contentsOf(stateDir)).toEqual(before);
 });
 
@@ -41,7 +43,7 @@ test('a reader creates and changes nothing, not even the files of LMDB', async (
   for (const name of ['lock.mdb', 'troupe.lock']) rmSync(join(stateDir, name));
   const before = contentsOf(stateDir);
   const store = await openReadOnly(stateDir);
-  expect((await store.task(task.id))?.state).toBe('TASK_STATE_COMPLETED');
+  expect((await store.tasks.get(task.id))?.state).toBe('TASK_STATE_COMPLETED');
   await store.close();
   expect(contentsOf(stateDir)).toEqual(before);
 });

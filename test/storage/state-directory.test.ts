@@ -66,9 +66,9 @@ test('a new version of the agent is refused untouched, until it is rebound', asy
 
 test('a newer format is refused untouched', async () => {
   const { stateDir } = await usedDirectory();
-  writeFileSync(join(stateDir, 'troupe.json'), '{"format":2}');
+  writeFileSync(join(stateDir, 'troupe.json'), '{"format":3}');
   const before = contentsOf(stateDir);
-  await expect(startServer(echo, { stateDir })).rejects.toThrow('has format 2');
+  await expect(startServer(echo, { stateDir })).rejects.toThrow('has format 3');
   expect(contentsOf(stateDir)).toEqual(before);
 });
 

@@ -10,7 +10,7 @@ import {
   sessionName,
 } from '../../storage/keyed/layout.js';
 import { LmdbKeyspace } from '../../storage/lmdb/keyspace.js';
-import { mustRead, write } from '../../storage/keyed/rows.js';
+import { mustRead, write } from '../../storage/keyed/keyspace.js';
 import { mustReadTask } from '../../storage/keyed/task-rows.js';
 import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { copyDirectory, ODD_CONTEXT, writeEveryKind } from '../fixtures/every-kind.js';
@@ -55,6 +55,9 @@ test('verify names each way in which records can disagree', async () => {
     ['task ghost is owed', (w) => w.put(keys.owed('ghost'), '')],
     [`session ${ODD}: the stored record`, (w) => w.remove(keys.historyItem(ODD, 1))],
     ['has an unfinished task, but no record', (w) => delete summary(w, BUSY).session],
+    ['the queues: ', (w) => write(w, keys.seat(BUSY, 999), { taskId: 'ghost' })],
+    ['gives it another seat', (w) => change(w, w.first(prefixes.seats), { taskId: id })],
+    ['input is missing', (w) => w.remove(keys.input(tasks.submitted.id))],
     ['whether it is idle', (w) => (summary(w, BUSY).session.idleSince = 1)],
     ['stored and 99 counted', (w) => (w.summaries.edit(everyone).counts.sessions = 99)],
     [

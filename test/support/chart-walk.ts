@@ -14,6 +14,8 @@ export interface Edge {
 interface Walk {
   events: (snapshot) => any[];
   inputs?: unknown[];
+  /** A restored snapshot to set out from. */
+  fromState?: any;
   serializeState?: (snapshot) => string;
 }
 
@@ -37,7 +39,12 @@ export function walk(chart: AnyStateMachine, { inputs = [undefined], ...options 
   };
 
   function edgeAfter(input: unknown, path: any[], event): Edge {
-    const actor = createActor(chart, { input, inspect, clock: new ManualClock() });
+    const actor = createActor(chart, {
+      input,
+      inspect,
+      snapshot: options.fromState,
+      clock: new ManualClock(),
+    });
     const effects: unknown[] = [];
     actor.on('*', (effect) => effects.push(effect));
     actor.start();

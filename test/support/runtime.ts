@@ -2,9 +2,10 @@ import { onTestFinished } from 'vitest';
 import { deferred } from '../../runtime/deferred.js';
 import { Runtime } from '../../runtime/runtime.js';
 import { Secrets } from '../../runtime/services/secrets.js';
-import { KeyedStore } from '../../storage/keyed/keyed-store.js';
+import { keyedStore } from '../../storage/keyed/keyed-store.js';
 import { LmdbKeyspace } from '../../storage/lmdb/keyspace.js';
-import type { Commit, Retention } from '../../storage/store.js';
+import type { Commit } from '../../storage/records.js';
+import type { Store } from '../../storage/store.js';
 import { systemServices } from '../../transport/server/service.js';
 import { settingsOf } from '../../transport/server/settings.js';
 import { ManualClock } from './clock.js';
@@ -13,21 +14,36 @@ import { message } from './rpc.js';
 import { recordingLogger } from './server.js';
 
 /** A real LMDB store whose writes a test can hold back or fail. */
-export class FaultyStore extends KeyedStore {
+export class FaultyStore implements Store {
+  readonly tasks: Store['tasks'];
+  readonly sessions: Store['sessions'];
+  readonly outbox: Store['outbox'];
+  readonly upkeep: Store['upkeep'];
+  readonly news: Store['news'];
+  readonly close: Store['close'];
   commits: Commit[] = [];
   /** Runs ahead of each write, which it can delay or, by throwing, fail. A probe has no commit. */
   beforeWrite: (commit?: Commit) => unknown = () => {};
 
-  override async commit(commit: Commit, retention: Retention) {
-    await this.beforeWrite(commit);
-    const isOwed = await super.commit(commit, retention);
-    this.commits.push(commit);
-    return isOwed;
-  }
-
-  override async probe() {
-    await this.beforeWrite();
-    await super.probe();
+  constructor(real: Store) {
+    ({ sessions: this.sessions, outbox: this.outbox, news: this.news } = real);
+    this.close = () => real.close();
+    this.tasks = {
+      ...real.tasks,
+      commit: async (commit, bounds) => {
+        await this.beforeWrite(commit);
+        const refusal = await real.tasks.commit(commit, bounds);
+        if (!refusal) this.commits.push(commit);
+        return refusal;
+      },
+    };
+    this.upkeep = {
+      ...real.upkeep,
+      probe: async () => {
+        await this.beforeWrite();
+        await real.upkeep.probe();
+      },
+    };
   }
 
   /** Holds the next write until it is let through or failed. */
@@ -47,9 +63,13 @@ export class FaultyStore extends KeyedStore {
 }
 
 /** The runtime without a transport, on a clock and a store that the test controls. */
-export async function startRuntime(agent, limits = {}) {
-  const store = new FaultyStore(await LmdbKeyspace.open(folder()));
+export async function startRuntime(agent, limits = {}, shared?: Store) {
   const clock = new ManualClock();
+  const store = new FaultyStore(
+    shared
+      ? { ...shared, close: async () => {} }
+      : keyedStore(await LmdbKeyspace.open(folder()), { now: () => clock.now() }),
+  );
   const runtime = new Runtime({
     ...systemServices(),
     agent,

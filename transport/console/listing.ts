@@ -1,7 +1,8 @@
 import { stateName, TASK_STATES, type TaskState } from '../../machines/protocol/a2a.js';
 import { quote } from '../../machines/protocol/errors.js';
 import { invalidParams } from '../../machines/protocol/protocol-error.js';
-import type { StoreReader, TaskFilter, TaskPosition, TaskRecord } from '../../storage/store.js';
+import type { TaskFilter, TaskPosition, TaskRecord } from '../../storage/records.js';
+import type { StoreReader } from '../../storage/store.js';
 import type { Titles } from './titles.js';
 import type { Listing, TaskRow } from './views.js';
 
@@ -36,9 +37,9 @@ async function scopesOf(store: StoreReader, query: URLSearchParams): Promise<Sco
   if (principal) return [{ principal, contextId }];
   if (!contextId) return [undefined];
   const scopes: Scope[] = [];
-  for (const someone of await store.principals()) {
+  for (const someone of await store.tasks.principals()) {
     const scope = { principal: someone, contextId };
-    if ((await store.countTasks({ scope, states: TASK_STATES })) > 0) scopes.push(scope);
+    if ((await store.tasks.count({ scope, states: TASK_STATES })) > 0) scopes.push(scope);
   }
   return scopes;
 }
@@ -47,7 +48,7 @@ async function countsOf(store: StoreReader, scopes: Scope[]): Promise<Listing['c
   const counts: Listing['counts'] = [];
   for (const state of TASK_STATES) {
     let count = 0;
-    for (const scope of scopes) count += await store.countTasks({ scope, states: [state] });
+    for (const scope of scopes) count += await store.tasks.count({ scope, states: [state] });
     counts.push([state, count]);
   }
   return counts;
@@ -68,7 +69,7 @@ export async function listingOf(
   const scopes = await scopesOf(store, query);
   const heads = await Promise.all(
     scopes.map((scope) =>
-      store.listTasks({ scope, states, after, order: 'newest', limit: PAGE_SIZE + 1 }),
+      store.tasks.list({ scope, states, after, order: 'newest', limit: PAGE_SIZE + 1 }),
     ),
   );
   const records = heads

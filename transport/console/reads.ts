@@ -23,7 +23,7 @@ async function logPageOf(subject: Subject, query: URLSearchParams): Promise<Numb
   const after = Number(query.get('after'));
   if (!Number.isInteger(after) || after < 0)
     throw invalidParams('after', 'must be an event number');
-  const events = await store.events(taskId, { after, through, maxBytes: LOG_PAGE_BYTES });
+  const events = await store.tasks.events(taskId, { after, through, maxBytes: LOG_PAGE_BYTES });
   if (!events) throw taskNotFound(taskId);
   return events;
 }
@@ -43,7 +43,7 @@ async function sessionsOf(subject: Subject, titles: Titles): Promise<Sessions> {
     queued: queue.length,
   }));
   const sessions = await Promise.all(rows);
-  return { sessions, busy: busy.length, stored: await subject.store().countSessions() };
+  return { sessions, busy: busy.length, stored: await subject.store().sessions.count() };
 }
 
 /** What any console answers. Nothing here reads a task's webhooks, which hold credentials. */
@@ -56,7 +56,7 @@ export function addReads(router: Router, subject: Subject): void {
     log: (query) => logPageOf(subject, query),
     sessions: () => sessionsOf(subject, titles),
     principals: async () =>
-      (await subject.store().principals()).toSorted().slice(0, SHOWN.principals),
+      (await subject.store().tasks.principals()).toSorted().slice(0, SHOWN.principals),
   };
   for (const [name, read] of Object.entries(reads)) {
     router.get(`/api/${name}`, async (ctx: Context) => {

@@ -3,7 +3,8 @@ import { propertyOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
 import { taskNotFound } from '../../machines/protocol/protocol-error.js';
 import { foldTask } from '../../machines/task-log.js';
-import type { StoreReader, TaskRecord } from '../../storage/store.js';
+import type { TaskRecord } from '../../storage/records.js';
+import type { StoreReader } from '../../storage/store.js';
 import { rowOf } from './listing.js';
 import type { Subject } from './subject.js';
 import type { Titles } from './titles.js';
@@ -13,13 +14,15 @@ const RELATIONS = ['parent', 'retryOf', 'supersedes'] as const;
 
 /** Whoever's it is. */
 export async function storedTask(store: StoreReader, taskId: string): Promise<TaskRecord> {
-  const record = await store.task(taskId);
+  const record = await store.tasks.get(taskId);
   if (!record) throw taskNotFound(taskId);
   return record;
 }
 
 async function linksOf(store: StoreReader, record: TaskRecord): Promise<Link[]> {
-  const lineage = foldTask(record, (await store.outline(record)) ?? []).metadata?.[OUTFITTER_KEY];
+  const lineage = foldTask(record, (await store.tasks.outline(record)) ?? []).metadata?.[
+    OUTFITTER_KEY
+  ];
   const links: Link[] = [];
   for (const relation of RELATIONS) {
     const locator = propertyOf(lineage, relation);
@@ -27,7 +30,7 @@ async function linksOf(store: StoreReader, record: TaskRecord): Promise<Link[]> 
       propertyOf(locator, name),
     );
     if (typeof taskId !== 'string' || typeof agentInterface !== 'string') continue;
-    links.push({ relation, taskId, agentInterface, stored: !!(await store.task(taskId)) });
+    links.push({ relation, taskId, agentInterface, stored: !!(await store.tasks.get(taskId)) });
   }
   return links;
 }

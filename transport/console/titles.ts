@@ -20,7 +20,8 @@ export class Titles {
   }
 
   async #read(taskId: string): Promise<string | undefined> {
-    const [first] = (await this.#subject.store().events(taskId, { after: 0, through: 1 })) ?? [];
+    const [first] =
+      (await this.#subject.store().tasks.events(taskId, { after: 0, through: 1 })) ?? [];
     if (!first || !('status' in first.event)) return undefined;
     const text = textOf(first.event.received?.parts ?? []).trimStart();
     // Copied, because a slice would keep the whole message in memory.

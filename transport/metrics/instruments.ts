@@ -36,13 +36,13 @@ export function instrumentsOf(operator: Operator, stateDir: string | undefined):
         for (const state of TASK_STATES) {
           this.set(
             { state: stateName(state) },
-            await operator.store.countTasks({ states: [state] }),
+            await operator.store.tasks.count({ states: [state] }),
           );
         }
       },
     }),
   );
-  gauge('troupe_sessions', 'Stored sessions', () => operator.store.countSessions());
+  gauge('troupe_sessions', 'Stored sessions', () => operator.store.sessions.count());
   gauge('troupe_queue_depth', 'Turns that wait for their session or for a slot', () =>
     operator.activity().sessions.reduce((depth, { queue }) => depth + queue.length, 0),
   );

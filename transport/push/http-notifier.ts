@@ -3,7 +3,7 @@ import { lookup } from 'node:dns/promises';
 import { Agent } from 'undici';
 import type { Notifier } from '../../runtime/push/notifier.js';
 import type { StreamEvent } from '../../runtime/operations/streaming.js';
-import type { WebhookTarget } from '../../storage/store.js';
+import type { WebhookTarget } from '../../storage/records.js';
 import { legacyEvent } from '../bindings/legacy/responses.js';
 import { isAllowed, objectionTo, publicOnly } from './targets.js';
 

@@ -116,6 +116,12 @@ export const SERVICE_OPTIONS = {
     kind: text('FILE'),
     describe: 'Sign the Agent Card with this private key, PEM or JWK',
   },
+  keepQueued: {
+    flag: 'keep-queued',
+    kind: toggle,
+    default: 'false',
+    describe: 'Let turns that have not started outlast a restart, and then run in their order',
+  },
   dedupe: {
     flag: 'dedupe',
     kind: toggle,

@@ -1,8 +1,10 @@
 import { PAUSED_STATES } from '../../machines/protocol/a2a.js';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
+import type { Agent } from '../../runtime/agent.js';
 import { Runtime } from '../../runtime/runtime.js';
 import { Secrets } from '../../runtime/services/secrets.js';
-import { bindingChanges } from '../../storage/binding.js';
+import { type Binding, bindingChanges } from '../../storage/binding.js';
+import { openReadOnly } from '../../storage/lmdb/read-only.js';
 import { StateDirectory } from '../../storage/lmdb/state-directory.js';
 import { stderrLogger } from './log.js';
 import { type Servable, standInFor } from './servable.js';
@@ -24,6 +26,35 @@ export interface Rebound {
   droppedSessions: number;
 }
 
+/** Finds what rebinding would do, and refuses if that takes a decision which was not given. */
+async function planOf(old: Binding, binding: Binding, options: RebindOptions): Promise<Rebound> {
+  const { stateDir, paused, dropSessions } = options;
+  // Not the server's way in, which would migrate a directory that may yet be refused.
+  const store = await openReadOnly(stateDir);
+  const [pausedTasks, sessions] = await Promise.all([
+    store.tasks.count({ states: PAUSED_STATES }),
+    store.sessions.count(),
+  ]).finally(() => store.close());
+  const changes = bindingChanges(old, binding);
+  const questions: string[] = [];
+  if (changes.length > 0 && pausedTasks > 0 && !paused) {
+    questions.push(
+      `it has ${pausedTasks} paused task(s): add --keep-paused if the changed agent can carry ` +
+        'them on, or --fail-paused',
+    );
+  }
+  if (old.adapter !== binding.adapter && sessions > 0 && !dropSessions) {
+    questions.push(
+      `the adapter changed, and the new one cannot read the ${sessions} stored session(s): ` +
+        'add --drop-sessions',
+    );
+  }
+  if (questions.length > 0) {
+    throw new A2AConfigError(`${stateDir} was not rebound, because ${questions.join('; and ')}`);
+  }
+  return { changes, pausedTasks, droppedSessions: dropSessions ? sessions : 0 };
+}
+
 /**
  * Binds a stopped server's state directory to an agent that has changed. It changes nothing
  * unless it has been told all that it needs. Finished tasks are always kept.
@@ -34,43 +65,30 @@ export async function rebind(servable: Servable, options: RebindOptions): Promis
   const binding = bindingOf(agent, options.binding);
   const log = await stderrLogger('error');
   const directory = new StateDirectory(stateDir);
-  const old = directory.binding;
-  if (!old) {
-    directory.release();
-    throw new A2AConfigError(`${stateDir} is not a state directory; there is nothing to rebind`);
-  }
-  const store = await directory.open(old);
-  // No turn runs here, and the agent is the caller's to close.
-  const idle = { description: agent.description, run: () => {} };
-  const services = { agent: idle, store, log, limits: settingsOf({}), secrets: new Secrets() };
-  const runtime = new Runtime({ ...services, ...systemServices(), severalPrincipals: false });
+  let runtime: Runtime | undefined;
   try {
-    const changes = bindingChanges(old, binding);
-    const pausedTasks = await store.countTasks({ states: PAUSED_STATES });
-    const sessions = await store.countSessions();
-    const questions: string[] = [];
-    if (changes.length > 0 && pausedTasks > 0 && !paused) {
-      questions.push(
-        `it has ${pausedTasks} paused task(s): add --keep-paused if the changed agent can carry ` +
-          'them on, or --fail-paused',
-      );
+    const old = directory.binding;
+    if (!old) {
+      throw new A2AConfigError(`${stateDir} is not a state directory; there is nothing to rebind`);
     }
-    if (old.adapter !== binding.adapter && sessions > 0 && !dropSessions) {
-      questions.push(
-        `the adapter changed, and the new one cannot read the ${sessions} stored session(s): ` +
-          'add --drop-sessions',
-      );
-    }
-    if (questions.length > 0) {
-      throw new A2AConfigError(`${stateDir} was not rebound, because ${questions.join('; and ')}`);
-    }
-
+    const plan = await planOf(old, binding, options);
+    const store = await directory.open(old);
+    // No turn runs here, and an agent that the caller made is the caller's to close.
+    const idle: Agent = {
+      description: agent.description,
+      run: () => {},
+      abandon: (memo) => agent.abandon?.(memo),
+      close: () => agent !== servable && agent.close?.(),
+    };
+    const services = { agent: idle, store, log, limits: settingsOf({}), secrets: new Secrets() };
+    runtime = new Runtime({ ...services, ...systemServices(), severalPrincipals: false });
     if (paused === 'fail')
       await runtime.failPausedTasks('The agent was changed while this task was paused.');
-    if (dropSessions) await store.clearSessions();
+    if (dropSessions) await store.sessions.clear();
     directory.bind(binding); // last, so that a crash before it leaves the directory refused
-    return { changes, pausedTasks, droppedSessions: dropSessions ? sessions : 0 };
+    return plan;
   } finally {
-    await runtime.close(0);
+    await runtime?.close(0);
+    directory.release();
   }
 }

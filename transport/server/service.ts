@@ -13,7 +13,7 @@ import { Runtime } from '../../runtime/runtime.js';
 import { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger, Services } from '../../runtime/services/services.js';
 import type { Binding } from '../../storage/binding.js';
-import { KeyedStore } from '../../storage/keyed/keyed-store.js';
+import { keyedStore } from '../../storage/keyed/keyed-store.js';
 import { MemoryKeyspace } from '../../storage/keyed/memory.js';
 import { StateDirectory } from '../../storage/lmdb/state-directory.js';
 import type { Store } from '../../storage/store.js';
@@ -109,7 +109,11 @@ export class Service implements Backend {
   }
 
   async start(): Promise<void> {
-    const { settings: limits, log, secrets, authenticator } = this;
+    const { settings, log, secrets, authenticator } = this;
+    const isDurable = this.#directory !== undefined;
+    if (settings.keepQueued && !isDurable) log.warn({}, '--keep-queued needs --state-dir');
+    // In memory, a turn that was left queued at shutdown would be lost with nobody told.
+    const limits = { ...settings, keepQueued: settings.keepQueued && isDurable };
     const { severalPrincipals } = authenticator;
     const notifier = await notifierOf(limits);
     const [agent, store] = [this.#agent, await this.#openStore()];
@@ -176,7 +180,7 @@ export class Service implements Backend {
   }
 
   async #openStore(): Promise<Store> {
-    if (!this.#directory) return new KeyedStore(new MemoryKeyspace());
+    if (!this.#directory) return keyedStore(new MemoryKeyspace());
     return this.#directory.open(bindingOf(this.#agent, this.settings.binding));
   }
 }

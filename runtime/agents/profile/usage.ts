@@ -1,10 +1,10 @@
 import type { LanguageModelUsage } from 'ai';
 import { propertyOf } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
-import { KeyedQueue } from '../../keyed-queue.js';
+import { Lanes } from '../../lanes.js';
 
 /** Local subagents work side by side, and add to the one count that their parent's task has. */
-const byTask = new KeyedQueue();
+const byTask = new Lanes(1);
 
 /** Adds a call of the model to `usage` in the task's metadata. */
 export function addUsage(turn: Turn, used: LanguageModelUsage): Promise<void> {

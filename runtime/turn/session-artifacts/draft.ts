@@ -6,10 +6,10 @@ import {
   deadlineOf,
   type SessionId,
   type StoredArtifact,
-  StoreDamaged,
-} from '../../../storage/store.js';
+} from '../../../storage/records.js';
+import { StoreDamaged } from '../../../storage/store.js';
 import { copyJson } from '../../json.js';
-import { KeyedQueue } from '../../keyed-queue.js';
+import { Lanes } from '../../lanes.js';
 import type { Services } from '../../services/services.js';
 import { type ArtifactReference, SessionArtifactError, type SessionArtifacts } from './contract.js';
 import { bestPassages, pieceOf } from './excerpts.js';
@@ -37,7 +37,7 @@ export class ArtifactsDraft {
   readonly #services: Services;
   readonly #session: SessionId;
   readonly #failTask: (error: unknown) => void;
-  readonly #oneAtATime = new KeyedQueue();
+  readonly #oneAtATime = new Lanes(1);
   /** Those that this turn stored, which have a payload, or used. */
   readonly #written = new Map<string, { artifact: StoredArtifact; payload?: Buffer }>();
   readonly #released = new Set<string>();
@@ -97,7 +97,7 @@ export class ArtifactsDraft {
 
   async #available(): Promise<StoredArtifact[]> {
     const { store, clock } = this.#services;
-    const stored = await store.sessionArtifacts(this.#session);
+    const stored = await store.sessions.artifacts(this.#session);
     const written = Array.from(this.#written.values(), ({ artifact }) => artifact);
     const byId = new Map([...stored, ...written].map((artifact) => [artifact.id, artifact]));
     return [...byId.values()].filter(
@@ -139,7 +139,7 @@ export class ArtifactsDraft {
   async #find(id: string): Promise<StoredArtifact> {
     const artifact = (await this.#available()).find((candidate) => candidate.id === id);
     if (artifact) return artifact;
-    const stored = await this.#services.store.sessionArtifact(this.#session, id);
+    const stored = await this.#services.store.sessions.artifact(this.#session, id);
     if (this.#released.has(id) || stored === 'released') throw unavailable(id, 'was released');
     throw unavailable(
       id,
@@ -152,7 +152,7 @@ export class ArtifactsDraft {
     return this.#inOrder(async () => {
       const artifact = await this.#find(id);
       const own = this.#written.get(id)?.payload;
-      const payload = own ?? (await store.payload(this.#session, id));
+      const payload = own ?? (await store.sessions.payload(this.#session, id));
       if (!payload) throw unavailable(id, 'has expired');
       if (!own && hash('sha256', payload, 'hex') !== artifact.sha256) {
         throw new StoreDamaged(`session artifact ${id} is damaged: its checksum does not match`);

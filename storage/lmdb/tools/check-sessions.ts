@@ -1,8 +1,9 @@
 import { hash } from 'node:crypto';
 import { keys, prefixes, scopes, type SessionRow } from '../../keyed/layout.js';
-import { lastSegment, mustRead, under } from '../../keyed/rows.js';
+import { lastSegment, mustRead, under } from '../../keyed/keyspace.js';
 import { idleKeys, ownersOf } from '../../keyed/sessions.js';
-import { deadlineOf, StoreDamaged } from '../../store.js';
+import { deadlineOf } from '../../records.js';
+import { StoreDamaged } from '../../store.js';
 import { total } from '../../keyed/summaries.js';
 import { readTask } from '../../keyed/task-rows.js';
 import { insist } from './check-tasks.js';
@@ -13,11 +14,11 @@ async function checkContents(
   name: string,
   row: SessionRow,
 ): Promise<void> {
-  await store.checkpoint(row);
-  await store.history(row);
-  for (const artifact of await store.sessionArtifacts(row)) {
+  await store.sessions.checkpoint(row);
+  await store.sessions.history(row);
+  for (const artifact of await store.sessions.artifacts(row)) {
     const { id, bytes, sha256 } = artifact;
-    const payload = await store.payload(row, id);
+    const payload = await store.sessions.payload(row, id);
     insist(
       payload?.length === bytes && hash('sha256', payload) === sha256,
       `the payload of artifact ${id} does not match its hash`,

@@ -1,8 +1,9 @@
-import { isTerminal, TASK_STATES } from '../../../machines/protocol/a2a.js';
+import { isActive, isTerminal, TASK_STATES } from '../../../machines/protocol/a2a.js';
 import { keys, placeOf, prefixes, scopes, sessionName } from '../../keyed/layout.js';
 import { type Shelf, shelfOf, shelvesOf } from '../../keyed/layout.js';
-import { mustRead, under } from '../../keyed/rows.js';
-import { StoreDamaged, type TaskRecord } from '../../store.js';
+import { mustRead, under } from '../../keyed/keyspace.js';
+import type { TaskRecord } from '../../records.js';
+import { StoreDamaged } from '../../store.js';
 import { readSummary } from '../../keyed/summaries.js';
 import { scopesOf } from '../../keyed/task-index.js';
 import { mustReadTask, receiptsOf, type TaskRow } from '../../keyed/task-rows.js';
@@ -25,7 +26,20 @@ async function checkLog(reading: Reading, task: TaskRecord): Promise<void> {
       Date.parse(status.timestamp ?? '') === task.statusAt,
     'its record and its log disagree on its status',
   );
-  await reading.store.carry(task.taskId);
+  await reading.store.tasks.carry(task.taskId);
+}
+
+/** Without its seat, the next start would neither run a turn nor fail it. */
+async function checkSeat({ snapshot, store, manifest }: Reading, task: TaskRecord): Promise<void> {
+  const { taskId, seat } = task;
+  if (manifest.format > 1)
+    insist(isActive(task.state) === !!seat, 'its state and its seat disagree');
+  if (seat) {
+    const row = mustRead(snapshot, keys.seat(sessionName(task), seat.place));
+    insist(row.taskId === taskId && row.holds === seat.holds, 'its session gives it another seat');
+  }
+  const hasInput = (await store.tasks.input(taskId)) !== undefined;
+  insist(hasInput || task.snapshot.context.input !== 'stored', "its turn's input is missing");
 }
 
 /** Without its receipt, a resent message would run again. */
@@ -58,17 +72,18 @@ export async function checkTasks(
   reading: Reading,
 ): Promise<{ tasks: number; busySessions: Set<string> }> {
   const { store, snapshot } = reading;
-  const owed = new Set(await reading.about('the owed tasks', () => store.owedTasks()));
+  const owed = new Set(await reading.about('the owed tasks', () => store.outbox.owed()));
   const tallies = new Map<string, Tally>([[scopes.everyone, {}]]);
   const busySessions = new Set<string>();
-  let tasks = 0;
+  let [tasks, seated] = [0, 0];
   for (const [taskId] of reading.every(keys.task)) {
     tasks++;
     await reading.about(`task ${taskId}`, async () => {
       const row = mustReadTask(snapshot, taskId);
       const task = row.record;
       if (!isTerminal(task.state)) busySessions.add(sessionName(task));
-      const owes = owesAny(task, await store.webhooks(taskId));
+      if (task.seat) seated++;
+      const owes = owesAny(task, await store.outbox.webhooks(taskId));
       const shelf = shelfOf(task.state, owes);
       for (const scope of scopesOf(task)) {
         const tally = tallies.get(scope) ?? {};
@@ -79,12 +94,21 @@ export async function checkTasks(
         insist(snapshot.get(index + placeOf(task)) !== undefined, `${index} does not list it`);
       }
       await checkLog(reading, task);
+      await checkSeat(reading, task);
       checkMessages(reading, row);
     });
   }
   for (const taskId of owed) {
     reading.onDamage(new StoreDamaged(`task ${taskId} is owed to a webhook, but cannot be found`));
   }
+  await reading.about('the queues', async () => {
+    const seats = snapshot.count(under(prefixes.seats));
+    // A format 1 server may have run since a migration was cut short. The next one starts afresh.
+    insist(
+      seats === seated || reading.manifest.format === 1,
+      `${seated} task(s) have a seat, and ${seats} are listed`,
+    );
+  });
   for (const [scope, tally] of tallies) {
     await reading.about(`the index ${scope}`, async () => checkIndex(reading, scope, tally));
   }

@@ -79,7 +79,7 @@ async function fill(directory: string, reading: Reading, signal?: AbortSignal): 
   } finally {
     await keyspace.close();
   }
-  writeManifest(directory, reading.manifest.binding);
+  writeManifest(directory, reading.manifest);
   checkUnlessSealed(directory);
 }
 
@@ -139,8 +139,8 @@ export async function copyState(
     await (exists ? intoEmpty(target, write) : intoNew(resolve(target), write));
     return {
       commit: reading.snapshot.header.commit,
-      tasks: await reading.store.countTasks({ states: TASK_STATES }),
-      sessions: await reading.store.countSessions(),
+      tasks: await reading.store.tasks.count({ states: TASK_STATES }),
+      sessions: await reading.store.sessions.count(),
       bytes: statSync(join(target, DATA_FILE)).size,
     };
   } catch (error) {

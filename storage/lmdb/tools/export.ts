@@ -1,8 +1,8 @@
 import { foldTask } from '../../../machines/task-log.js';
 import { checkDataFile } from '../data-file/check.js';
 import { keys, type SessionRow } from '../../keyed/layout.js';
-import { mustRead } from '../../keyed/rows.js';
-import { isOwed, type TaskRecord } from '../../store.js';
+import { mustRead } from '../../keyed/keyspace.js';
+import { isOwed, type TaskRecord } from '../../records.js';
 import { mustReadTask } from '../../keyed/task-rows.js';
 import { Reading } from './reading.js';
 
@@ -13,14 +13,14 @@ export interface ExportLine {
 
 async function taskLine(reading: Reading, record: TaskRecord): Promise<ExportLine> {
   const { taskId, principal } = record;
-  const webhooks = (await reading.store.webhooks(taskId)).map((webhook) => ({
+  const webhooks = (await reading.store.outbox.webhooks(taskId)).map((webhook) => ({
     id: webhook.id,
     // Many receivers keep their secret in the path or the query.
     origin: new URL(webhook.url).origin,
     owed: isOwed(webhook, record),
   }));
   const task = foldTask(record, await reading.log(record));
-  const memo = (await reading.store.carry(taskId))?.memo;
+  const memo = (await reading.store.tasks.carry(taskId))?.memo;
   return { type: 'task', principal, task, memo, webhooks };
 }
 
@@ -32,13 +32,18 @@ async function* sessionLines(
   const { store } = reading;
   const session = { principal: row.principal, contextId: row.contextId };
   yield await reading.about(`session ${name}`, async () => {
-    const { state } = await store.checkpoint(row);
-    return { type: 'session', ...session, state, history: await store.history(row) } as const;
+    const { state } = await store.sessions.checkpoint(row);
+    return {
+      type: 'session',
+      ...session,
+      state,
+      history: await store.sessions.history(row),
+    } as const;
   });
   for (const [id, key] of reading.every((id) => keys.artifact(name, id))) {
     yield await reading.about(`artifact ${id} of session ${name}`, async () => {
       const artifact = mustRead(reading.snapshot, key);
-      const base64 = (await store.payload(row, artifact.id))?.toString('base64');
+      const base64 = (await store.sessions.payload(row, artifact.id))?.toString('base64');
       return { type: 'artifact', ...session, artifact, base64 } as const;
     });
   }

@@ -31,7 +31,7 @@ async function statusTime(
   store: StoreReader,
   order: 'oldest' | 'newest',
 ): Promise<string | undefined> {
-  const [task] = await store.listTasks({ states: TASK_STATES, order, limit: 1 });
+  const [task] = await store.tasks.list({ states: TASK_STATES, order, limit: 1 });
   return task && new Date(task.statusAt).toISOString();
 }
 
@@ -45,7 +45,7 @@ export async function describeState(directory: string): Promise<StateInfo> {
     if (!sealed) checkDataFile(snapshot);
     const tasks: StateInfo['tasks'] = {};
     for (const state of TASK_STATES) {
-      tasks[stateName(state)] = await store.countTasks({ states: [state] });
+      tasks[stateName(state)] = await store.tasks.count({ states: [state] });
     }
     return {
       ...manifest,
@@ -54,9 +54,9 @@ export async function describeState(directory: string): Promise<StateInfo> {
       fileBytes: statSync(join(directory, DATA_FILE)).size,
       usedBytes: rows.pages * pageSize,
       tasks,
-      sessions: await store.countSessions(),
-      principals: (await store.principals()).length,
-      tasksOwedToWebhooks: (await store.owedTasks()).length,
+      sessions: await store.sessions.count(),
+      principals: (await store.tasks.principals()).length,
+      tasksOwedToWebhooks: (await store.outbox.owed()).length,
       oldestStatus: await statusTime(store, 'oldest'),
       newestStatus: await statusTime(store, 'newest'),
     };

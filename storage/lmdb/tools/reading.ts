@@ -5,9 +5,10 @@ import { explain } from '../directory-files.js';
 import { keys, scopes, type SessionRow } from '../../keyed/layout.js';
 import type { Manifest } from '../manifest.js';
 import { requireManifest, storeOver } from '../read-only.js';
-import { type Key, lastSegment, mustRead, under } from '../../keyed/rows.js';
+import { type Key, lastSegment, mustRead, under } from '../../keyed/keyspace.js';
 import { takeSnapshot } from '../soundness.js';
-import { StoreDamaged, type StoreReader, type TaskRecord } from '../../store.js';
+import type { TaskRecord } from '../../records.js';
+import { StoreDamaged, type StoreReader } from '../../store.js';
 
 /** Stands for the part of a key that differs from row to row. */
 const ANY = 'ANY';
@@ -61,7 +62,7 @@ export class Reading {
   }
 
   async log({ taskId, lastEvent }: TaskRecord): Promise<NumberedEvent[]> {
-    return (await this.store.events(taskId, { after: 0, through: lastEvent })) ?? [];
+    return (await this.store.tasks.events(taskId, { after: 0, through: lastEvent })) ?? [];
   }
 
   close(): void {

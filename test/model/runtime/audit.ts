@@ -4,7 +4,7 @@ import { TASK_STATES } from '../../../machines/protocol/a2a.js';
 import type { Store } from '../../../storage/store.js';
 import { stateOf } from '../../support/rpc.js';
 import { isActive, isPaused, isTerminal, type Model, type ModelTask } from './model.js';
-import { PRINCIPALS, STOP_GRACE_MS, turnOf } from './model.js';
+import { PRINCIPALS, STOP_GRACE_MS, turnOf, unusedPauseOf } from './model.js';
 
 /** Retention acts when a task is created and when the server starts, and at no other time. */
 export type Occasion = 'creation' | 'start' | 'other';
@@ -23,7 +23,7 @@ async function auditTasks(model: Model, store: Store, occasion: Occasion) {
   const { maxTasks, maxTasksPerPrincipal } = model.limits;
   const isOver = (tasks: ModelTask[], { principal }: ModelTask) =>
     tasks.length > maxTasks || ownedBy(tasks, principal).length > maxTasksPerPrincipal;
-  const records = await store.listTasks({ states: TASK_STATES, order: 'oldest', limit: 1000 });
+  const records = await store.tasks.list({ states: TASK_STATES, order: 'oldest', limit: 1000 });
   const before = model.kept;
   for (const task of before) {
     const record = records.find(({ taskId }) => taskId === task.id);
@@ -34,7 +34,7 @@ async function auditTasks(model: Model, store: Store, occasion: Occasion) {
       model.tally.add(`task dropped at ${occasion}`);
       continue;
     }
-    const events = await store.events(task.id, { after: 0, through: record.lastEvent });
+    const events = await store.tasks.events(task.id, { after: 0, through: record.lastEvent });
     assert.equal(stateOf({ status: record }), task.state);
     assert.equal(
       JSON.stringify(events!.map(({ event }) => event)),
@@ -44,7 +44,7 @@ async function auditTasks(model: Model, store: Store, occasion: Occasion) {
   }
   const { kept } = model;
   assert.equal(records.length, kept.length, 'the disk holds no task that was not committed');
-  assert.equal(await store.countTasks({ states: TASK_STATES }), kept.length);
+  assert.equal(await store.tasks.count({ states: TASK_STATES }), kept.length);
   // Lower bounds leave unfinished tasks be, but admit no new one on top of them.
   const bounded = { creation: kept.slice(-1), start: kept.filter(isTerminal), other: [] }[occasion];
   assert(!bounded.some((task) => isOver(kept, task)), `retention bounds hold at ${occasion}`);
@@ -55,7 +55,7 @@ async function auditSessions(model: Model, store: Store, occasion: Occasion) {
   const before = [...model.sessions.values()];
   const isIdle = (name: string) => model.kept.every((t) => t.session !== name || isTerminal(t));
   for (const [name, session] of model.sessions) {
-    const history = await store.history(session);
+    const history = await store.sessions.history(session);
     const isOver =
       before.length > maxTasks || ownedBy(before, session.principal).length > maxSessions;
     const isGone = history.length === 0 && session.turns.length > 0;
@@ -64,12 +64,13 @@ async function auditSessions(model: Model, store: Store, occasion: Occasion) {
       model.tally.add(`session dropped at ${occasion}`);
       session.turns = [];
     }
-    const { state } = await store.checkpoint(session);
+    const { state } = await store.sessions.checkpoint(session);
     assert.deepEqual(
       { history, state: state.turns ?? [] },
       { history: session.turns, state: session.turns },
       `a session holds exactly its committed turns, in order: ${name}`,
     );
+    if (model.sessions.has(name)) await auditQueue(model, store, name);
   }
   if (occasion === 'creation') auditNewSession(model, isIdle);
   if (occasion !== 'start') return;
@@ -77,6 +78,30 @@ async function auditSessions(model: Model, store: Store, occasion: Occasion) {
     const held = [...model.sessions].filter(([, s]) => s.principal === principal && s.turns[0]);
     assert(held.length <= maxSessions || !held.some(([name]) => isIdle(name)), 'session bounds');
   }
+}
+
+async function auditQueue(model: Model, store: Store, name: string) {
+  const line = model.kept
+    .filter((task) => task.session === name && isActive(task))
+    .sort((a, b) => turnOf(a).place - turnOf(b).place);
+  const holder = line.findLast(({ state }) => state === 'working');
+  const queue = line.filter((task) => task !== holder).map(({ id }) => id);
+  const { state, ...stored } = await store.sessions.get(model.sessions.get(name)!);
+  assert.deepEqual(
+    [state, stored.holder, stored.queue],
+    [holder ? 'running' : queue[0] ? 'waiting' : 'idle', holder?.id ?? null, queue],
+    `a session's snapshot is stored with the task that changed it: ${name}`,
+  );
+}
+
+/** Only a crash may keep the agent from hearing of a pause that will get no answer. */
+function auditAbandonment(model: Model, task: ModelTask) {
+  const pause = unusedPauseOf(task);
+  if (!pause || task.storedBy !== model.boot) return;
+  const last = turnOf(task);
+  const mayHaveRun =
+    last.boot !== model.boot && last.workingAt && (last !== pause || !last.endingStored);
+  assert(pause.abandoned || mayHaveRun, `an unused pause is abandoned: ${pause.name}`);
 }
 
 /** An idle session with no turns is left out, since nothing shows whether it has been dropped. */
@@ -105,13 +130,15 @@ export function auditRest(model: Model, isAborted: (turn) => boolean) {
   const keepsDeadlines =
     !model.stopping && !model.troubled && model.isPast(model.recoveredAt, SWEEP_RETRY_MS);
   for (const task of model.kept) {
+    if (isTerminal(task)) auditAbandonment(model, task);
     if (isTerminal(task) || (task.writeFailed && model.troubled)) continue;
+    if (model.stopping && model.keeps(task)) continue;
     if (isActive(task)) {
       const hasPlace =
         inSlots.length >= maxConcurrency || inSlots.some((t) => t.task.session === task.session);
       const isLive = task.state === 'working' ? running.includes(turnOf(task)) : hasPlace;
       assert(
-        isLive && turnOf(task).boot === model.boot && !task.writeFailed,
+        isLive && (turnOf(task).boot === model.boot || model.keeps(task)) && !task.writeFailed,
         `no task is left ${task.state} without a live turn or a place in a queue: ${task.id}`,
       );
     }

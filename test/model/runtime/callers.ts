@@ -44,7 +44,10 @@ export class Callers {
     this.#call(about, async (call, caller) => {
       const { task }: any = await this.#operations.sendMessage(caller, { message, configuration });
       checkTask(this.#model, call, task);
-      if (delivery === 'blocking') assert(!isActive({ state: stateOf(task) }), 'a send blocks');
+      const { limits, stopping } = this.#model;
+      const isKept = limits.keepQueued && stopping && stateOf(task) === 'submitted';
+      if (delivery === 'blocking')
+        assert(isKept || !isActive({ state: stateOf(task) }), 'a send blocks');
     });
   }
 

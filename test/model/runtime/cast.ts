@@ -38,6 +38,14 @@ export class Cast {
     return outcome.promise;
   }
 
+  abandon(memo: string) {
+    try {
+      this.#model.abandoned(memo);
+    } catch (error) {
+      this.#violated(error);
+    }
+  }
+
   isAborted(played: ModelTurn) {
     return this.#parts.get(played)!.turn.signal.aborted;
   }

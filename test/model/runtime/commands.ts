@@ -183,7 +183,21 @@ export const commands = fc.oneof(
     world.shutDown(graceMs),
   ),
   command('change the retention', 1, { bounds }, (given, _, world) => {
-    world.nextBounds = given.bounds;
+    Object.assign(world.nextLimits, given.bounds);
     world.shutDown(0);
   }),
+  command('switch --keep-queued', 1, {}, (_, { limits }, world) => {
+    world.nextLimits.keepQueued = !limits.keepQueued;
+    world.crash();
+  }),
+  commandOn(
+    'resume, and crash',
+    2,
+    ({ kept }) => kept.filter(({ state }) => state === 'auth_required'),
+    {},
+    (task, _, world) => {
+      world.faults = ['crash after'];
+      world.callers.resume(task.principal, task.id);
+    },
+  ),
 );

@@ -1,9 +1,10 @@
+import { EventEmitter } from 'node:events';
 import type fc from 'fast-check';
-import { KeyedStore } from '../../../storage/keyed/keyed-store.js';
+import { keyedStore } from '../../../storage/keyed/keyed-store.js';
 import { LmdbKeyspace } from '../../../storage/lmdb/keyspace.js';
-import { NoRoom, type Store } from '../../../storage/store.js';
+import type { Store } from '../../../storage/store.js';
 
-const WRITES = ['commit', 'trim', 'probe', 'forgetReceipts', 'expireSessionArtifacts'];
+const WRITES = ['commit', 'takeOver', 'trim', 'probe', 'forgetReceipts', 'expireArtifacts'];
 const POWER_CUT = new Error('the power is off');
 
 export interface Write {
@@ -16,6 +17,8 @@ export interface Write {
 export type Fate = 'lands' | 'fails' | 'crash before' | 'crash after';
 
 export interface DiskOwner {
+  now(): number;
+  nextPlace(): number;
   fateOf(write: Write): Fate;
   landed(write: Write): Promise<void>;
   failed(write: Write): void;
@@ -24,7 +27,7 @@ export interface DiskOwner {
 
 /**
  * One run of the server on a real LMDB directory. The scheduler chooses when each write lands and
- * when each answer, of a read too, gets back. Once the disk is off, the runtime on it hears nothing
+ * when each answer, of a read too, or news of a change gets back. Once the disk is off, the runtime on it hears nothing
  * more, which is all that a killed process is to the world.
  */
 export class Disk {
@@ -38,7 +41,6 @@ export class Disk {
   readonly #scheduler: fc.Scheduler;
   readonly #owner: DiskOwner;
   readonly #busy = new Set<Promise<unknown>>();
-  #places = 0;
   #transactionsLeft = Infinity;
 
   static async open(directory: string, scheduler: fc.Scheduler, owner: DiskOwner) {
@@ -52,13 +54,29 @@ export class Disk {
     const write = keyspace.write.bind(keyspace);
     keyspace.write = (changes) =>
       this.#transactionsLeft-- > 0 ? write(changes) : Promise.reject(POWER_CUT);
-    this.direct = new KeyedStore(keyspace);
-    this.scheduled = new Proxy(this.direct, {
-      get:
-        (_, method: string) =>
-        (...args: unknown[]) =>
-          this.#call(method, args),
+    const direct = (this.direct = keyedStore(keyspace, { now: () => owner.now() }));
+    const scheduled = (contract: object): any =>
+      Object.fromEntries(
+        Object.entries(contract).map(([method, work]) => [
+          method,
+          method.endsWith('pin') ? work : (...args) => this.#call(method, args, work),
+        ]),
+      );
+    const news: Store['news'] = new EventEmitter();
+    direct.news.on('changed', (taskId) => {
+      void this.pause('news').then(() => news.emit('changed', taskId));
     });
+    this.scheduled = {
+      tasks: scheduled(direct.tasks),
+      sessions: scheduled(direct.sessions),
+      outbox: scheduled(direct.outbox),
+      upkeep: scheduled(direct.upkeep),
+      news,
+      close: async () => {
+        await this.pause('close');
+        this.off = this.closed = true;
+      },
+    };
   }
 
   get busy() {
@@ -75,14 +93,13 @@ export class Disk {
     if (this.off) await new Promise(() => {});
   }
 
-  async #call(method: string, args: unknown[]) {
+  async #call(method: string, args: unknown[], perform: (...args) => Promise<unknown>) {
     const isWrite = WRITES.includes(method);
     const commit = method === 'commit' ? args[0] : undefined;
-    const write = { method, commit, place: ++this.#places };
-    if (isWrite || this.off || method === 'close') await this.pause(method);
-    if (method === 'close') return void (this.off = this.closed = true);
+    const write = { method, commit, place: this.#owner.nextPlace() };
+    if (isWrite || this.off) await this.pause(method);
 
-    const work = () => this.direct[method](...args);
+    const work = () => perform(...args);
     const outcome = isWrite ? this.#write(write, work) : work();
     this.#busy.add(outcome);
     await Promise.allSettled([outcome]);
@@ -100,15 +117,15 @@ export class Disk {
       this.#owner.failed(write);
       throw new Error('disk error');
     }
-    try {
-      await work();
-    } catch (error) {
-      if (error !== POWER_CUT) {
-        // The store's own refusals are a last defence, which a sound runtime never needs.
-        if (!(error instanceof NoRoom)) this.#owner.violated(error);
-        throw error;
-      }
-    }
-    await this.#owner.landed(write).catch((error) => this.#owner.violated(error));
+    const answer: any = await work().catch((error) => {
+      if (error === POWER_CUT) return;
+      this.#owner.violated(error);
+      throw error;
+    });
+    // With one server, nobody else can have got there first.
+    if (answer?.kind === 'overtaken') this.#owner.violated(new Error(answer.reason));
+    if (!answer?.kind)
+      await this.#owner.landed(write).catch((error) => this.#owner.violated(error));
+    return answer;
   }
 }

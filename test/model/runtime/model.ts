@@ -13,6 +13,7 @@ export interface Bounds {
 }
 
 export interface ModelLimits extends Bounds {
+  keepQueued: boolean;
   maxConcurrency: number;
   maxPendingTasks: number;
   maxStreams: number;
@@ -28,6 +29,7 @@ export interface ModelTurn {
   task: ModelTask;
   /** The caller's words. A turn that the host program resumed has none. */
   text?: string;
+  /** The run of the server that took it in or, once it is working, that started it. */
   boot: string;
   /** Its place in the order of arrival. */
   place: number;
@@ -35,6 +37,9 @@ export interface ModelTurn {
   startedAt?: number;
   written: string;
   ending?: Ending;
+  /** Its ending reached the disk. */
+  endingStored?: boolean;
+  abandoned?: boolean;
   returnedAt?: number;
   /** The earliest and the latest moment from which its grace to stop may be counted. */
   cutAt?: number;
@@ -56,6 +61,8 @@ export interface ModelTask {
   cancelAsked?: boolean;
   writeFailed?: boolean;
   droppedAt?: number;
+  /** The run of the server that stored its latest status. */
+  storedBy?: string;
 }
 
 export const isActive = ({ state }) => state === 'submitted' || state === 'working';
@@ -63,9 +70,15 @@ export const isPaused = ({ state }) => state === 'input_required' || state === '
 export const isTerminal = (task) => !isActive(task) && !isPaused(task);
 export const turnOf = (task: ModelTask) => task.turns.at(-1)!;
 
+/** The latest turn that returned a pause, if no later one has been given its memo. */
+export function unusedPauseOf({ turns }: ModelTask) {
+  const last = turns.findLast(({ startedAt }) => startedAt);
+  return isPaused({ state: last?.ending }) ? last : undefined;
+}
+
 const MAY_FOLLOW = {
   new: ['submitted'],
-  submitted: ['working', 'canceled', 'failed'],
+  submitted: ['working', 'auth_required', 'canceled', 'failed'],
   working: 'working completed input_required auth_required rejected canceled failed'.split(' '),
   input_required: ['submitted', 'canceled', 'failed'],
   auth_required: ['submitted', 'canceled', 'failed'],
@@ -116,6 +129,11 @@ export class Model {
     return this.kept.filter((task) => isActive(task) && !task.writeFailed);
   }
 
+  /** Whether the task is one that a restart must leave in its queue. */
+  keeps(task: ModelTask) {
+    return this.limits.keepQueued && task.state === 'submitted';
+  }
+
   /** Whether so many of a shared limit are more than it allows, in all or for one principal. */
   exceeds(limit: number, holders: { principal: string }[]) {
     const heldBy = (name: string) => holders.filter(({ principal }) => principal === name).length;
@@ -160,7 +178,7 @@ export class Model {
     const turn = turnOf(task);
     assert(!turn.startedAt && turn.boot === this.boot, `a turn runs at most once: ${turn.name}`);
     assert.equal(text, turn.text ?? '');
-    assert.equal(memo, task.turns.at(-2)?.name, 'a turn has the memo of the last pause');
+    assert.equal(memo, unusedPauseOf(task)?.name, 'a turn has the memo of the last pause');
     assert.deepEqual(
       state.turns ?? [],
       this.sessions.get(task.session)!.turns,
@@ -176,6 +194,19 @@ export class Model {
     assert(inSlots.length < this.limits.maxConcurrency, '--max-concurrency holds');
     turn.startedAt = this.now;
     return turn;
+  }
+
+  /** The agent's `abandon` was called. */
+  abandoned(memo: string) {
+    const task = this.tasks.get(memo.split('#')[0]!)!;
+    const turn = unusedPauseOf(task);
+    assert(['failed', 'canceled'].includes(task.state), `only an ended task abandons: ${memo}`);
+    assert(
+      turn?.name === memo && !turn.abandoned,
+      `a memo is taken up or abandoned, once: ${memo}`,
+    );
+    turn.abandoned = true;
+    this.tally.add(`abandoned a pause that was ${turn.endingStored ? 'stored' : 'lost'}`);
   }
 
   /** A timeout of 0 is none. */
@@ -194,7 +225,8 @@ export class Model {
     assert(MAY_FOLLOW[task.state].includes(state), `${state} cannot follow ${task.state}`);
     const turn = turnOf(task);
     if (state === 'submitted') this.#submitted(task, event.received, place);
-    else if (state === 'working') turn.workingAt ??= this.now;
+    else if (state === 'working') this.#working(task, turn);
+    else if (task.state === 'submitted' && state === 'auth_required') this.#askedAgain(task, view);
     else if (state === 'canceled') assert(task.cancelAsked, 'only its owner cancels a task');
     else if (state === 'failed') this.tally.add(`failed: ${this.#causeOfFailure(task, view)}`);
     else this.#ended(turn, state, view);
@@ -203,6 +235,7 @@ export class Model {
     if (state !== 'failed') this.tally.add(`status: ${state}`);
     task.state = state;
     task.storedAt = this.now;
+    task.storedBy = this.boot;
     task.statusAt = Date.parse(event.status.timestamp);
   }
 
@@ -220,8 +253,27 @@ export class Model {
     task.turns.push({ name, task, text, boot: this.boot, place, written: '' });
   }
 
+  #working(task: ModelTask, turn: ModelTurn) {
+    if (turn.boot !== this.boot) {
+      assert(this.keeps(task), `only a turn that was kept starts after a restart: ${turn.name}`);
+      assert(turn.text !== undefined, 'a credential does not outlast its server');
+      this.tally.add('kept turn started');
+    }
+    turn.boot = this.boot;
+    turn.workingAt ??= this.now;
+  }
+
+  #askedAgain(task: ModelTask, { status }: View) {
+    const { text, boot } = turnOf(task);
+    const isLost = this.keeps(task) && text === undefined && boot !== this.boot;
+    assert(isLost, `a queued task pauses only for a credential that it has lost: ${task.id}`);
+    assert.deepEqual(status.message.parts, [{ text: '?' }], 'it asks what it asked before');
+    this.tally.add('credential asked for again');
+  }
+
   #ended(turn: ModelTurn, state: string, { texts }: View) {
     assert.equal(state, turn.ending, `a task ends as its agent said: ${turn.name}`);
+    turn.endingStored = true;
     if (state === 'rejected') return;
     assert.deepEqual(
       Object.values(texts),
@@ -231,10 +283,21 @@ export class Model {
     this.sessions.get(turn.task.session)!.turns.push(turn.name);
   }
 
-  #causeOfFailure(task: ModelTask, { metadata }: View) {
+  #causeOfFailure(task: ModelTask, { metadata, status }: View) {
     const turn = turnOf(task);
     const mark: any = metadata.kedi_interruption;
-    if (mark || (isActive(task) && turn.boot !== this.boot)) {
+    if (mark || (isActive(task) && turn.boot !== this.boot && !this.keeps(task))) {
+      assert(!this.keeps(task), `--keep-queued spares a queued task: ${task.id}`);
+      const truths = [
+        ...(turn.startedAt ? [] : ['had not started']),
+        // Once working is on disk, a later server cannot know.
+        ...(task.state === 'working' ? ['had started'] : []),
+      ];
+      const { text } = status.message.parts[0];
+      assert(
+        truths.some((truth) => text.includes(truth)),
+        `it says if its agent ran: ${text}`,
+      );
       assert(isActive(task), `a restart spares a paused task: ${task.id}`);
       assert(turn.boot !== this.boot || this.stopping, `nothing interrupted ${task.id}`);
       assert.deepEqual([mark?.reason, mark?.previous_boot_id], ['server_interrupted', turn.boot]);

@@ -11,7 +11,7 @@ import { auditDisk, auditRest } from './audit.js';
 import { Callers } from './callers.js';
 import { Cast } from './cast.js';
 import { Disk, type Fate, type Write } from './disk.js';
-import { type Bounds, isActive, type Model } from './model.js';
+import { type Model, type ModelLimits } from './model.js';
 import { onTheWire } from './view.js';
 
 /** No history needs this many steps to come to rest, so more is a loop. */
@@ -44,8 +44,8 @@ export class World {
   runtime!: Runtime;
   /** What befalls the next commits, one each. */
   faults: Fate[] = [];
-  /** The bounds that the next start is given. */
-  nextBounds?: Bounds;
+  /** What the next start is given, in place of the last one's. */
+  nextLimits: Partial<ModelLimits> = {};
   readonly #model: Model;
   readonly #scheduler: fc.Scheduler;
   readonly #directory: string;
@@ -54,6 +54,7 @@ export class World {
   #clock = new WorldClock();
   #started = false;
   #ids = 0;
+  #places = 0;
 
   constructor(model: Model, scheduler: fc.Scheduler, directory: string) {
     this.#model = model;
@@ -80,6 +81,8 @@ export class World {
   async boot() {
     const model = this.#model;
     const disk = await Disk.open(this.#directory, this.#scheduler, {
+      now: () => model.now,
+      nextPlace: () => ++this.#places,
       fateOf: (write) => this.#fateOf(write),
       landed: (write) => this.#landed(write),
       failed: ({ commit }) => (model.writeFailed(commit?.task.taskId), this.callers.review()),
@@ -95,7 +98,7 @@ export class World {
     this.callers.open = [];
     for (const task of model.kept) task.writeFailed = task.cancelAsked = false;
     model.boot = this.#newId();
-    model.limits = { ...model.limits, ...this.nextBounds };
+    model.limits = { ...model.limits, ...this.nextLimits };
     this.runtime = new Runtime({
       ...systemServices(),
       agent: this.cast,
@@ -169,7 +172,8 @@ export class World {
 
     if (this.#disk.closed) {
       this.#model.tally.add('shutdown');
-      assert(!this.#model.pending.some(isActive), 'a shutdown leaves no task unsettled');
+      const left = this.#model.pending.filter((task) => !this.#model.keeps(task));
+      assert.deepEqual(left, [], 'a shutdown leaves no task unsettled');
     }
     await this.close();
     await this.#scheduler.waitAll();

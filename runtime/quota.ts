@@ -1,4 +1,4 @@
-import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 
 /** A limit that principals share. Where there can be several, none may take more than half. */
 export class Quota {
@@ -26,6 +26,11 @@ export class Quota {
       const what = this.#total >= this.#max ? limit : `your half of ${limit}`;
       throw new ProtocolError('LIMIT_REACHED', `${what} is reached; try again shortly`);
     }
+    return this.hold(principal);
+  }
+
+  /** Takes one even past the limit, for what was admitted under another. */
+  hold(principal: string): () => void {
     this.#add(principal, 1);
     return () => this.#add(principal, -1);
   }

@@ -1,0 +1,59 @@
+import { isActive, type Json, stateName, textOf } from '../../machines/protocol/a2a.js';
+import type { Services } from '../services/services.js';
+import type { LiveTask } from './live-task.js';
+
+/** What follows a task's pause or end, once that is synced: a log line, and the agent's `abandon`. */
+export class Aftermath {
+  readonly #services: Services;
+  readonly #abandoning = new Set<Promise<void>>();
+
+  constructor(services: Services) {
+    this.#services = services;
+  }
+
+  /** Resolves once it needs the stored task no longer. Nobody waits for the agent. */
+  async follow(task: LiveTask, since: number): Promise<void> {
+    this.#log(task, since);
+    if (task.abandons && this.#services.agent.abandon) await this.#abandon(task);
+  }
+
+  /** Resolves when each call of `abandon` so far has. */
+  async settled(): Promise<void> {
+    await Promise.all(this.#abandoning);
+  }
+
+  #log({ identity, status, turn }: LiveTask, since: number): void {
+    if (!status || isActive(status.state)) return;
+    const { log, clock } = this.#services;
+    const state = stateName(status.state);
+    const fields = { ...identity, state, ms: clock.now() - since };
+    if (status.state !== 'TASK_STATE_FAILED') return log.info(fields, `task ${state}`);
+    // Without a stack the words are the runtime's own, so no message content is logged.
+    const cause = turn?.stack
+      ? { stack: turn.stack }
+      : { reason: textOf(status.message?.parts ?? []) };
+    log.warn({ ...fields, ...cause }, 'task failed');
+  }
+
+  async #abandon(task: LiveTask): Promise<void> {
+    const { agent, log, secrets } = this.#services;
+    const { taskId } = task.identity;
+    const reading = this.#memoOf(task);
+    const abandoning = reading
+      .then(async (memo) => {
+        if (memo !== undefined) await agent.abandon?.(memo);
+      })
+      .catch((error: unknown) => {
+        log.error({ taskId, stack: secrets.stackOf(error) }, "the agent's abandon() failed");
+      })
+      .finally(() => this.#abandoning.delete(abandoning));
+    this.#abandoning.add(abandoning);
+    await Promise.allSettled([reading]);
+  }
+
+  /** That of a pause which was never stored, or else that of the last which was. */
+  async #memoOf({ turn, identity }: LiveTask): Promise<Json | undefined> {
+    if (turn?.memo !== undefined) return turn.memo;
+    return (await this.#services.store.tasks.carry(identity.taskId))?.memo;
+  }
+}

@@ -1,0 +1,44 @@
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { Quota } from '../quota.js';
+import type { Logger, Services } from '../services/services.js';
+
+/** Whether the server takes another turn: not while it stops, cannot write, or has too many. */
+export class Intake {
+  readonly pending: Quota;
+  readonly #log: Logger;
+  /** The tasks whose failure could not be stored. */
+  readonly #unwritten = new Set<string>();
+  #closed = false;
+
+  constructor({ limits, severalPrincipals, log }: Services) {
+    this.pending = new Quota('--max-pending-tasks', limits.maxPendingTasks, severalPrincipals);
+    this.#log = log;
+  }
+
+  /** Why no turn can start now, if none can. */
+  get refusal(): string | undefined {
+    if (this.#closed) return 'the server is shutting down';
+    return this.#unwritten.size > 0 ? 'the server cannot write to its storage' : undefined;
+  }
+
+  /** Takes a turn in, or refuses it. Returns the function to call when that turn is over. */
+  admit(principal: string): () => void {
+    const { refusal } = this;
+    if (refusal) throw new ProtocolError('NOT_ACCEPTING_WORK', `${refusal}; try again later`);
+    return this.pending.take(principal);
+  }
+
+  beginOutage(taskId: string): void {
+    if (this.#unwritten.size === 0) this.#log.error({}, 'storage is unwritable; refusing new work');
+    this.#unwritten.add(taskId);
+  }
+
+  endOutage(taskId: string): void {
+    const wasLast = this.#unwritten.delete(taskId) && this.#unwritten.size === 0;
+    if (wasLast) this.#log.info({}, 'storage is writable again');
+  }
+
+  close(): void {
+    this.#closed = true;
+  }
+}

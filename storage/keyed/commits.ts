@@ -1,0 +1,89 @@
+/** What a change to a task or to its webhooks does to every row that it concerns. */
+import { isTerminal, stateName } from '../../machines/protocol/a2a.js';
+import type { Bounds, Commit, TaskRecord, Webhook } from '../records.js';
+import type { Refusal } from '../store.js';
+import { receiptName, scopes, sessionName } from './layout.js';
+import { addReceipt, readReceipt } from './receipts.js';
+import { type Keeper, makeRoom } from './retention.js';
+import { reseat } from './seats.js';
+import { openSession, updateSession } from './sessions.js';
+import { refile } from './task-index.js';
+import { readTask, spreadOut, writeTask } from './task-rows.js';
+import type { Transaction } from './transaction.js';
+import { owesAny, readWebhooks, withWebhook, writeWebhooks } from './webhooks.js';
+
+/** Thrown, so that whatever the commit had already changed is undone. */
+export class Refused extends Error {
+  readonly refusal: Refusal;
+
+  constructor(kind: Refusal['kind'], reason: string) {
+    super(reason);
+    this.refusal = { kind, reason };
+  }
+}
+
+/** How someone else has got there first, if anyone has. */
+function rivalOf(
+  writer: Transaction,
+  stored: TaskRecord | undefined,
+  { task, epoch, receipt }: Commit,
+): string | undefined {
+  const { taskId, principal } = task;
+  if (stored && isTerminal(stored.state)) {
+    return `task ${taskId} is ${stateName(stored.state)} for good`;
+  }
+  const [revision, expected] = [stored?.revision ?? 0, task.revision - 1];
+  if (revision !== expected) return `task ${taskId} is at revision ${revision}, not ${expected}`;
+  const { session } = writer.summaries.of(scopes.session(sessionName(task)));
+  if (session && (session.epoch ?? 0) !== epoch) {
+    return `the session of task ${taskId} is at epoch ${session.epoch ?? 0}, not ${epoch}`;
+  }
+  const earlier = receipt && readReceipt(writer, receiptName(principal, receipt.messageId));
+  return earlier && `the message already belongs to task ${earlier.taskId}`;
+}
+
+/** Says whether the task is now owed to a webhook. */
+export function applyCommit(
+  writer: Transaction,
+  commit: Commit,
+  bounds: Bounds,
+  keeper: Keeper,
+): boolean {
+  const { task, events, webhook } = commit;
+  const stored = readTask(writer, task.taskId);
+  const rival = rivalOf(writer, stored?.record, commit);
+  if (rival) throw new Refused('overtaken', rival);
+  if (!stored) {
+    const full = makeRoom(writer, task, bounds, keeper);
+    if (full) throw new Refused('full', full);
+    openSession(writer, commit);
+  }
+  writeTask(writer, stored, commit, addReceipt(writer, commit));
+
+  const before = stored && !stored.short ? readWebhooks(writer, task.taskId) : [];
+  const after = webhook ? withWebhook(before, webhook, task.lastEvent - events.length) : before;
+  if (webhook) writeWebhooks(writer, task.taskId, after);
+  const isOwed = owesAny(task, after);
+  const was = stored && { task: stored.record, isOwed: owesAny(stored.record, before) };
+  refile(writer, was, { task, isOwed });
+  reseat(writer, stored?.record, task);
+  updateSession(writer, commit);
+  return isOwed;
+}
+
+/** Says whether the task is there. */
+export function changeWebhooks(
+  writer: Transaction,
+  taskId: string,
+  change: (webhooks: Webhook[], lastEvent: number) => Webhook[],
+): boolean {
+  const row = readTask(writer, taskId);
+  if (!row) return false;
+  const task = row.record;
+  const before = readWebhooks(writer, taskId);
+  const after = change(before, task.lastEvent);
+  spreadOut(writer, row);
+  writeWebhooks(writer, taskId, after);
+  refile(writer, { task, isOwed: owesAny(task, before) }, { task, isOwed: owesAny(task, after) });
+  return true;
+}

@@ -1,0 +1,186 @@
+/** The plain data that goes into a store and comes out of it. */
+import type { Json, JsonObject, PushConfig, TaskState } from '../machines/protocol/a2a.js';
+import type { SendMessageConfiguration } from '../machines/protocol/a2a.js';
+import type { Lineage, OwnLineage } from '../machines/protocol/lineage.js';
+import type { SessionSnapshot } from '../machines/session.js';
+import type { TaskEvent } from '../machines/task-log.js';
+import type { TaskSnapshot } from '../machines/task.js';
+
+export interface SessionId {
+  principal: string;
+  contextId: string;
+}
+
+/** The part of a task that each commit rewrites. It stays small, whatever the task holds. */
+export interface TaskRecord extends SessionId {
+  taskId: string;
+  /** Counts its commits, from 1. A commit need not add an event. */
+  revision: number;
+  snapshot: TaskSnapshot;
+  /** While its turn is queued or running. */
+  seat?: Seat;
+  state: TaskState;
+  /** The time of the latest status, in milliseconds since the epoch. */
+  statusAt: number;
+  /** The number of the latest event. */
+  lastEvent: number;
+  /** The number of the latest status event. */
+  lastStatus: number;
+  /** The size of all its events as JSON. */
+  logBytes: number;
+  /** From the task's lineage. */
+  ticketRunId?: string;
+  /** The run of the server that wrote this. */
+  bootId: string;
+  /** The task completed with `turn.reply`, so a blocking send is answered with a message. */
+  replied?: boolean;
+}
+
+/**
+ * A task's part of its session's snapshot. Each commit carries only its own task's, so a write costs
+ * the same however long the queue is.
+ */
+export interface Seat {
+  /** Orders the queue. A turn that was admitted later has a higher place, in any session. */
+  place: number;
+  /** Its turn holds the session. */
+  holds?: boolean;
+}
+
+export type StoredSession = SessionId & SessionSnapshot;
+
+export interface Commit {
+  /** Its revision is one more than the stored task's. */
+  task: TaskRecord;
+  /** The epoch of the task's session, as the sender knows it. */
+  epoch: number;
+  /** The new events; the last of them has the number `task.lastEvent`. */
+  events: TaskEvent[];
+  /** The message that this commit takes in, so that a resend can be recognised. */
+  receipt?: { messageId: string; digest: string };
+  /** For the turn that this commit queues; `null` removes what is stored. */
+  input?: TurnInput | null;
+  checkpoint?: CheckpointChange;
+  carry?: Carry;
+  /** To be told of this commit's events and of all later ones. It replaces one with its id. */
+  webhook?: WebhookTarget;
+}
+
+export interface WebhookTarget extends Omit<PushConfig, 'taskId'> {
+  id: string;
+  /** Set when its receiver speaks an older A2A. */
+  dialect?: '0.3';
+}
+
+export interface Webhook extends WebhookTarget {
+  /** The last event that the receiver has taken, or that came before the webhook. */
+  delivered: number;
+  /** When the attempts that have all failed began. */
+  failingSince?: number;
+  abandoned?: boolean;
+}
+
+export function isOwed({ delivered, abandoned }: Webhook, { lastEvent }: TaskRecord): boolean {
+  return delivered < lastEvent && !abandoned;
+}
+
+export interface Receipt {
+  taskId: string;
+  /** Of the message's payload. */
+  digest: string;
+  /** Retention has dropped the task. */
+  isOrphan: boolean;
+}
+
+/** What a turn starts from, besides its session and what its last pause saved. */
+export interface TurnInput {
+  /** The number of the event that holds the caller's message. */
+  event: number;
+  request: { metadata: JsonObject; configuration: SendMessageConfiguration; extensions: string[] };
+  /** The lineage that a task begins with. A later turn has it from its carry. */
+  lineage?: OwnLineage;
+  /** What a follow-up adds to the lineage. */
+  claimed?: Lineage;
+  /** The headers that name the request's trace. */
+  trace?: Record<string, string>;
+}
+
+export interface Carry {
+  memo?: Json;
+  /** The size of each artifact so far, by its id. */
+  artifactBytes: [artifactId: string, bytes: number][];
+  lineage: OwnLineage;
+  /** The schema that the result must fit, and whether it is wanted as bytes of JSON. */
+  output?: { schema: JsonObject; asBytes: boolean };
+}
+
+export interface Checkpoint {
+  state: JsonObject;
+  historyBytes: number;
+}
+
+export interface CheckpointChange {
+  /** Left out when the turn did not change it. */
+  state?: JsonObject;
+  remembered: Json[];
+  /** The size of the history with the remembered items in it. */
+  historyBytes: number;
+  artifacts?: ArtifactChanges;
+}
+
+export interface StoredArtifact {
+  id: string;
+  name?: string;
+  mediaType: string;
+  kind: 'text' | 'bytes' | 'json';
+  bytes: number;
+  sha256: string;
+  expiresAt?: number;
+  idleUntil?: number;
+}
+
+export function deadlineOf({ expiresAt = Infinity, idleUntil = Infinity }: StoredArtifact): number {
+  return Math.min(expiresAt, idleUntil);
+}
+
+export type ArtifactFate = 'released' | 'expired';
+
+export interface ArtifactChanges {
+  /** New artifacts, with their payloads, and old ones that were used and have a new deadline. */
+  written: { artifact: StoredArtifact; payload?: Buffer }[];
+  released: string[];
+}
+
+export interface EventRange {
+  after: number;
+  through: number;
+  /** Stop after about this many bytes, but not before the first event. */
+  maxBytes?: number;
+}
+
+export interface TaskFilter {
+  /** Whose tasks. A caller's filter always names its principal; the rest is for operators. */
+  scope?: { principal: string; contextId?: string } | { ticketRunId: string };
+  states: readonly TaskState[];
+  /** Only tasks whose `statusAt` is this or later. */
+  since?: number;
+}
+
+export type TaskPosition = Pick<TaskRecord, 'statusAt' | 'taskId'>;
+
+export interface TaskQuery extends TaskFilter {
+  /** By `statusAt`, then by id. */
+  order: 'newest' | 'oldest';
+  after?: TaskPosition;
+  limit: number;
+}
+
+/** Retention drops only terminal tasks that owe no webhook, and sessions with no unfinished task. */
+export interface Bounds {
+  maxTasks: number;
+  maxTasksPerPrincipal: number;
+  /** Per principal. In all, there may be as many sessions as tasks. */
+  maxSessions: number;
+  /** How many receipts may outlast their tasks. */
+  maxOrphanReceipts: number;
+}
