@@ -40,15 +40,3 @@ export async function within(clock: Clock, ms: number, work: Promise<unknown>): 
     timer?.cancel();
   }
 }
-
-const latest = { second: Number.NaN, text: '' };
-
-/** As `toISOString`, which is slow enough to be worth doing only once a second. */
-export function isoTime(ms: number): string {
-  const second = Math.floor(ms / 1000);
-  if (second !== latest.second) {
-    latest.second = second;
-    latest.text = new Date(second * 1000).toISOString().slice(0, -'000Z'.length);
-  }
-  return `${latest.text}${String(Math.floor(ms) - second * 1000).padStart(3, '0')}Z`;
-}

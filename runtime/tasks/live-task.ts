@@ -17,7 +17,6 @@ import {
   type TaskSnapshot,
 } from '../../machines/task.js';
 import type { Commit, TaskRecord } from '../../storage/store.js';
-import { isoTime } from '../services/clock.js';
 import { deferred } from '../deferred.js';
 import { type Attachments, Journal, type LogHead } from './journal.js';
 import { jsonBytes } from '../json.js';
@@ -155,7 +154,7 @@ export class LiveTask {
     this.#status = {
       state,
       message: parts && { messageId: newId(), role: 'ROLE_AGENT', parts, taskId, contextId },
-      timestamp: isoTime(clock.now()),
+      timestamp: new Date(clock.now()).toISOString(),
     };
     this.#journal.append({ status: this.#status, received, metadata });
   }

@@ -1,12 +1,11 @@
-import { destination, pino } from 'pino';
-import { isoTime } from '../../runtime/services/clock.js';
+import { destination, pino, stdTimeFunctions } from 'pino';
 import type { Logger } from '../../runtime/services/services.js';
 import type { Settings } from './settings.js';
 import { terminalText } from './terminal-text.js';
 
 /** JSON lines on stderr or, on a terminal, the same made readable. */
 export async function stderrLogger(level: Settings['logLevel']): Promise<Logger> {
-  const options = { level, base: null, timestamp: () => `,"time":"${isoTime(Date.now())}"` };
+  const options = { level, base: null, timestamp: stdTimeFunctions.isoTime };
   if (!process.stderr.isTTY) {
     // A log on a full disk must not take the server with it.
     return pino<never>(
