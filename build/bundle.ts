@@ -5,14 +5,13 @@
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 import { noticesOf } from './notices.js';
-import { quickImports } from './quick-imports.js';
 
 const { dependencies, peerDependencies } = JSON.parse(
   readFileSync('package.json', 'utf8'),
 ) as Record<string, object>;
 
-/** Slow to load as they are published. koa-body leaves the reading to co-body, which stays outside. */
-const INLINED = ['yargs', 'koa-body'];
+/** Every command starts by loading its many small files. It parses nothing from the network. */
+const INLINED = ['yargs'];
 
 const { metafile } = await build({
   entryPoints: ['index.ts', 'cli/main.ts', 'runtime/extensions/schema-worker.ts'],
@@ -26,10 +25,7 @@ const { metafile } = await build({
   external: Object.keys({ ...dependencies, ...peerDependencies }).filter(
     (name) => !INLINED.includes(name),
   ),
-  banner: {
-    js: "import { createRequire as requireFrom } from 'node:module';\nconst require = requireFrom(import.meta.url);",
-  },
-  plugins: [quickImports],
+  sourcemap: true,
   metafile: true,
   logLevel: 'warning',
 });
