@@ -26,11 +26,10 @@ export {
   SessionArtifactError,
   type SessionArtifacts,
 } from './runtime/turn/session-artifacts/contract.js';
-export type { ServerAuth } from './transport/auth/authentication.js';
 export { type App, createApp } from './transport/server/create-app.js';
 export { rebind, type RebindOptions, type Rebound } from './transport/server/rebind.js';
 export { serve, type Server } from './transport/server/serve.js';
-export type { AppOptions, ServeOptions } from './transport/server/settings.js';
+export type { AppOptions, ServeOptions, ServerAuth } from './transport/server/settings.js';
 
 export type { Credential } from './transport/auth/credential.js';
 export { connect } from './transport/client/connect.js';

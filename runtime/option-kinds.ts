@@ -1,3 +1,7 @@
+import { inspect } from 'node:util';
+import { closest } from 'fastest-levenshtein';
+import { A2AConfigError } from '../machines/protocol/errors.js';
+
 /** A kind of value that an option takes, in a program and on a command line. */
 export interface Kind<T> {
   /** Finishes the sentence "… must be". */
@@ -31,6 +35,27 @@ export type Values<Table extends OptionTable> = {
       : T | undefined
     : never;
 };
+
+export function checkKeys(what: string, given: object, known: readonly string[]): void {
+  const unknown = Object.keys(given).find((key) => !known.includes(key));
+  if (unknown === undefined) return;
+  throw new A2AConfigError(`unknown ${what} ${unknown}; did you mean ${closest(unknown, known)}?`);
+}
+
+/** Checks a program's options against a table, and fills in the defaults. */
+export function valuesOf<Table extends OptionTable>(
+  table: Table,
+  given: Record<string, unknown>,
+): Values<Table> {
+  const entries = Object.entries(table).map(([name, { kind, default: fallback }]) => {
+    const value = given[name] ?? (fallback && kind.fromText(fallback));
+    if (value === undefined || kind.accepts(value)) return [name, value];
+    // A URL that is refused may hold a password.
+    const shown = kind.placeholder === 'URL' ? '' : `, not ${inspect(value)}`;
+    throw new A2AConfigError(`${name} must be ${kind.expects}${shown}`);
+  });
+  return Object.fromEntries(entries) as Values<Table>;
+}
 
 export function text(placeholder: string, pattern = /./, expects = 'some text'): Kind<string> {
   return {

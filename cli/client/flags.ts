@@ -9,9 +9,9 @@ import {
   text,
   toggle,
   type Values,
+  valuesOf,
   wholeNumber,
 } from '../../runtime/option-kinds.js';
-import { valuesOf } from '../../transport/server/settings.js';
 import { declareFlags, readFlags } from '../flags.js';
 import { CREDENTIAL_OPTIONS } from '../options.js';
 

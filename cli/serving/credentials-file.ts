@@ -3,7 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { LineCounter, parseDocument } from 'yaml';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
-import { checkKeys } from '../../transport/server/settings.js';
+import { checkKeys } from '../../runtime/option-kinds.js';
 import type { CallerCredential } from '../../transport/auth/shared-secret.js';
 
 function callerOf(entry: unknown, folder: string): CallerCredential {

@@ -1,8 +1,7 @@
 import { A2AConfigError } from '../../machines/protocol/errors.js';
-import type { ServerAuth } from '../../transport/auth/authentication.js';
 import type { Credential } from '../../transport/auth/credential.js';
 import type { Values } from '../../runtime/option-kinds.js';
-import type { Settings } from '../../transport/server/settings.js';
+import type { ServerAuth, Settings } from '../../transport/server/settings.js';
 import { UsageError } from '../exit.js';
 import type { CREDENTIAL_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
 

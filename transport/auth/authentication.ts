@@ -1,37 +1,13 @@
-import type { AgentCard } from '../../machines/protocol/agent-card.js';
 import { A2AConfigError, quote } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger } from '../../runtime/services/services.js';
-import type { Arrival } from '../bindings/arrival.js';
+import type { Authenticator } from './authenticator.js';
 import { certificateAuthenticator } from './client-certificate.js';
 import { isAllowedOrigin } from '../http/cors.js';
 import { isLoopback } from '../http/loopback.js';
-import type { Settings } from '../server/settings.js';
-import { type SharedSecretAuth, sharedSecretAuthenticator } from './shared-secret.js';
-
-/** Bearer tokens that an identity provider signs. */
-export interface JwtAuth {
-  scheme: 'jwt';
-  /** The tokens' `iss`, exactly. */
-  issuer: string;
-  /** What a token's `aud` must name. */
-  audience: string;
-  /** Where the issuer's keys are. Without it, OpenID Connect discovery finds them. */
-  jwksUrl?: string;
-}
-
-export type ServerAuth = SharedSecretAuth | JwtAuth;
-
-export interface Authenticator {
-  severalPrincipals: boolean;
-  /** What the Agent Card says of it. */
-  security: Pick<AgentCard, 'securitySchemes' | 'securityRequirements'>;
-  /** The `WWW-Authenticate` header of a 401. */
-  challenge?: string;
-  /** Returns the principal, or throws a `ProtocolError`. */
-  authenticate(arrival: Arrival): string | Promise<string>;
-}
+import type { ServerAuth, Settings } from '../server/settings.js';
+import { sharedSecretAuthenticator } from './shared-secret.js';
 
 function hostOf(url: string): URL | undefined {
   return URL.canParse(url) ? new URL(url) : undefined;

@@ -1,6 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
-import type { Authenticator } from './authentication.js';
+import type { Authenticator } from './authenticator.js';
 
 /**
  * A name, not a fingerprint, so that a renewed certificate keeps its tasks. A subject without a

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
-import { checkKeys } from '../server/settings.js';
+import { checkKeys } from '../../runtime/option-kinds.js';
 
 /** Where a secret is to be found, under names that suit any scheme. */
 export interface SecretSource {

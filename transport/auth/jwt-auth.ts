@@ -3,10 +3,20 @@ import type { SecurityScheme } from '../../machines/protocol/agent-card.js';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { Logger } from '../../runtime/services/services.js';
-import { afterWord } from '../bindings/arrival.js';
-import type { Authenticator, JwtAuth } from './authentication.js';
+import { afterWord, type Authenticator } from './authenticator.js';
 import { discoverKeys, discoveryUrlOf, IssuerKeys } from './issuer-keys.js';
-import { checkKeys } from '../server/settings.js';
+import { checkKeys } from '../../runtime/option-kinds.js';
+
+/** Bearer tokens that an identity provider signs. */
+export interface JwtAuth {
+  scheme: 'jwt';
+  /** The tokens' `iss`, exactly. */
+  issuer: string;
+  /** What a token's `aud` must name. */
+  audience: string;
+  /** Where the issuer's keys are. Without it, OpenID Connect discovery finds them. */
+  jwksUrl?: string;
+}
 
 async function verify(
   token: string,

@@ -3,8 +3,7 @@ import type { SecurityScheme } from '../../machines/protocol/agent-card.js';
 import { A2AConfigError, messageOf, quote } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
-import { afterWord, type Arrival } from '../bindings/arrival.js';
-import type { Authenticator } from './authentication.js';
+import { afterWord, type Arrival, type Authenticator } from './authenticator.js';
 import {
   type Credential,
   type CredentialReference,

@@ -1,11 +1,15 @@
+/** From a request that a binding has read to the method that it asks for, and over HTTP back again. */
+import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { traceOf } from '../../runtime/services/tracing.js';
-import type { Arrival } from './arrival.js';
+import type { Arrival } from '../auth/authenticator.js';
 import { extendedCardOf, extensionsOf } from '../card/card.js';
-import type { Backend } from '../http/exchange.js';
-import { interfaceOf, type ProtocolBinding } from '../card/interfaces.js';
+import { baseUrlOf, interfaceOf, type ProtocolBinding } from '../card/interfaces.js';
+import type { Backend, ExchangeContext } from '../http/exchange.js';
 import { checkJson } from '../http/json-body.js';
-import type { Invocation } from './methods.js';
+import { type Framing, sendEvents } from '../http/sse.js';
+import type { Invocation, Method } from './methods.js';
 import { LEGACY_VERSION, type Version } from './version.js';
 
 /** What a binding has made of an authenticated request. */
@@ -50,4 +54,52 @@ export function activatedExtensions(backend: Backend, { caller, params }: Invoca
   return extensionsOf(backend)
     .flatMap(({ uri }) => (named.includes(uri) && /^[!-~]+$/.test(uri) ? uri : []))
     .join(', ');
+}
+
+/** A method that an HTTP binding has found, and how that binding wraps what comes of it. */
+export interface HttpCall extends Pick<Request, 'binding' | 'version' | 'params'>, Framing {
+  method: Method;
+}
+
+const signals = new WeakMap<Socket, AbortSignal>();
+
+/** A caller leaves by closing its connection, so the requests on one share a signal: each is costly. */
+function signalOf({ socket }: ExchangeContext): AbortSignal {
+  const known = signals.get(socket);
+  if (known) return known;
+  const gone = new AbortController();
+  setMaxListeners(0, gone.signal);
+  if (socket.destroyed) gone.abort();
+  socket.once('close', () => gone.abort());
+  signals.set(socket, gone.signal);
+  return gone.signal;
+}
+
+/** The binding has set the `Content-Type` of an answer. */
+export async function respond(
+  ctx: ExchangeContext,
+  backend: Backend,
+  call: HttpCall,
+): Promise<void> {
+  const { method, binding, version, params } = call;
+  const headers = ['A2A-Extensions', ...(version === LEGACY_VERSION ? ['X-A2A-Extensions'] : [])];
+  const signal = signalOf(ctx);
+  const invocation = invocationOf(backend, {
+    binding,
+    version,
+    params,
+    signal,
+    baseUrl: baseUrlOf(ctx, backend),
+    principal: ctx.state.troupe.principal,
+    extensions: headers.map((name) => ctx.get(name)).join(),
+    lastEventId: ctx.get('Last-Event-ID') || undefined,
+    header: (name) => ctx.get(name),
+  });
+  const activated = activatedExtensions(backend, invocation);
+  if (activated) for (const name of headers) ctx.set(name, activated);
+  if ('stream' in method) {
+    return sendEvents(ctx, backend, await method.stream(invocation), signal, call);
+  }
+  // As text: given an object, Koa loads Node's whole `fetch` to see whether it is a `Response`.
+  ctx.body = JSON.stringify(call.result(await method.answer(invocation)));
 }

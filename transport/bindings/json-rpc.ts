@@ -3,7 +3,7 @@ import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
 import { MAX_ID_LENGTH } from '../../runtime/operations/requests.js';
 import type { Backend, ExchangeContext, Step } from '../http/exchange.js';
-import { respond } from './http-call.js';
+import { respond } from './invocation.js';
 import { LEGACY_METHODS, type Translation } from './legacy/methods.js';
 import { type Method, METHODS } from './methods.js';
 import { errorFrame, SSE_TYPE } from '../http/sse.js';

@@ -7,7 +7,12 @@ import {
   parseTaskId,
 } from '../../runtime/operations/requests.js';
 import type { TaskStream } from '../../runtime/operations/streaming.js';
-import { PUSH_METHODS } from './push-methods.js';
+import type { PushConfigs } from '../../runtime/push/configs.js';
+import {
+  parseCreatePushConfig,
+  parseListPushConfigs,
+  parsePushConfigId,
+} from '../../runtime/push/requests.js';
 
 export interface Invocation {
   operations: Operations;
@@ -21,6 +26,17 @@ export interface Invocation {
 export type Method =
   | { answer(invocation: Invocation): Promise<object> }
   | { stream(invocation: Invocation): Promise<TaskStream> };
+
+function pushMethod(
+  act: (configs: PushConfigs, caller: Caller, params: unknown) => Promise<object>,
+): Method {
+  return {
+    async answer({ operations: { pushConfigs }, caller, params }) {
+      pushConfigs.checkEnabled();
+      return act(pushConfigs, caller, params);
+    },
+  };
+}
 
 /** The methods of A2A 1.0 by name. A binding only finds the method and its params. */
 export const METHODS = {
@@ -46,6 +62,17 @@ export const METHODS = {
     stream: ({ operations, caller, params, lastEventId }) =>
       operations.subscribeToTask(caller, parseTaskId(params), lastEventId),
   },
-  ...PUSH_METHODS,
+  CreateTaskPushNotificationConfig: pushMethod((configs, caller, params) =>
+    configs.create(caller, parseCreatePushConfig(params)),
+  ),
+  GetTaskPushNotificationConfig: pushMethod((configs, caller, params) =>
+    configs.get(caller, parsePushConfigId(params)),
+  ),
+  ListTaskPushNotificationConfigs: pushMethod((configs, caller, params) =>
+    configs.list(caller, parseListPushConfigs(params)),
+  ),
+  DeleteTaskPushNotificationConfig: pushMethod((configs, caller, params) =>
+    configs.delete(caller, parsePushConfigId(params)),
+  ),
   GetExtendedAgentCard: { answer: ({ extendedCard }) => extendedCard() },
 } satisfies Record<string, Method>;

@@ -2,7 +2,7 @@
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
 import type { Backend, ExchangeContext, Step } from '../http/exchange.js';
-import { respond } from './http-call.js';
+import { respond } from './invocation.js';
 import { METHODS } from './methods.js';
 import { askedVersion, checkVersion, PROTOCOL_VERSION } from './version.js';
 

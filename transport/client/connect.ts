@@ -10,7 +10,7 @@ import type { TaskView } from '../../machines/client-view.js';
 import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
 import { parseListTasks } from '../../runtime/operations/requests.js';
-import { checkKeys } from '../server/settings.js';
+import { checkKeys } from '../../runtime/option-kinds.js';
 import { Caller } from './caller.js';
 import { conversationWith } from './conversation.js';
 import { type AnyInvokeOptions, draftOf, retryOf } from './message.js';

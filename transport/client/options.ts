@@ -6,6 +6,7 @@ import { type Credential, type CredentialReference, referenceTo } from '../auth/
 import { isLoopback } from '../http/loopback.js';
 import {
   baseUrl,
+  checkKeys,
   choice,
   duration,
   type Kind,
@@ -14,9 +15,9 @@ import {
   size,
   text,
   type Values,
+  valuesOf,
   wholeNumber,
 } from '../../runtime/option-kinds.js';
-import { checkKeys, valuesOf } from '../server/settings.js';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

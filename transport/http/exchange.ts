@@ -1,12 +1,12 @@
 /** What every HTTP binding does around an operation, one middleware for each concern. */
-import type { Middleware, ParameterizedContext } from 'koa';
+import { TLSSocket } from 'node:tls';
+import type { Context, Middleware, ParameterizedContext } from 'koa';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { CardFields } from '../../runtime/turn/agent-values.js';
 import type { Operations } from '../../runtime/operations/operations.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger } from '../../runtime/services/services.js';
-import { arrivalOf } from '../bindings/arrival.js';
-import type { Authenticator } from '../auth/authentication.js';
+import type { Arrival, Authenticator } from '../auth/authenticator.js';
 import type { CardSigner } from '../card/card-signer.js';
 import type { Settings } from '../server/settings.js';
 import type { Version } from '../bindings/version.js';
@@ -63,6 +63,18 @@ export function answerErrors(
       if (http === 429 || http === 503) ctx.set('Retry-After', RETRY_AFTER_SECONDS);
       render(ctx, refusal);
     }
+  };
+}
+
+function arrivalOf(ctx: Context): Arrival {
+  const { socket } = ctx;
+  return {
+    header: (name) => ctx.get(name),
+    socket,
+    certificate: () =>
+      socket instanceof TLSSocket && socket.authorized
+        ? socket.getPeerX509Certificate()
+        : undefined,
   };
 }
 

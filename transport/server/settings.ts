@@ -1,10 +1,10 @@
-import { inspect } from 'node:util';
-import { closest } from 'fastest-levenshtein';
-import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Inspect, Logger } from '../../runtime/services/services.js';
-import type { ServerAuth } from '../auth/authentication.js';
-import type { OptionTable, Values } from '../../runtime/option-kinds.js';
+import type { JwtAuth } from '../auth/jwt-auth.js';
+import type { SharedSecretAuth } from '../auth/shared-secret.js';
+import { checkKeys, type Values, valuesOf } from '../../runtime/option-kinds.js';
 import { type LISTENER_OPTIONS, SERVER_OPTIONS } from './options.js';
+
+export type ServerAuth = SharedSecretAuth | JwtAuth;
 
 /** The options that have no flag, because only a program can give them. */
 interface ProgramOptions {
@@ -27,27 +27,6 @@ export type Settings = Values<typeof SERVER_OPTIONS> & ProgramOptions;
 export type ServeOptions = Partial<Settings>;
 
 export type AppOptions = Omit<ServeOptions, keyof typeof LISTENER_OPTIONS>;
-
-export function checkKeys(what: string, given: object, known: readonly string[]): void {
-  const unknown = Object.keys(given).find((key) => !known.includes(key));
-  if (unknown === undefined) return;
-  throw new A2AConfigError(`unknown ${what} ${unknown}; did you mean ${closest(unknown, known)}?`);
-}
-
-/** Checks a program's options against a table, and fills in the defaults. */
-export function valuesOf<Table extends OptionTable>(
-  table: Table,
-  given: Record<string, unknown>,
-): Values<Table> {
-  const entries = Object.entries(table).map(([name, { kind, default: fallback }]) => {
-    const value = given[name] ?? (fallback && kind.fromText(fallback));
-    if (value === undefined || kind.accepts(value)) return [name, value];
-    // A URL that is refused may hold a password.
-    const shown = kind.placeholder === 'URL' ? '' : `, not ${inspect(value)}`;
-    throw new A2AConfigError(`${name} must be ${kind.expects}${shown}`);
-  });
-  return Object.fromEntries(entries) as Values<Table>;
-}
 
 export function settingsOf(options: ServeOptions): Settings {
   checkKeys('option', options, [

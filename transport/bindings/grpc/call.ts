@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { encodeGrpcStatusDetails, GRPC_STATUS_DETAILS_BIN } from '@a2a-js/sdk/errors/grpc';
 import { Metadata, type ServerDuplexStream, status, type StatusObject } from '@grpc/grpc-js';
 import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
-import type { Arrival } from '../arrival.js';
+import type { Arrival } from '../../auth/authenticator.js';
 import { type Backend, refusalOf } from '../../http/exchange.js';
 import { baseUrlBeside } from '../../card/interfaces.js';
 import { activatedExtensions, invocationOf } from '../invocation.js';

@@ -1,7 +1,7 @@
+/** The contract between the bindings and the ways to authenticate a caller. */
 import type { X509Certificate } from 'node:crypto';
 import type { Socket } from 'node:net';
-import { TLSSocket } from 'node:tls';
-import type { Context } from 'koa';
+import type { AgentCard } from '../../machines/protocol/agent-card.js';
 
 /** What a binding knows of a request before it reads the body. */
 export interface Arrival {
@@ -12,16 +12,14 @@ export interface Arrival {
   certificate?: () => X509Certificate | undefined;
 }
 
-export function arrivalOf(ctx: Context): Arrival {
-  const { socket } = ctx;
-  return {
-    header: (name) => ctx.get(name),
-    socket,
-    certificate: () =>
-      socket instanceof TLSSocket && socket.authorized
-        ? socket.getPeerX509Certificate()
-        : undefined,
-  };
+export interface Authenticator {
+  severalPrincipals: boolean;
+  /** What the Agent Card says of it. */
+  security: Pick<AgentCard, 'securitySchemes' | 'securityRequirements'>;
+  /** The `WWW-Authenticate` header of a 401. */
+  challenge?: string;
+  /** Returns the principal, or throws a `ProtocolError`. */
+  authenticate(arrival: Arrival): string | Promise<string>;
 }
 
 /** What follows a scheme's word, given in lower case, in `Authorization`. */
