@@ -1,4 +1,5 @@
 import {
+  appendChunk,
   type Artifact,
   isPaused,
   isTerminal,
@@ -142,15 +143,10 @@ export class TaskView {
   }
 
   #takeChunk(update: TaskArtifactUpdate): void {
-    const { parts, ...fields } = update.artifact;
-    const known = update.append ? this.#artifacts.get(fields.artifactId) : undefined;
-    if (known) {
-      const metadata = fields.metadata && { metadata: { ...known.metadata, ...fields.metadata } };
-      Object.assign(known, fields, metadata);
-      for (const part of parts) known.parts.push(part);
-    } else {
-      this.#keep(update.artifact);
-    }
+    const { artifact, append } = update;
+    const known = append ? this.#artifacts.get(artifact.artifactId) : undefined;
+    if (known) appendChunk(known, artifact);
+    else this.#keep(artifact);
     this.#report({ artifactUpdate: { ...update, append: Boolean(known) } });
   }
 

@@ -1,4 +1,5 @@
 import {
+  appendChunk,
   type Artifact,
   isActive,
   type JsonObject,
@@ -70,20 +71,10 @@ export function toStreamResponse({ taskId, contextId }: TaskIds, event: TaskEven
 }
 
 function applyOutput(artifacts: Map<string, Artifact>, event: OutputEvent): void {
-  const { parts, ...fields } = artifactOf(event);
-  const earlier = event.append ? artifacts.get(fields.artifactId) : undefined;
-  if (!earlier) {
-    artifacts.set(fields.artifactId, { ...fields, parts: [...parts] });
-    return;
-  }
-  const metadata = fields.metadata && { metadata: { ...earlier.metadata, ...fields.metadata } };
-  Object.assign(earlier, fields, metadata);
-  const last = earlier.parts.at(-1);
-  if ('text' in event && last?.text !== undefined) {
-    earlier.parts[earlier.parts.length - 1] = { ...last, text: last.text + event.text };
-  } else {
-    for (const part of parts) earlier.parts.push(part);
-  }
+  const chunk = artifactOf(event);
+  const earlier = event.append ? artifacts.get(chunk.artifactId) : undefined;
+  if (earlier) appendChunk(earlier, chunk, { joinText: 'text' in event });
+  else artifacts.set(chunk.artifactId, { ...chunk, parts: [...chunk.parts] });
 }
 
 /** The task as these events leave it. */

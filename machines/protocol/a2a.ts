@@ -164,3 +164,21 @@ export interface ListPushConfigsResponse {
 export function textOf(parts: readonly Part[]): string {
   return parts.flatMap((part) => part.text ?? []).join('\n');
 }
+
+/**
+ * Adds a chunk to the end of `artifact`, and leaves the chunk as it was. With `joinText`, text at
+ * the start of the chunk goes on in the artifact's last part, if that is text too.
+ */
+export function appendChunk(artifact: Artifact, chunk: Artifact, { joinText = false } = {}): void {
+  const { parts, ...fields } = chunk;
+  const metadata = fields.metadata && { metadata: { ...artifact.metadata, ...fields.metadata } };
+  Object.assign(artifact, fields, metadata);
+  for (const [index, part] of parts.entries()) {
+    const last = joinText && index === 0 ? artifact.parts.at(-1) : undefined;
+    if (last?.text !== undefined && part.text !== undefined) {
+      artifact.parts[artifact.parts.length - 1] = { ...last, text: last.text + part.text };
+    } else {
+      artifact.parts.push(part);
+    }
+  }
+}

@@ -1,7 +1,7 @@
 /** How each operation is spelled on each binding, in each version. */
 import type { Message, Part, SendMessageRequest } from '../../machines/protocol/a2a.js';
 import { isObject } from '../../runtime/json.js';
-import { WRAPPED } from '../bindings/legacy/requests.js';
+import { legacyPart } from '../bindings/legacy/responses.js';
 import type { HttpRequest } from './http.js';
 
 export interface Dialect {
@@ -29,27 +29,17 @@ const OPERATIONS = {
 
 export type Operation = keyof typeof OPERATIONS;
 
-function legacyPart(part: Part, isProto: boolean): object {
-  const { text, raw, url, data, filename: name, mediaType: mimeType, metadata } = part;
-  const tagged = (kind: string, value: unknown, extra = metadata): object =>
-    isProto ? { [kind]: value } : { kind, [kind]: value, metadata: extra };
-  if (text !== undefined) return tagged('text', text);
-  if (data === undefined) {
-    const content = isProto
-      ? { fileWithBytes: raw, fileWithUri: url }
-      : { bytes: raw, uri: url, name };
-    return tagged('file', { ...content, mimeType });
-  }
-  const object = isObject(data) ? data : { value: data };
-  const marked = object === data ? metadata : { ...metadata, [WRAPPED]: true };
-  return tagged('data', isProto ? { data: object } : object, marked);
+/** HTTP+JSON in 0.3 follows the protobuf definition, where a part has no kind, name or metadata. */
+function protoPart({ text, raw, url, data, mediaType: mimeType }: Part): object {
+  if (text !== undefined) return { text };
+  if (data === undefined) return { file: { fileWithBytes: raw, fileWithUri: url, mimeType } };
+  return { data: { data: isObject(data) ? data : { value: data } } };
 }
 
 function legacyMessage({ parts, ...message }: Message, isProto: boolean): object {
-  const content = parts.map((part) => legacyPart(part, isProto));
   return isProto
-    ? { ...message, content }
-    : { ...message, kind: 'message', role: 'user', parts: content };
+    ? { ...message, content: parts.map(protoPart) }
+    : { ...message, kind: 'message', role: 'user', parts: parts.map(legacyPart) };
 }
 
 /** A send's parameters as this dialect has them. */

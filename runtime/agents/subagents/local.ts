@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import type {
-  Artifact,
-  Json,
-  JsonObject,
-  Message,
-  Part,
-  Task,
+import {
+  appendChunk,
+  type Artifact,
+  type Json,
+  type JsonObject,
+  type Message,
+  type Part,
+  type Task,
 } from '../../../machines/protocol/a2a.js';
 import { artifactInputOf, partsOf } from '../../turn/agent-values.js';
 import type { Agent, Content, Turn } from '../../agent.js';
@@ -29,16 +30,6 @@ type Conversation = {
   outputSchema?: JsonObject;
   memo?: Json;
 };
-
-const isText = (part?: Part): part is Part & { text: string } => part?.text !== undefined;
-
-/** A chunk goes on from the last, in the middle of a word if need be. */
-function appendTo(parts: Part[], [first, ...rest]: Part[]): void {
-  const last = parts.at(-1);
-  if (isText(last) && isText(first)) last.text += first.text;
-  else if (first) parts.push(first);
-  parts.push(...rest);
-}
 
 /** One turn of a child, inside its parent's task and slot. */
 class ChildTurn {
@@ -110,7 +101,12 @@ class ChildTurn {
       artifactId ? artifact.artifactId === artifactId : append && artifact.name === given.name,
     );
     if (!earlier) artifacts.push({ ...given, artifactId: artifactId ?? randomUUID() });
-    else if (append) appendTo(earlier.parts, given.parts);
+    else if (append)
+      appendChunk(
+        earlier,
+        { artifactId: earlier.artifactId, parts: given.parts },
+        { joinText: true },
+      );
     else Object.assign(earlier, given);
   }
 

@@ -13,7 +13,7 @@ import {
 import { isObject } from '../../../runtime/json.js';
 import { WRAPPED } from './requests.js';
 
-function legacyPart({ text, raw, url, data, filename, mediaType, metadata }: Part): object {
+export function legacyPart({ text, raw, url, data, filename, mediaType, metadata }: Part): object {
   if (text !== undefined) return { kind: 'text', text, metadata };
   if (isObject(data)) return { kind: 'data', data, metadata };
   if (data !== undefined) {
