@@ -76,12 +76,12 @@ export class ProfileSource {
   error(path: Path, message: string): A2AConfigError {
     let node: unknown = this.#document.contents;
     let offset = 0;
-    for (const step of path) {
-      const spellings: unknown[] = [step, snakeCase(String(step))];
+    for (const segment of path) {
+      const spellings: unknown[] = [segment, snakeCase(String(segment))];
       const pair = isMap(node)
         ? node.items.find(({ key }) => isScalar(key) && spellings.includes(key.value))
         : undefined;
-      node = pair ? pair.value : isCollection(node) && node.get(step, true);
+      node = pair ? pair.value : isCollection(node) && node.get(segment, true);
       const place = pair?.key ?? node;
       if (isNode(place)) offset = place.range?.[0] ?? offset;
     }

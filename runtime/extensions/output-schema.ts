@@ -51,9 +51,9 @@ const multipleOf: KeywordDefinition = {
   type: 'number',
   errors: false,
   error: { message: ({ schema }) => `must be a multiple of ${schema}` },
-  validate(step: number, value: number) {
-    if (Number.isInteger(step)) return value % step === 0;
-    const times = value / step;
+  validate(divisor: number, value: number) {
+    if (Number.isInteger(divisor)) return value % divisor === 0;
+    const times = value / divisor;
     return Math.abs(times - Math.round(times)) <= 2 * Number.EPSILON * Math.abs(times);
   },
 };

@@ -57,7 +57,7 @@ export function activatedExtensions(backend: Backend, { caller, params }: Invoca
 }
 
 /** A method that an HTTP binding has found, and how that binding wraps what comes of it. */
-export interface HttpCall extends Pick<Request, 'binding' | 'version' | 'params'>, Framing {
+export interface HttpRequest extends Pick<Request, 'binding' | 'version' | 'params'>, Framing {
   method: Method;
 }
 
@@ -79,9 +79,9 @@ function signalOf({ socket }: ExchangeContext): AbortSignal {
 export async function respond(
   ctx: ExchangeContext,
   backend: Backend,
-  call: HttpCall,
+  request: HttpRequest,
 ): Promise<void> {
-  const { method, binding, version, params } = call;
+  const { method, binding, version, params } = request;
   const headers = ['A2A-Extensions', ...(version === LEGACY_VERSION ? ['X-A2A-Extensions'] : [])];
   const signal = signalOf(ctx);
   const invocation = invocationOf(backend, {
@@ -98,8 +98,8 @@ export async function respond(
   const activated = activatedExtensions(backend, invocation);
   if (activated) for (const name of headers) ctx.set(name, activated);
   if ('stream' in method) {
-    return sendEvents(ctx, backend, await method.stream(invocation), signal, call);
+    return sendEvents(ctx, backend, await method.stream(invocation), signal, request);
   }
   // As text: given an object, Koa loads Node's whole `fetch` to see whether it is a `Response`.
-  ctx.body = JSON.stringify(call.result(await method.answer(invocation)));
+  ctx.body = JSON.stringify(request.result(await method.answer(invocation)));
 }

@@ -2,7 +2,7 @@ import { propertyOf, quote } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
 import { MAX_ID_LENGTH } from '../../runtime/operations/requests.js';
-import type { Backend, ExchangeContext, Step } from '../http/exchange.js';
+import type { Backend, ExchangeContext, ExchangeMiddleware } from '../http/exchange.js';
 import { respond } from './invocation.js';
 import { LEGACY_METHODS, type Translation } from './legacy/methods.js';
 import { type Method, METHODS } from './methods.js';
@@ -83,7 +83,7 @@ function translationOf(name: string, params: unknown, version: Version): Transla
   return method && { method, params, result: (result) => result };
 }
 
-export function jsonRpc(backend: Backend): Step {
+export function jsonRpc(backend: Backend): ExchangeMiddleware {
   return async (ctx) => {
     const { id, method: name, params } = envelopeOf(ctx.state.troupe.body);
     const version = (ctx.state.troupe.version = versionFor(name, askedVersion(ctx), backend));

@@ -1,7 +1,7 @@
 /** The HTTP+JSON binding. */
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
-import type { Backend, ExchangeContext, Step } from '../http/exchange.js';
+import type { Backend, ExchangeContext, ExchangeMiddleware } from '../http/exchange.js';
 import { respond } from './invocation.js';
 import { METHODS } from './methods.js';
 import { askedVersion, checkVersion, PROTOCOL_VERSION } from './version.js';
@@ -57,7 +57,7 @@ function paramsOf(ctx: ExchangeContext): object {
   throw new ProtocolError('INVALID_REQUEST', 'the request body must be a JSON object');
 }
 
-export function rest(backend: Backend, name: keyof typeof METHODS): Step {
+export function rest(backend: Backend, name: keyof typeof METHODS): ExchangeMiddleware {
   return async (ctx) => {
     checkVersion(askedVersion(ctx), PROTOCOL_VERSION, 'HTTP+JSON');
     setMediaType(ctx);

@@ -62,8 +62,8 @@ export function routeOf(
   const isLegacy = version === '0.3';
   const url = new URL(base);
   if (binding === 'JSONRPC') {
-    const call = { method: isLegacy ? legacyName : name, params: { tenant, ...params } };
-    return { method: 'POST', url, body: { jsonrpc: '2.0', id: 1, ...call } };
+    const rpc = { method: isLegacy ? legacyName : name, params: { tenant, ...params } };
+    return { method: 'POST', url, body: { jsonrpc: '2.0', id: 1, ...rpc } };
   }
   const { id = '', ...rest }: { id?: string } = params;
   const prefix = isLegacy ? '/v1' : tenant ? `/${encodeURIComponent(tenant)}` : '';

@@ -65,7 +65,7 @@ export class Http {
       wasSent = true;
       yield bytes;
     }
-    const exchange = async (): ReturnType<Connections['fresh']['request']> => {
+    const respond = async (): ReturnType<Connections['fresh']['request']> => {
       const headers = await this.#headersFor(request, body);
       signal.throwIfAborted();
       return connections[isSend ? 'fresh' : 'pooled'].request({
@@ -81,7 +81,7 @@ export class Http {
     try {
       // Neither a credential provider nor a connection attempt heeds the signal.
       const aborted = once(signal, 'abort').then(() => Promise.reject(signal.reason));
-      const response = await Promise.race([exchange(), aborted]);
+      const response = await Promise.race([respond(), aborted]);
       response.body.on('error', () => {});
       async function* chunks(): AsyncGenerator<Buffer> {
         try {

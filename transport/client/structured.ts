@@ -88,8 +88,8 @@ export async function checkedData(
     const checked = (await expectation.standard?.validate(data)) ?? { value: data };
     if (!checked.issues) return checked.value;
     const [issue] = checked.issues;
-    const keys = (issue?.path ?? []).map((step) =>
-      String(typeof step === 'object' ? step.key : step),
+    const keys = (issue?.path ?? []).map((segment) =>
+      String(typeof segment === 'object' ? segment.key : segment),
     );
     throw new Error(`${['result', ...keys].join('.')}: ${issue?.message}`);
   } catch (error) {

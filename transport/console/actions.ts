@@ -2,7 +2,7 @@ import type { Router } from '@koa/router';
 import type { Middleware } from 'koa';
 import type { Caller } from '../../runtime/operations/operations.js';
 import { parseSendMessage, parseTaskId } from '../../runtime/operations/requests.js';
-import type { Step } from '../http/exchange.js';
+import type { ExchangeMiddleware } from '../http/exchange.js';
 import { checkJson, jsonBody } from '../http/json-body.js';
 import type { Service } from '../server/service.js';
 import { storedTask } from './task-view.js';
@@ -20,13 +20,13 @@ export function addActions(router: Router, service: Service): void {
 
   function post(path: string, act: (body: unknown) => Promise<object>): void {
     const readBody = jsonBody(service.settings);
-    const step: Step = async (ctx, next) => {
+    const handle: ExchangeMiddleware = async (ctx, next) => {
       ctx.state.troupe = { principal: OPERATOR };
       await readBody(ctx, next);
       checkJson(ctx.state.troupe.body, 'the request');
       ctx.body = await act(ctx.state.troupe.body);
     };
-    router.post(path, step as Middleware);
+    router.post(path, handle as Middleware);
   }
 
   post('/api/send', async (body) => {

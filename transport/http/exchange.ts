@@ -27,7 +27,10 @@ export interface Backend {
   refusal(): string | undefined;
 }
 
-/** Kept under one key of `ctx.state`, which is shared with the host's own middleware. */
+/**
+ * What is known of one HTTP request while it is answered. It is kept under one key of `ctx.state`,
+ * which is shared with the host's own middleware.
+ */
 export interface Exchange {
   principal: string;
   body?: unknown;
@@ -36,7 +39,7 @@ export interface Exchange {
 }
 
 export type ExchangeContext = ParameterizedContext<{ troupe: Exchange }>;
-export type Step = Middleware<{ troupe: Exchange }>;
+export type ExchangeMiddleware = Middleware<{ troupe: Exchange }>;
 
 const RETRY_AFTER_SECONDS = '1';
 
@@ -50,7 +53,7 @@ export function refusalOf(error: unknown, { log, secrets }: Backend): ProtocolEr
 export function answerErrors(
   backend: Backend,
   render: (ctx: ExchangeContext, refusal: ProtocolError) => void,
-): Step {
+): ExchangeMiddleware {
   return async (ctx, next) => {
     try {
       await next();
@@ -78,7 +81,7 @@ function arrivalOf(ctx: Context): Arrival {
   };
 }
 
-export function authenticate({ authenticator }: Backend): Step {
+export function authenticate({ authenticator }: Backend): ExchangeMiddleware {
   return async (ctx, next) => {
     ctx.state.troupe = { principal: await authenticator.authenticate(arrivalOf(ctx)) };
     await next();

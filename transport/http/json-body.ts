@@ -3,7 +3,7 @@ import { koaBody } from 'koa-body';
 import { messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
 import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { deferred } from '../../runtime/deferred.js';
-import type { Step } from './exchange.js';
+import type { ExchangeMiddleware } from './exchange.js';
 import type { Settings } from '../server/settings.js';
 
 const JSON_TYPES = ['application/json', 'application/*+json'];
@@ -47,7 +47,7 @@ function discardRest({ req }: Context): void {
 }
 
 /** Leaves the parsed body in the exchange, or nothing if the request has none. */
-export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): Step {
+export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): ExchangeMiddleware {
   // Read as bytes: koa-body's own JSON mode refuses a `__proto__` key, which is fair data here.
   const readBytes = koaBody({
     json: false,

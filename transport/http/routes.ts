@@ -3,7 +3,7 @@ import type { Middleware } from 'koa';
 import { AGENT_CARD_PATH, CARD_KEYS_PATH } from '../../machines/protocol/agent-card.js';
 import { serveCard } from '../card/card.js';
 import { allowOrigins } from './cors.js';
-import { answerErrors, authenticate, type Backend, type Step } from './exchange.js';
+import { answerErrors, authenticate, type Backend, type ExchangeMiddleware } from './exchange.js';
 import { REST_PATH } from '../card/interfaces.js';
 import { jsonBody } from './json-body.js';
 import { jsonRpc, renderRpcError } from '../bindings/json-rpc.js';
@@ -22,8 +22,12 @@ export function routesOf(backend: Backend, metrics: () => Promise<Exposition>): 
   const cors = settings.corsOrigin ? [allowOrigins(settings)] : [];
 
   /** A route that a page from an allowed origin may call too. */
-  function route(verb: 'get' | 'post' | 'delete', path: string, ...steps: Step[]): void {
-    router[verb](path, ...cors, ...steps);
+  function route(
+    verb: 'get' | 'post' | 'delete',
+    path: string,
+    ...middleware: ExchangeMiddleware[]
+  ): void {
+    router[verb](path, ...cors, ...middleware);
     if (settings.corsOrigin) router.options(path, ...cors);
   }
 

@@ -13,7 +13,7 @@ const INHERITED = /^(PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LC_[A-Z]+|
 const STDERR_CHARS = 2000;
 const SHORTEST_SECRET = 8;
 
-/** How long a child has for each polite step, all of which must fit the runtime's five seconds. */
+/** How long a child has for each polite request to stop, all of which must fit the runtime's five seconds. */
 export const grace = (): Promise<void> => setTimeout(1000, undefined, { ref: false });
 
 /** The coding agent's process. */

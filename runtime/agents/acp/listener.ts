@@ -9,7 +9,7 @@ import type { Turn } from '../../agent.js';
 import type { AcpToolKind } from './options.js';
 import { partOf } from './prompt.js';
 
-interface ToolCall {
+interface AcpToolCall {
   title: string;
   kind: AcpToolKind;
 }
@@ -20,7 +20,7 @@ export class Listener {
   lastMessage = '';
   readonly #turn: Turn;
   readonly #allowed: readonly AcpToolKind[];
-  readonly #calls = new Map<string, ToolCall>();
+  readonly #toolCalls = new Map<string, AcpToolCall>();
   #wrote = false;
 
   constructor(turn: Turn, allowed: readonly AcpToolKind[]) {
@@ -40,8 +40,8 @@ export class Listener {
           ? progress(`Failed: ${this.#known(update).title}`)
           : undefined;
       case 'plan': {
-        const steps = update.entries.map(({ status, content }) => `${status}: ${content}`);
-        return progress(['Plan', ...steps].join('\n'));
+        const entries = update.entries.map(({ status, content }) => `${status}: ${content}`);
+        return progress(['Plan', ...entries].join('\n'));
       }
       default:
     }
@@ -58,17 +58,17 @@ export class Listener {
     return { outcome: { outcome: 'selected', optionId: chosen.optionId } };
   }
 
-  #note(update: ToolCallUpdate): ToolCall {
+  #note(update: ToolCallUpdate): AcpToolCall {
     this.lastMessage = '';
     return this.#known(update);
   }
 
   /** An update holds only the fields that changed. */
-  #known({ toolCallId, title, kind }: ToolCallUpdate): ToolCall {
-    const before = this.#calls.get(toolCallId) ?? { title: toolCallId, kind: 'other' };
-    const call = { title: title ?? before.title, kind: kind ?? before.kind };
-    this.#calls.set(toolCallId, call);
-    return call;
+  #known({ toolCallId, title, kind }: ToolCallUpdate): AcpToolCall {
+    const before = this.#toolCalls.get(toolCallId) ?? { title: toolCallId, kind: 'other' };
+    const toolCall = { title: title ?? before.title, kind: kind ?? before.kind };
+    this.#toolCalls.set(toolCallId, toolCall);
+    return toolCall;
   }
 
   async #say(content: ContentBlock): Promise<void> {

@@ -19,12 +19,12 @@ socket.write(process.env.TROUPE_MCP_TOKEN);
 process.stdin.pipe(socket).on('close', () => process.stdin.destroy()).pipe(process.stdout);
 `;
 
-function serverFor(calls: SubagentCalls): McpServer {
+function serverFor(subagentCalls: SubagentCalls): McpServer {
   const server = new McpServer({ name: NAME, version: '1' });
-  for (const tool of calls.tools) {
+  for (const tool of subagentCalls.tools) {
     const { name, description, inputSchema } = tool;
     server.registerTool(name, { description, inputSchema }, async (input, { signal }) => {
-      const { text, failed } = await calls.call(tool, input, signal);
+      const { text, failed } = await subagentCalls.callTool(tool, input, signal);
       return { content: [{ type: 'text', text }], isError: failed };
     });
   }
@@ -44,7 +44,7 @@ function askForToken(socket: Socket, token: string, admit: () => void): void {
 
 /** Offers the subagents as MCP tools, on a port and under a token that last for one turn. */
 export async function serveTools(
-  calls: SubagentCalls,
+  subagentCalls: SubagentCalls,
 ): Promise<{ server: McpServerStdio; close(): void }> {
   const token = randomBytes(32).toString('hex');
   const sockets = new Set<Socket>();
@@ -52,7 +52,7 @@ export async function serveTools(
     sockets.add(socket);
     socket.on('error', () => {}).on('close', () => sockets.delete(socket));
     askForToken(socket, token, () => {
-      const tools = serverFor(calls);
+      const tools = serverFor(subagentCalls);
       socket.on('close', () => void tools.close());
       void tools.connect(new StdioServerTransport(socket, socket));
     });

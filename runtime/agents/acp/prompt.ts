@@ -42,8 +42,8 @@ export function partOf(block: ContentBlock): Part {
 }
 
 /** For an agent that cannot take up a session of its own again. */
-export function recapOf(exchanges: Json[]): ContentBlock[] {
-  if (exchanges.length === 0) return [];
-  const lines = exchanges.map((exchange) => JSON.stringify(exchange)).join('\n');
+export function recapOf(pastTurns: Json[]): ContentBlock[] {
+  if (pastTurns.length === 0) return [];
+  const lines = pastTurns.map((pastTurn) => JSON.stringify(pastTurn)).join('\n');
   return [textBlock(`The conversation so far. Do not repeat its work.\n${lines}\n\nNow:`)];
 }

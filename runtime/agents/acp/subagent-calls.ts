@@ -63,7 +63,7 @@ export class SubagentCalls {
     return this.#delegation.tools;
   }
 
-  async call(tool: SubagentTool, input: unknown, withdrawn: AbortSignal): Promise<Reply> {
+  async callTool(tool: SubagentTool, input: unknown, withdrawn: AbortSignal): Promise<Reply> {
     const { waiting, questions } = this.#unfinished;
     this.turn.signal.throwIfAborted();
     if (waiting.some(({ subagent }) => subagent === tool.name)) {
@@ -100,7 +100,7 @@ export class SubagentCalls {
 
   /** Cancels the children that still work, since nothing is left to take their results. */
   async stop(): Promise<void> {
-    for (const call of this.#running.values()) call.abort();
+    for (const own of this.#running.values()) own.abort();
     await Promise.allSettled(this.#running.keys());
   }
 
@@ -110,10 +110,10 @@ export class SubagentCalls {
     await this.#delegation.abandon([...this.#unfinished.waiting, ...this.#unfinished.questions]);
   }
 
-  #run(step: (turn: Turn) => Promise<Report>, ...withdrawn: AbortSignal[]): Promise<Reply> {
+  #run(work: (turn: Turn) => Promise<Report>, ...withdrawn: AbortSignal[]): Promise<Reply> {
     const own = new AbortController();
     const signal = AbortSignal.any([this.turn.signal, own.signal, ...withdrawn]);
-    const call = step({ ...this.turn, signal }).then(
+    const replying = work({ ...this.turn, signal }).then(
       (report) => this.#replyTo(report),
       (error: unknown) => {
         // Told of it, a model would try again, and the work could be done twice.
@@ -121,8 +121,8 @@ export class SubagentCalls {
         return { text: this.#secrets.redact(messageOf(error)), failed: true };
       },
     );
-    this.#running.set(call, own);
-    return call.finally(() => this.#running.delete(call));
+    this.#running.set(replying, own);
+    return replying.finally(() => this.#running.delete(replying));
   }
 
   #replyTo(report: Report): Reply {

@@ -22,7 +22,7 @@ export async function requestContextOf(
   const { taskId, contextId, principal, memo } = turn;
   const { metadata, configuration, extensions } = turn.request;
   const message = { ...turn.message, taskId, contextId };
-  const call = defaultServerCallContextBuilder({
+  const callContext = defaultServerCallContextBuilder({
     extensions: extensions.filter((uri) => declared.some((extension) => extension.uri === uri)),
     user: { isAuthenticated: principal !== 'anonymous', userName: principal },
     headers: {},
@@ -34,5 +34,5 @@ export async function requestContextOf(
   const request = SendMessageRequest.fromJSON({ message, metadata, configuration });
   const referenceTasks =
     message.referenceTaskIds && (await tasksOf(turn, message.referenceTaskIds));
-  return new RequestContext(request, taskId, contextId, call, task, referenceTasks);
+  return new RequestContext(request, taskId, contextId, callContext, task, referenceTasks);
 }

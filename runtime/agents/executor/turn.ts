@@ -12,10 +12,10 @@ import { requestContextOf } from './request.js';
 /** How long `execute` has to return once it has had its last word. */
 const GRACE_MS = 1000;
 
-/** Makes a call whose failure, thrown or rejected, is kept for later. */
-async function settle(call: () => Promise<void>): Promise<{ error: unknown } | undefined> {
+/** Does work whose failure, thrown or rejected, is kept for later. */
+async function settle(work: () => Promise<void>): Promise<{ error: unknown } | undefined> {
   try {
-    await call();
+    await work();
     return undefined;
   } catch (error) {
     return { error };

@@ -79,7 +79,7 @@ class Run {
       signal: turn.signal,
       streamMode: [...STREAM_MODES],
       subgraphs: true,
-      // Nothing is stored before the turn ends, so a checkpoint after each step would be waste.
+      // Nothing is stored before the turn ends, so a checkpoint after each node would be waste.
       durability: 'exit',
     });
     for await (const event of events) await listener.hear(event as GraphEvent);

@@ -5,7 +5,7 @@ import { Delegation } from '../subagents/delegation.js';
 import { type Subagent, UnknownOutcome } from '../subagents/subagent.js';
 import { blaming } from './blame.js';
 import { ARTIFACT_TOOLS, ASK_TOOL } from './built-in-tools.js';
-import { type Exchange, pausedChildrenOf } from './exchange.js';
+import { type Transcript, pausedChildrenOf } from './transcript.js';
 import type { McpTools } from './mcp.js';
 import { ModelTurn } from './model-turn.js';
 import { modelOf } from './model.js';
@@ -51,7 +51,7 @@ export async function modelAgent(
         const Failure = error instanceof UnknownOutcome ? UnknownOutcome : Error;
         throw new Failure(secrets.redact(messageOf(error)), { cause: error });
       }),
-    abandon: (memo) => delegation.abandon(pausedChildrenOf(memo as unknown as Exchange)),
+    abandon: (memo) => delegation.abandon(pausedChildrenOf(memo as unknown as Transcript)),
     close: () => Promise.all(servers.map((server) => server.close())),
   };
 }

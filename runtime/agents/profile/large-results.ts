@@ -1,7 +1,7 @@
 /** Keeps large tool results out of the model's context, and so out of the history. */
 import type { Turn } from '../../agent.js';
 import { SessionArtifactError } from '../../turn/session-artifacts/contract.js';
-import type { ToolOutput } from './exchange.js';
+import type { ToolOutput } from './transcript.js';
 
 const MAX_RESULT_BYTES = 100_000;
 const PREVIEW_CHARS = 1000;

@@ -9,8 +9,8 @@ import type { ToolSet } from 'ai';
 import { A2AConfigError, messageOf, propertyOf, quote } from '../../../machines/protocol/errors.js';
 import type { Secrets } from '../../services/secrets.js';
 import { secretIn, variablesFor } from '../variables.js';
-import type { ToolOutput } from './exchange.js';
-import type { CallContext, Offers } from './offer.js';
+import type { ToolOutput } from './transcript.js';
+import type { OfferContext, Offers } from './offer.js';
 import type { McpServer } from './profile.js';
 
 /** Long enough for `npx` to install the server first. */
@@ -82,7 +82,7 @@ export class McpTools {
       const { description, inputSchema } = tool;
       return [
         name.replace(/[^\w-]/g, '_'),
-        { description, inputSchema, run: (input, context) => this.#call(name, input, context) },
+        { description, inputSchema, run: (input, context) => this.#callTool(name, input, context) },
       ];
     });
   }
@@ -122,16 +122,16 @@ export class McpTools {
     }
   }
 
-  async #call(name: string, input: unknown, context: CallContext): Promise<ToolOutput> {
+  async #callTool(name: string, input: unknown, context: OfferContext): Promise<ToolOutput> {
     const { toolCallId, abortSignal: ofTurn } = context;
     // Its own signal, or a later cancel would be announced for calls that are long over.
-    const call = new AbortController();
-    const abort = (): void => call.abort();
+    const own = new AbortController();
+    const abort = (): void => own.abort();
     ofTurn.addEventListener('abort', abort);
     try {
       const tool = (await this.#connected()).tools[name];
       if (!tool?.execute || !tool.toModelOutput) throw new Error(`it no longer has ${name}`);
-      const options = { toolCallId, messages: [], abortSignal: call.signal };
+      const options = { toolCallId, messages: [], abortSignal: own.signal };
       const output: unknown = await tool.execute(input, options);
       const converted = await tool.toModelOutput({ toolCallId, input, output });
       return plainest(converted, propertyOf(output, 'isError') === true);

@@ -1,11 +1,17 @@
 import type { ModelMessage } from 'ai';
 import type { Ending, Turn } from '../../agent.js';
 import { type Delegation, passUp } from '../subagents/delegation.js';
-import { type Call, type Exchange, pausedChildrenOf, resultsOf, type Wait } from './exchange.js';
+import {
+  type ToolCall,
+  type Transcript,
+  pausedChildrenOf,
+  resultsOf,
+  type Wait,
+} from './transcript.js';
 import type { Model } from './model.js';
 import { formatFor, type OutputFormat } from './output-format.js';
 import type { ModelProfile } from './profile.js';
-import { type Step, takeStep } from './step.js';
+import { type ModelReply, promptModel } from './model-reply.js';
 import type { Toolbox } from './toolbox.js';
 import { userMessage } from './user-message.js';
 
@@ -23,7 +29,7 @@ export interface Equipment {
 export class ModelTurn {
   readonly #equipment: Equipment;
   readonly #turn: Turn;
-  readonly #exchange: Exchange;
+  readonly #transcript: Transcript;
   readonly #format?: OutputFormat;
   #paused = false;
   #wrote = false;
@@ -32,7 +38,7 @@ export class ModelTurn {
     this.#equipment = equipment;
     this.#turn = turn;
     this.#format = turn.outputSchema && formatFor(turn.outputSchema);
-    this.#exchange = (turn.memo as Exchange | undefined) ?? {
+    this.#transcript = (turn.memo as Transcript | undefined) ?? {
       messages: [userMessage(turn.message.parts)],
       steps: 0,
       calls: [],
@@ -45,46 +51,47 @@ export class ModelTurn {
       return await this.#converse();
     } finally {
       if (!this.#paused || this.#turn.signal.aborted) {
-        await this.#equipment.delegation.abandon(pausedChildrenOf(this.#exchange));
+        await this.#equipment.delegation.abandon(pausedChildrenOf(this.#transcript));
       }
     }
   }
 
   async #converse(): Promise<unknown> {
     const { profile, toolbox } = this.#equipment;
-    const [turn, exchange] = [this.#turn, this.#exchange];
+    const [turn, transcript] = [this.#turn, this.#transcript];
     const answered = this.#firstWaiting();
-    if (answered) await toolbox.resume(...answered, turn, exchange);
+    if (answered) await toolbox.resume(...answered, turn, transcript);
 
     let history: ModelMessage[] | undefined;
     for (;;) {
       const [, wait] = this.#firstWaiting() ?? [];
       if (wait) return this.#pause(wait);
-      if (exchange.calls.length > 0) exchange.messages.push(...resultsOf(exchange.calls.splice(0)));
+      if (transcript.calls.length > 0)
+        transcript.messages.push(...resultsOf(transcript.calls.splice(0)));
 
       history ??= profile.history ? ((await turn.history()) as ModelMessage[]) : [];
-      const step = await this.#step(history);
-      if (step.calls.length === 0) return this.#finish(step);
-      await this.#startCalls(step);
+      const reply = await this.#nextReply(history);
+      if (reply.toolCalls.length === 0) return this.#finish(reply);
+      await this.#startToolCalls(reply);
     }
   }
 
   /** The caller is asked about one call at a time, in the model's order. */
-  #firstWaiting(): [Call, Wait] | undefined {
-    for (const call of this.#exchange.calls) {
-      if (call.standing?.type === 'wait') return [call, call.standing];
+  #firstWaiting(): [ToolCall, Wait] | undefined {
+    for (const toolCall of this.#transcript.calls) {
+      if (toolCall.standing?.type === 'wait') return [toolCall, toolCall.standing];
     }
     return undefined;
   }
 
-  async #step(history: ModelMessage[]): Promise<Step> {
+  async #nextReply(history: ModelMessage[]): Promise<ModelReply> {
     const { profile, model, toolbox } = this.#equipment;
     let gap = this.#wrote ? '\n\n' : '';
-    const step = await takeStep(this.#turn, {
+    const reply = await promptModel(this.#turn, {
       profile,
       model,
       tools: toolbox.declarations,
-      messages: [...history, ...this.#exchange.messages],
+      messages: [...history, ...this.#transcript.messages],
       schema: this.#format?.schema,
       onText: async (text) => {
         if (this.#format || text === '') return;
@@ -92,23 +99,23 @@ export class ModelTurn {
         [gap, this.#wrote] = ['', true];
       },
     });
-    this.#exchange.messages.push(...step.messages);
-    this.#exchange.steps++;
-    return step;
+    this.#transcript.messages.push(...reply.messages);
+    this.#transcript.steps++;
+    return reply;
   }
 
-  async #startCalls({ calls, cutOff }: Step): Promise<void> {
+  async #startToolCalls({ toolCalls, cutOff }: ModelReply): Promise<void> {
     const { profile, toolbox } = this.#equipment;
     const { maxSteps = DEFAULT_MAX_STEPS } = profile;
     if (cutOff) throw new Error(CUT_OFF);
     // Before the calls run: the model would never hear how they went.
-    if (this.#exchange.steps >= maxSteps) {
+    if (this.#transcript.steps >= maxSteps) {
       throw new Error(`the model was still calling tools after max_steps (${maxSteps})`);
     }
-    this.#exchange.calls = calls;
-    const started = calls
+    this.#transcript.calls = toolCalls;
+    const started = toolCalls
       .filter(({ standing }) => !standing)
-      .map((call) => toolbox.start(call, this.#turn, this.#exchange));
+      .map((toolCall) => toolbox.start(toolCall, this.#turn, this.#transcript));
     // No tool may outlive the turn, even if another has failed it.
     await Promise.allSettled(started);
     await Promise.all(started);
@@ -116,12 +123,12 @@ export class ModelTurn {
 
   #pause(wait: Wait): Ending {
     this.#paused = true;
-    if (wait.on === 'subagent') return passUp(wait, this.#turn, this.#exchange);
-    return this.#turn.inputRequired(wait.parts, this.#exchange);
+    if (wait.on === 'subagent') return passUp(wait, this.#turn, this.#transcript);
+    return this.#turn.inputRequired(wait.parts, this.#transcript);
   }
 
-  #finish({ text, cutOff }: Step): unknown {
-    if (this.#equipment.profile.history) this.#turn.remember(...this.#exchange.messages);
+  #finish({ text, cutOff }: ModelReply): unknown {
+    if (this.#equipment.profile.history) this.#turn.remember(...this.#transcript.messages);
     if (cutOff && this.#format) throw new Error(CUT_OFF);
     if (cutOff) return this.#turn.complete(CUT_OFF);
     // In place of what was streamed, which may begin with remarks on the way to the answer.

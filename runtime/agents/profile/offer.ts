@@ -3,20 +3,20 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import { A2AConfigError } from '../../../machines/protocol/errors.js';
 import { copyJson, isObject } from '../../json.js';
 import type { Report, SubagentTool } from '../subagents/delegation.js';
-import type { Exchange, Standing, ToolOutput } from './exchange.js';
+import type { Transcript, Standing, ToolOutput } from './transcript.js';
 import { storedOutput } from './large-results.js';
 import type { AnyTool, ToolContext } from './tool.js';
 
-export interface CallContext extends ToolContext {
-  exchange: Exchange;
+export interface OfferContext extends ToolContext {
+  transcript: Transcript;
 }
 
 /** A tool as the model is offered it, wherever it comes from. */
 export interface Offer<Input = unknown> {
   description?: string;
   inputSchema: FlexibleSchema<Input>;
-  needsApproval?(input: Input, context: CallContext): boolean | PromiseLike<boolean>;
-  run(input: Input, context: CallContext): Promise<Standing>;
+  needsApproval?(input: Input, context: OfferContext): boolean | PromiseLike<boolean>;
+  run(input: Input, context: OfferContext): Promise<Standing>;
 }
 
 export type Offers = [name: string, offer: Offer][];
@@ -39,8 +39,8 @@ export function subagentOffer(tool: SubagentTool): Offers[number] {
   return offer(tool.name, {
     description: tool.description,
     inputSchema: tool.inputSchema,
-    run: async (input, { turn, exchange }) =>
-      standingOf(await tool.run(input, turn, exchange.questions)),
+    run: async (input, { turn, transcript }) =>
+      standingOf(await tool.run(input, turn, transcript.questions)),
   });
 }
 
@@ -74,9 +74,9 @@ export function offerOf(given: AnyTool): Offer {
     throw new A2AConfigError('a tool needs an inputSchema and an execute function');
   }
   // A tool gets a copy of the messages: what it does to them must not reach the history.
-  const contextOf = ({ exchange, ...context }: CallContext) => ({
+  const contextOf = ({ transcript, ...context }: OfferContext) => ({
     ...context,
-    messages: structuredClone(exchange.messages),
+    messages: structuredClone(transcript.messages),
   });
   return {
     description: tool.description,

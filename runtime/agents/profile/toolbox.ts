@@ -7,9 +7,9 @@ import type { Secrets } from '../../services/secrets.js';
 import { approvalRequest, verdictOf } from '../subagents/approval.js';
 import { callersAnswerTo, type Delegation } from '../subagents/delegation.js';
 import { readable, UnknownOutcome } from '../subagents/subagent.js';
-import type { Call, Exchange, Standing, Wait } from './exchange.js';
+import type { ToolCall, Transcript, Standing, Wait } from './transcript.js';
 import { bounded } from './large-results.js';
-import { type CallContext, type Offer, type Offers, outputOf, standingOf } from './offer.js';
+import { type OfferContext, type Offer, type Offers, outputOf, standingOf } from './offer.js';
 
 /** What every provider accepts. */
 const TOOL_NAME = /^[\w-]{1,64}$/;
@@ -42,28 +42,30 @@ export class Toolbox {
   }
 
   /** Runs a new call, or says what it has to wait for. */
-  start(call: Call, turn: Turn, exchange: Exchange): Promise<void> {
-    return this.#settle(call, turn, exchange, (context) => this.#run(call, context, false));
+  start(toolCall: ToolCall, turn: Turn, transcript: Transcript): Promise<void> {
+    return this.#settle(toolCall, turn, transcript, (context) =>
+      this.#run(toolCall, context, false),
+    );
   }
 
   /** Gives the caller's message to the call that was waiting for it. */
-  resume(call: Call, wait: Wait, turn: Turn, exchange: Exchange): Promise<void> {
+  resume(toolCall: ToolCall, wait: Wait, turn: Turn, transcript: Transcript): Promise<void> {
     const { parts } = turn.message;
     // Should the turn fail from here on, a child that has had its answer is not one to abandon.
-    call.standing = undefined;
-    return this.#settle(call, turn, exchange, async (context) => {
+    toolCall.standing = undefined;
+    return this.#settle(toolCall, turn, transcript, async (context) => {
       if (wait.on === 'answer') {
-        call.files = parts.filter(({ raw, url }) => (raw ?? url) !== undefined);
+        toolCall.files = parts.filter(({ raw, url }) => (raw ?? url) !== undefined);
         return outputOf(readable(parts));
       }
       if (wait.on === 'subagent') {
         const answer = callersAnswerTo(wait, turn);
         if (answer === undefined) return wait;
-        return standingOf(await this.#delegation.answer(wait, answer, turn, exchange.questions));
+        return standingOf(await this.#delegation.answer(wait, answer, turn, transcript.questions));
       }
       const approved = verdictOf(wait.parts, parts);
       if (approved === undefined) return wait;
-      return approved ? this.#run(call, context, true) : DENIED;
+      return approved ? this.#run(toolCall, context, true) : DENIED;
     });
   }
 
@@ -84,8 +86,8 @@ export class Toolbox {
   }
 
   async #run(
-    { toolName, input }: Call,
-    context: CallContext,
+    { toolName, input }: ToolCall,
+    context: OfferContext,
     approved: boolean,
   ): Promise<Standing> {
     const offer = this.#offers.get(toolName);
@@ -109,17 +111,17 @@ export class Toolbox {
 
   /** A failure is the model's to deal with, unless trying again could do the work twice. */
   async #settle(
-    call: Call,
+    toolCall: ToolCall,
     turn: Turn,
-    exchange: Exchange,
-    step: (context: CallContext) => Promise<Standing>,
+    transcript: Transcript,
+    work: (context: OfferContext) => Promise<Standing>,
   ): Promise<void> {
-    const context = { toolCallId: call.toolCallId, abortSignal: turn.signal, turn, exchange };
-    const standing = await step(context).catch((error: unknown): Standing => {
+    const context = { toolCallId: toolCall.toolCallId, abortSignal: turn.signal, turn, transcript };
+    const standing = await work(context).catch((error: unknown): Standing => {
       if (turn.signal.aborted || error instanceof UnknownOutcome) throw error;
       return { type: 'error-text', value: this.#secrets.redact(messageOf(error)) };
     });
-    call.standing =
-      standing.type === 'wait' ? standing : await bounded(turn, call.toolName, standing);
+    toolCall.standing =
+      standing.type === 'wait' ? standing : await bounded(turn, toolCall.toolName, standing);
   }
 }

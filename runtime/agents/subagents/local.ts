@@ -86,9 +86,9 @@ class ChildTurn {
   }
 
   /** As in a served turn, a mistake fails the work and is not thrown at a timer or a listener. */
-  #attempt(step: () => unknown): void {
+  #attempt(work: () => unknown): void {
     try {
-      step();
+      work();
     } catch (error) {
       this.#mistake ??= error;
     }
@@ -145,7 +145,7 @@ async function checkerOf(schema?: JsonObject): Promise<OutputSchema | undefined>
   return compileOutputSchema(schema, MAX_SCHEMA_BYTES);
 }
 
-/** Makes a subagent of any agent. It runs as a plain call, so it takes no slot of its own. */
+/** Makes a subagent of any agent. It runs inside its parent's turn, so it takes no slot of its own. */
 export function localSubagent(name: string, agent: Agent): Subagent {
   const run = async (parent: Turn, text: string, conversation: Conversation): Promise<Outcome> => {
     parent.signal.throwIfAborted();

@@ -5,7 +5,7 @@ import type { Backend } from '../../http/exchange.js';
 import { HANG_UP_MS, Listener } from '../../server/listener.js';
 import { METHODS } from '../methods.js';
 import type { Tls } from '../../server/tls.js';
-import { type Call, serveCall } from './call.js';
+import { type GrpcCall, serveGrpcCall } from './grpc-call.js';
 import { CODECS } from './codecs.js';
 
 const MAX_INT32 = 2 ** 31 - 1;
@@ -25,7 +25,8 @@ export function grpcListenerOf(backend: Backend, tls: Tls | undefined): Listener
   });
   const bytes = (given: Buffer): Buffer => given;
   for (const name of Object.keys(CODECS) as (keyof typeof CODECS)[]) {
-    const serve = (call: Call): void => void serveCall(backend, METHODS[name], CODECS[name], call);
+    const serve = (grpcCall: GrpcCall): void =>
+      void serveGrpcCall(backend, METHODS[name], CODECS[name], grpcCall);
     // As a two-way stream, a call reaches us before its request is read, so a stranger's never is.
     server.register(CODECS[name].path, serve, bytes, bytes, 'bidi');
   }

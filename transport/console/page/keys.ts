@@ -1,7 +1,7 @@
 export const KEYS =
   'Keys: J and K go through the list, → enters the task, / filters, and N writes a new message.';
 
-function step(by: number): void {
+function move(by: number): void {
   const rows = [...document.querySelectorAll<HTMLElement>('.tasks:not([hidden]) .row')];
   const focused = rows.findIndex((row) => row === document.activeElement);
   const at = focused >= 0 ? focused : rows.findIndex((row) => row.hasAttribute('aria-current'));
@@ -11,14 +11,14 @@ function step(by: number): void {
 }
 
 const ANYWHERE: Record<string, () => void> = {
-  j: () => step(1),
-  k: () => step(-1),
+  j: () => move(1),
+  k: () => move(-1),
   n: () => document.querySelector<HTMLElement>('#new-message:not([hidden])')?.click(),
   '/': () => document.querySelector<HTMLElement>('search input')?.focus(),
 };
 const IN_THE_LIST: typeof ANYWHERE = {
-  ArrowDown: () => step(1),
-  ArrowUp: () => step(-1),
+  ArrowDown: () => move(1),
+  ArrowUp: () => move(-1),
   // Tab alone would have to pass every row on the way.
   ArrowRight: () => document.querySelector<HTMLElement>('.task')?.focus(),
 };

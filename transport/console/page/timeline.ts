@@ -9,11 +9,11 @@ import { type NumberedEvent, RESULT_NAME, type TaskEvent } from '../../../machin
 import { type Child, h } from './dom.js';
 import { badge, counted, duration } from './words.js';
 
-const STEPS_SHOWN = 50;
-const STEP_CHARS = 300;
+const ENTRIES_SHOWN = 50;
+const ENTRY_CHARS = 300;
 
 /** An event within a stay, or a run of like ones. Only progress is stored with its own time. */
-interface Step {
+interface Entry {
   text: string;
   at?: number;
   times: number;
@@ -26,11 +26,11 @@ export interface Stay {
   until?: number;
   /** What the agent or the server said on entering it. */
   opening?: Part[];
-  steps: Step[];
+  entries: Entry[];
 }
 
 const cut = (text: string): string =>
-  text.length > STEP_CHARS ? `${text.slice(0, STEP_CHARS)}…` : text;
+  text.length > ENTRY_CHARS ? `${text.slice(0, ENTRY_CHARS)}…` : text;
 
 function wordsOf(event: TaskEvent): string {
   if (!('status' in event)) {
@@ -60,24 +60,24 @@ export function staysOf(log: NumberedEvent[]): Stay[] {
         state: status.state,
         from: at ?? 0,
         opening: status.message?.parts,
-        steps: [],
+        entries: [],
       });
 
-    const steps = stays.at(-1)?.steps ?? [];
-    const previous = steps.at(-1);
+    const entries = stays.at(-1)?.entries ?? [];
+    const previous = entries.at(-1);
     if (previous?.text === text) previous.times++;
     else if (text)
-      steps.push({ text, at: enters || 'metadata' in event ? undefined : at, times: 1 });
+      entries.push({ text, at: enters || 'metadata' in event ? undefined : at, times: 1 });
   }
   return stays;
 }
 
-function stepsOf({ steps, from }: Stay): Child {
-  const hidden = steps.length - STEPS_SHOWN;
+function entriesOf({ entries, from }: Stay): Child {
+  const hidden = entries.length - ENTRIES_SHOWN;
   return [
     hidden > 0 && h('li', {}, h('i', {}, `${counted(hidden, 'earlier event')} not shown`)),
-    steps
-      .slice(-STEPS_SHOWN)
+    entries
+      .slice(-ENTRIES_SHOWN)
       .map(({ text, at, times }) =>
         h(
           'li',
@@ -110,7 +110,7 @@ export function timeline(stays: Stay[], now: number | undefined): HTMLElement {
           h('b', {}, duration(ms), stay.until === undefined && ' so far'),
         ],
       ),
-      h('ul', {}, stepsOf(stay)),
+      h('ul', {}, entriesOf(stay)),
     );
   });
   return h('ol', { class: 'timeline' }, items);

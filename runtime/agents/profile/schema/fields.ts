@@ -70,7 +70,7 @@ export function parse<T>(schema: z.ZodType, given: unknown, spell: Spelling): T 
   const { data, error } = schema.safeParse(given, { error: expectation });
   const [issue] = error?.issues ?? [];
   if (!issue) return data as T;
-  const key = issue.path.findLast((step) => typeof step === 'string') ?? 'it';
+  const key = issue.path.findLast((segment) => typeof segment === 'string') ?? 'it';
   const written = issue.code === 'custom' && issue.params?.asWritten ? key : spell(key);
   const subject = typeof issue.path.at(-1) === 'number' ? `each item of ${written}` : written;
   throw new Mistake(issue.path, `${subject} ${issue.message}`);

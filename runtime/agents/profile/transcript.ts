@@ -7,17 +7,17 @@ import { userMessage } from './user-message.js';
  * One task's conversation with the model. It is the memo of a paused task, so its shape is part of
  * the stored format. Its messages join the session's history only when the task completes.
  */
-export interface Exchange {
+export interface Transcript {
   messages: ModelMessage[];
   /** How often the model has been called. */
   steps: number;
-  /** The calls of the model's last message, until every one has its result. */
-  calls: Call[];
+  /** The tool calls of the model's last message, until every one has its result. */
+  calls: ToolCall[];
   /** Subagents whose question the model has not answered yet. */
   questions: Question[];
 }
 
-export interface Call {
+export interface ToolCall {
   toolCallId: string;
   toolName: string;
   input: unknown;
@@ -37,7 +37,7 @@ export type Wait =
 
 export type Standing = ToolOutput | Wait;
 
-export function pausedChildrenOf({ calls, questions }: Exchange): PausedChild[] {
+export function pausedChildrenOf({ calls, questions }: Transcript): PausedChild[] {
   const waiting = calls.flatMap(({ standing }) =>
     standing?.type === 'wait' && standing.on === 'subagent' ? [standing] : [],
   );
@@ -45,11 +45,14 @@ export function pausedChildrenOf({ calls, questions }: Exchange): PausedChild[] 
 }
 
 /** The messages that answer the open calls, once none of them waits. */
-export function resultsOf(calls: Call[]): ModelMessage[] {
-  const content = calls.flatMap(({ toolCallId, toolName, standing: output }): ToolResultPart[] =>
-    output && output.type !== 'wait' ? [{ type: 'tool-result', toolCallId, toolName, output }] : [],
+export function resultsOf(toolCalls: ToolCall[]): ModelMessage[] {
+  const content = toolCalls.flatMap(
+    ({ toolCallId, toolName, standing: output }): ToolResultPart[] =>
+      output && output.type !== 'wait'
+        ? [{ type: 'tool-result', toolCallId, toolName, output }]
+        : [],
   );
   // Not every provider takes a file as a tool's result.
-  const files = calls.flatMap((call) => call.files ?? []);
+  const files = toolCalls.flatMap((toolCall) => toolCall.files ?? []);
   return [{ role: 'tool', content }, ...(files.length > 0 ? [userMessage(files)] : [])];
 }

@@ -2,12 +2,12 @@ import { type FinishReason, type ModelMessage, Output, streamText, type ToolSet 
 import type { JsonObject } from '../../../machines/protocol/a2a.js';
 import { messageOf, propertyOf } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
-import type { Call } from './exchange.js';
+import type { ToolCall } from './transcript.js';
 import type { Model } from './model.js';
 import type { ModelProfile } from './profile.js';
 import { addUsage } from './usage.js';
 
-export interface StepRequest {
+export interface ModelRequest {
   profile: ModelProfile;
   model: Model;
   tools: ToolSet;
@@ -16,10 +16,10 @@ export interface StepRequest {
   onText(text: string): Promise<void>;
 }
 
-export interface Step {
+export interface ModelReply {
   messages: ModelMessage[];
   text: string;
-  calls: Call[];
+  toolCalls: ToolCall[];
   /** It stopped at the limit on output tokens. */
   cutOff: boolean;
 }
@@ -38,7 +38,7 @@ function checkFinish(reason: FinishReason, rawReason: string | undefined): void 
   }
 }
 
-async function stream(turn: Turn, request: StepRequest): Promise<Step> {
+async function stream(turn: Turn, request: ModelRequest): Promise<ModelReply> {
   const { profile, model, tools, messages, schema } = request;
   const result = streamText({
     model: model.model,
@@ -59,7 +59,7 @@ async function stream(turn: Turn, request: StepRequest): Promise<Step> {
     experimental_download: async (urls) => urls.map(() => null),
     onError() {},
   });
-  const calls: Call[] = [];
+  const toolCalls: ToolCall[] = [];
   for await (const part of result.fullStream) {
     if (part.type === 'error') throw part.error;
     if (part.type === 'text-delta') await request.onText(part.text);
@@ -68,7 +68,7 @@ async function stream(turn: Turn, request: StepRequest): Promise<Step> {
       const standing = invalid
         ? { type: 'error-text' as const, value: messageOf(error) }
         : undefined;
-      calls.push({ toolCallId, toolName, input, standing });
+      toolCalls.push({ toolCallId, toolName, input, standing });
     }
   }
   turn.signal.throwIfAborted();
@@ -77,7 +77,7 @@ async function stream(turn: Turn, request: StepRequest): Promise<Step> {
   await addUsage(turn, usage);
   checkFinish(finishReason, rawFinishReason);
   const said = response.messages.filter(({ role }) => role === 'assistant');
-  return { messages: said, text, calls, cutOff: finishReason === 'length' };
+  return { messages: said, text, toolCalls, cutOff: finishReason === 'length' };
 }
 
 function unanswered(): never {
@@ -85,7 +85,7 @@ function unanswered(): never {
 }
 
 /** Calls the model once. */
-export async function takeStep(turn: Turn, request: StepRequest): Promise<Step> {
+export async function promptModel(turn: Turn, request: ModelRequest): Promise<ModelReply> {
   try {
     return await stream(turn, request);
   } catch (error) {

@@ -12,14 +12,15 @@ import type { Method } from '../methods.js';
 import { checkVersion, PROTOCOL_VERSION } from '../version.js';
 import type { Codec } from './codecs.js';
 
-export type Call = ServerDuplexStream<Buffer, Buffer>;
+export type GrpcCall = ServerDuplexStream<Buffer, Buffer>;
 
-function arrivalOf(call: Call): Arrival {
+function arrivalOf(grpcCall: GrpcCall): Arrival {
   return {
-    header: (name) => (name === 'host' ? call.getHost() : call.metadata.get(name).join(',')),
-    socket: { remoteAddress: call.getPeer().replace(/:\d+$/, '') },
+    header: (name) =>
+      name === 'host' ? grpcCall.getHost() : grpcCall.metadata.get(name).join(','),
+    socket: { remoteAddress: grpcCall.getPeer().replace(/:\d+$/, '') },
     certificate() {
-      const { sslPeerCertificate } = call.getAuthContext();
+      const { sslPeerCertificate } = grpcCall.getAuthContext();
       return sslPeerCertificate && new X509Certificate(sslPeerCertificate.raw);
     },
   };
@@ -34,7 +35,7 @@ function statusOf({ codes, message, reason, taskId }: ProtocolError): StatusObje
   return { code, details: Buffer.from(message).toString(), metadata };
 }
 
-function requestOf(call: Call, signal: AbortSignal): Promise<Buffer> {
+function requestOf(grpcCall: GrpcCall, signal: AbortSignal): Promise<Buffer> {
   let timer: NodeJS.Timeout | undefined;
   return new Promise<Buffer>((resolve, reject) => {
     const stalled = (): void =>
@@ -42,48 +43,51 @@ function requestOf(call: Call, signal: AbortSignal): Promise<Buffer> {
     timer = setTimeout(stalled, REQUEST_TIMEOUT_MS);
     signal.throwIfAborted();
     signal.addEventListener('abort', () => reject(signal.reason));
-    call.once('end', () => reject(new ProtocolError('INVALID_REQUEST', 'the call has no request')));
-    call.once('data', resolve);
+    grpcCall.once('end', () =>
+      reject(new ProtocolError('INVALID_REQUEST', 'the call has no request')),
+    );
+    grpcCall.once('data', resolve);
   }).finally(() => clearTimeout(timer));
 }
 
 /** Serves one call, unary or streaming: on the wire they differ only in the number of replies. */
-export async function serveCall(
+export async function serveGrpcCall(
   backend: Backend,
   method: Method,
   codec: Codec,
-  call: Call,
+  grpcCall: GrpcCall,
 ): Promise<void> {
   const gone = new AbortController();
   const { signal } = gone;
-  call.once('cancelled', () => gone.abort());
+  grpcCall.once('cancelled', () => gone.abort());
   try {
-    const arrival = arrivalOf(call);
+    const arrival = arrivalOf(grpcCall);
     const principal = await backend.authenticator.authenticate(arrival);
     checkVersion(arrival.header('a2a-version'), PROTOCOL_VERSION, 'gRPC');
     const invocation = invocationOf(backend, {
       binding: 'GRPC',
       version: PROTOCOL_VERSION,
-      baseUrl: baseUrlBeside(call.getHost(), backend),
+      baseUrl: baseUrlBeside(grpcCall.getHost(), backend),
       principal,
-      params: codec.decode(await requestOf(call, signal)),
+      params: codec.decode(await requestOf(grpcCall, signal)),
       extensions: arrival.header('a2a-extensions'),
       header: arrival.header,
       signal,
     });
     const activated = activatedExtensions(backend, invocation);
-    if (activated) call.sendMetadata(Metadata.fromHttp2Headers({ 'a2a-extensions': activated }));
+    if (activated)
+      grpcCall.sendMetadata(Metadata.fromHttp2Headers({ 'a2a-extensions': activated }));
 
     if ('answer' in method) {
-      call.write(codec.encode(await method.answer(invocation)));
+      grpcCall.write(codec.encode(await method.answer(invocation)));
     } else {
       for await (const events of await method.stream(invocation)) {
-        for (const { response } of events) call.write(codec.encode(response));
-        if (call.writableNeedDrain) await once(call, 'drain', { signal });
+        for (const { response } of events) grpcCall.write(codec.encode(response));
+        if (grpcCall.writableNeedDrain) await once(grpcCall, 'drain', { signal });
       }
     }
-    call.end();
+    grpcCall.end();
   } catch (error) {
-    if (!signal.aborted) call.emit('error', statusOf(refusalOf(error, backend)));
+    if (!signal.aborted) grpcCall.emit('error', statusOf(refusalOf(error, backend)));
   }
 }

@@ -25,7 +25,7 @@ export interface Answer {
 }
 
 /** One prompt to one process. */
-class Exchange {
+class PromptRun {
   readonly connection: ClientConnection;
   readonly #turn: Turn;
   readonly #settings: AcpSettings;
@@ -82,17 +82,21 @@ class Exchange {
 }
 
 /** Starts the coding agent, has it answer one prompt, and ends it. */
-export async function ask(turn: Turn, settings: AcpSettings, prompt: Prompt): Promise<Answer> {
+export async function runPrompt(
+  turn: Turn,
+  settings: AcpSettings,
+  prompt: Prompt,
+): Promise<Answer> {
   const child = await Child.start(settings);
-  const exchange = new Exchange(turn, settings, child);
-  const { connection } = exchange;
-  const cancel = (): void => void exchange.cancel();
+  const promptRun = new PromptRun(turn, settings, child);
+  const { connection } = promptRun;
+  const cancel = (): void => void promptRun.cancel();
   turn.signal.addEventListener('abort', cancel);
   // Its output can stay open after its death, in the hands of a process that it started.
   void child.ended.then(grace).then(() => connection.close());
   try {
     turn.signal.throwIfAborted();
-    return await exchange.run(prompt);
+    return await promptRun.run(prompt);
   } catch (error) {
     turn.signal.throwIfAborted();
     if (connection.signal.aborted) throw await child.death(error);
