@@ -1,7 +1,15 @@
-/** From a request that a binding has read to the method that it asks for, and over HTTP back again. */
+/**
+ * From a request that a binding has read to the method that it asks for, and over HTTP back again.
+ *
+ * A send may wait for hours, and its request may hold a large file, so nothing that waits may keep
+ * the request. A suspended async function keeps all its parameters and locals, and a closure keeps
+ * whatever its sibling closures use. So each binding starts the method in a function that then
+ * returns, and waits in another, which is handed only what is `Underway`.
+ */
 import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import { propertyOf } from '../../machines/protocol/errors.js';
+import type { TaskStream } from '../../runtime/operations/streaming.js';
 import { traceOf } from '../../runtime/services/tracing.js';
 import type { Arrival } from '../auth/authenticator.js';
 import { extendedCardOf, extensionsOf } from '../card/card.js';
@@ -27,7 +35,10 @@ export interface Request {
   signal: AbortSignal;
 }
 
-export function invocationOf(backend: Backend, request: Request): Invocation {
+/** A method that has been started. It holds nothing of the request. */
+export type Underway = { answer: Promise<object> } | { stream: Promise<TaskStream> };
+
+function invocationOf(backend: Backend, request: Request): Invocation {
   const { binding, version, baseUrl, principal, params, lastEventId, signal } = request;
   checkJson(params, 'params');
   return {
@@ -47,23 +58,35 @@ export function invocationOf(backend: Backend, request: Request): Invocation {
 }
 
 /** The response's `A2A-Extensions`: what the card declares and the caller named, in either place. */
-export function activatedExtensions(backend: Backend, { caller, params }: Invocation): string {
+function activatedExtensions(backend: Backend, { caller, params }: Invocation): string {
   const inMessage = propertyOf(propertyOf(params, 'message'), 'extensions');
   const named: unknown[] = caller.extensions.concat(Array.isArray(inMessage) ? inMessage : []);
-  if (named.length === 0) return '';
   return extensionsOf(backend)
     .flatMap(({ uri }) => (named.includes(uri) && /^[!-~]+$/.test(uri) ? uri : []))
     .join(', ');
 }
 
-/** A method that an HTTP binding has found, and how that binding wraps what comes of it. */
-export interface HttpRequest extends Pick<Request, 'binding' | 'version' | 'params'>, Framing {
-  method: Method;
+/** `announce` hears of the activated extensions first, so that a refusal carries them too. */
+export function start(
+  backend: Backend,
+  method: Method,
+  request: Request,
+  announce: (extensions: string) => void,
+): Underway {
+  const invocation = invocationOf(backend, request);
+  const activated = activatedExtensions(backend, invocation);
+  if (activated) announce(activated);
+  return 'stream' in method
+    ? { stream: method.stream(invocation) }
+    : { answer: method.answer(invocation) };
 }
 
 const signals = new WeakMap<Socket, AbortSignal>();
 
-/** A caller leaves by closing its connection, so the requests on one share a signal: each is costly. */
+/**
+ * A caller leaves by closing its connection, so the requests on one share a signal. A response's own
+ * `close` would not do: one that is pipelined behind another never hears it.
+ */
 function signalOf({ socket }: ExchangeContext): AbortSignal {
   const known = signals.get(socket);
   if (known) return known;
@@ -75,31 +98,36 @@ function signalOf({ socket }: ExchangeContext): AbortSignal {
   return gone.signal;
 }
 
-/** The binding has set the `Content-Type` of an answer. */
-export async function respond(
+async function deliver(
   ctx: ExchangeContext,
   backend: Backend,
-  request: HttpRequest,
+  underway: Underway,
+  framing: Framing,
 ): Promise<void> {
-  const { method, binding, version, params } = request;
-  const headers = ['A2A-Extensions', ...(version === LEGACY_VERSION ? ['X-A2A-Extensions'] : [])];
-  const signal = signalOf(ctx);
-  const invocation = invocationOf(backend, {
-    binding,
-    version,
-    params,
-    signal,
+  if ('answer' in underway) ctx.body = framing.result(await underway.answer);
+  else await sendEvents(ctx, backend, await underway.stream, signalOf(ctx), framing);
+}
+
+/** The binding has set the `Content-Type` of an answer. Not async, or it would keep `params`. */
+export function respond(
+  ctx: ExchangeContext,
+  backend: Backend,
+  { method, ...asked }: { method: Method } & Pick<Request, 'binding' | 'version' | 'params'>,
+  framing: Framing,
+): Promise<void> {
+  const isLegacy = asked.version === LEGACY_VERSION;
+  const headers = ['A2A-Extensions', ...(isLegacy ? ['X-A2A-Extensions'] : [])];
+  const request: Request = {
+    ...asked,
+    signal: signalOf(ctx),
     baseUrl: baseUrlOf(ctx, backend),
     principal: ctx.state.troupe.principal,
     extensions: headers.map((name) => ctx.get(name)).join(),
     lastEventId: ctx.get('Last-Event-ID') || undefined,
     header: (name) => ctx.get(name),
+  };
+  const underway = start(backend, method, request, (extensions) => {
+    for (const name of headers) ctx.set(name, extensions);
   });
-  const activated = activatedExtensions(backend, invocation);
-  if (activated) for (const name of headers) ctx.set(name, activated);
-  if ('stream' in method) {
-    return sendEvents(ctx, backend, await method.stream(invocation), signal, request);
-  }
-  // As text: given an object, Koa loads Node's whole `fetch` to see whether it is a `Response`.
-  ctx.body = JSON.stringify(request.result(await method.answer(invocation)));
+  return deliver(ctx, backend, underway, framing);
 }

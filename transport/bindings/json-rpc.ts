@@ -3,10 +3,11 @@ import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
 import { MAX_ID_LENGTH } from '../../runtime/operations/requests.js';
 import type { Backend, ExchangeContext, ExchangeMiddleware } from '../http/exchange.js';
+import { takeBody } from '../http/json-body.js';
 import { respond } from './invocation.js';
 import { LEGACY_METHODS, type Translation } from './legacy/methods.js';
 import { type Method, METHODS } from './methods.js';
-import { errorFrame, SSE_TYPE } from '../http/sse.js';
+import { errorFrame, type Framing, SSE_TYPE } from '../http/sse.js';
 import {
   askedVersion,
   checkVersion,
@@ -50,17 +51,12 @@ function errorResponse(id: RequestId, refusal: ProtocolError, version: Version):
 }
 
 export function renderRpcError(ctx: ExchangeContext, refusal: ProtocolError): void {
-  const { body, version = PROTOCOL_VERSION } = ctx.state.troupe ?? {};
-  const id = propertyOf(body, 'id');
-  const response = errorResponse(isRequestId(id) ? id : null, refusal, version);
+  const { rpc, version = PROTOCOL_VERSION } = ctx.state.troupe ?? {};
+  const response = errorResponse(rpc?.id ?? null, refusal, version);
   const { atHttpLevel, http } = refusal.codes;
   ctx.status = atHttpLevel ? http : 200;
   // A 0.3 client that asked for a stream looks for its error only inside one.
-  if (
-    version === LEGACY_VERSION &&
-    !atHttpLevel &&
-    LEGACY_STREAMS.includes(propertyOf(body, 'method'))
-  ) {
+  if (version === LEGACY_VERSION && !atHttpLevel && LEGACY_STREAMS.includes(rpc?.method)) {
     ctx.set('Content-Type', SSE_TYPE);
     ctx.body = errorFrame(Number(ctx.get('Last-Event-ID')) || 0, response);
   } else {
@@ -83,22 +79,31 @@ function translationOf(name: string, params: unknown, version: Version): Transla
   return method && { method, params, result: (result) => result };
 }
 
+/** Apart from `jsonRpc`, where these closures could keep the request alive. */
+function framingOf(id: RequestId, version: Version, translate: Translation['result']): Framing {
+  return {
+    result: (result) => ({ jsonrpc: '2.0', id, result: translate(result as never) }),
+    error: (refusal) => errorResponse(id, refusal, version),
+  };
+}
+
 export function jsonRpc(backend: Backend): ExchangeMiddleware {
-  return async (ctx) => {
-    const { id, method: name, params } = envelopeOf(ctx.state.troupe.body);
-    const version = (ctx.state.troupe.version = versionFor(name, askedVersion(ctx), backend));
+  // Not async, or it would keep the request while the caller waits.
+  return (ctx) => {
+    const exchange = ctx.state.troupe;
+    const body = takeBody(ctx);
+    // Even the refusal of a flawed envelope names its id.
+    const given = propertyOf(body, 'id');
+    exchange.rpc = { id: isRequestId(given) ? given : null, method: propertyOf(body, 'method') };
+    const { id, method: name, params } = envelopeOf(body);
+    const version = (exchange.version = versionFor(name, askedVersion(ctx), backend));
     const found = translationOf(name, params, version);
     if (!found) {
       throw new ProtocolError('METHOD_NOT_FOUND', `A2A ${version} has no method ${quote(name)}`);
     }
     ctx.set('Content-Type', 'application/json; charset=utf-8');
-    await respond(ctx, backend, {
-      method: found.method,
-      params: found.params,
-      binding: 'JSONRPC',
-      version,
-      result: (result) => ({ jsonrpc: '2.0', id, result: found.result(result as never) }),
-      error: (refusal) => errorResponse(id, refusal, version),
-    });
+    const { result, ...asked } = found;
+    const framing = framingOf(id, version, result);
+    return respond(ctx, backend, { ...asked, binding: 'JSONRPC', version }, framing);
   };
 }

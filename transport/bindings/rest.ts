@@ -2,6 +2,8 @@
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { isObject } from '../../runtime/json.js';
 import type { Backend, ExchangeContext, ExchangeMiddleware } from '../http/exchange.js';
+import { takeBody } from '../http/json-body.js';
+import type { Framing } from '../http/sse.js';
 import { respond } from './invocation.js';
 import { METHODS } from './methods.js';
 import { askedVersion, checkVersion, PROTOCOL_VERSION } from './version.js';
@@ -38,6 +40,8 @@ function errorBody({ codes, message, details }: ProtocolError): object {
   return { error: { code: codes.http, status: codes.grpc, message, details } };
 }
 
+const FRAMING: Framing = { result: (result) => result, error: errorBody };
+
 export function renderRestError(ctx: ExchangeContext, refusal: ProtocolError): void {
   ctx.status = refusal.codes.http;
   setMediaType(ctx);
@@ -52,22 +56,22 @@ function queryOf({ query }: ExchangeContext): object {
 }
 
 function paramsOf(ctx: ExchangeContext): object {
-  const fields = ctx.method === 'POST' ? (ctx.state.troupe.body ?? {}) : queryOf(ctx);
+  const fields = ctx.method === 'POST' ? (takeBody(ctx) ?? {}) : queryOf(ctx);
   if (isObject(fields)) return { ...fields, ...ctx.params };
   throw new ProtocolError('INVALID_REQUEST', 'the request body must be a JSON object');
 }
 
 export function rest(backend: Backend, name: keyof typeof METHODS): ExchangeMiddleware {
-  return async (ctx) => {
+  // Not async, or it would keep the request while the caller waits.
+  return (ctx) => {
     checkVersion(askedVersion(ctx), PROTOCOL_VERSION, 'HTTP+JSON');
     setMediaType(ctx);
-    await respond(ctx, backend, {
-      binding: 'HTTP+JSON',
-      version: PROTOCOL_VERSION,
-      method: METHODS[name],
-      params: paramsOf(ctx),
-      result: (result) => result,
-      error: errorBody,
-    });
+    const asked = { method: METHODS[name], params: paramsOf(ctx) };
+    return respond(
+      ctx,
+      backend,
+      { ...asked, binding: 'HTTP+JSON', version: PROTOCOL_VERSION },
+      FRAMING,
+    );
   };
 }

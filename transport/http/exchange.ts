@@ -33,7 +33,10 @@ export interface Backend {
  */
 export interface Exchange {
   principal: string;
+  /** The parsed body, until a binding takes it. */
   body?: unknown;
+  /** What a JSON-RPC error needs of the body. */
+  rpc?: { id: string | number | null; method: unknown };
   /** Once JSON-RPC has settled which it speaks. */
   version?: Version;
 }

@@ -3,7 +3,7 @@ import { koaBody } from 'koa-body';
 import { messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
 import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { deferred } from '../../runtime/deferred.js';
-import type { ExchangeMiddleware } from './exchange.js';
+import type { ExchangeContext, ExchangeMiddleware } from './exchange.js';
 import type { Settings } from '../server/settings.js';
 
 const JSON_TYPES = ['application/json', 'application/*+json'];
@@ -44,6 +44,13 @@ export function checkJson(value: unknown, field: string, depth = 0): void {
 function discardRest({ req }: Context): void {
   req.unpipe().resume();
   setTimeout(() => req.complete || req.socket.destroy(), LINGER_MS).unref();
+}
+
+/** Takes the body out of the exchange, which lasts for as long as the caller waits. */
+export function takeBody({ state: { troupe } }: ExchangeContext): unknown {
+  const { body } = troupe;
+  troupe.body = undefined;
+  return body;
 }
 
 /** Leaves the parsed body in the exchange, or nothing if the request has none. */
@@ -95,9 +102,13 @@ export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): Exchang
       throw new ProtocolError('UNSUPPORTED_MEDIA_TYPE', message);
     }
     // A body parser of the host's, mounted ahead of ours, may have read the stream already.
-    if (!ctx.req.readableEnded) await read(ctx);
+    const isOurs = !ctx.req.readableEnded;
+    if (isOurs) await read(ctx);
     const body: unknown = ctx.request.body;
+    // Neither `ctx` nor this function may keep the bytes while the caller waits, so `next` is not
+    // awaited. What the host's parser has set is the host's.
+    if (isOurs) ctx.request.body = undefined;
     ctx.state.troupe.body = typeof body === 'string' || Buffer.isBuffer(body) ? parse(body) : body;
-    await next();
+    return next();
   };
 }

@@ -3,10 +3,11 @@ import { once } from 'node:events';
 import { encodeGrpcStatusDetails, GRPC_STATUS_DETAILS_BIN } from '@a2a-js/sdk/errors/grpc';
 import { Metadata, type ServerDuplexStream, status, type StatusObject } from '@grpc/grpc-js';
 import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
+import { deferred } from '../../../runtime/deferred.js';
 import type { Arrival } from '../../auth/authenticator.js';
 import { type Backend, refusalOf } from '../../http/exchange.js';
 import { baseUrlBeside } from '../../card/interfaces.js';
-import { activatedExtensions, invocationOf } from '../invocation.js';
+import { type Request, start, type Underway } from '../invocation.js';
 import { REQUEST_TIMEOUT_MS } from '../../http/json-body.js';
 import type { Method } from '../methods.js';
 import { checkVersion, PROTOCOL_VERSION } from '../version.js';
@@ -35,19 +36,53 @@ function statusOf({ codes, message, reason, taskId }: ProtocolError): StatusObje
   return { code, details: Buffer.from(message).toString(), metadata };
 }
 
-function requestOf(grpcCall: GrpcCall, signal: AbortSignal): Promise<Buffer> {
-  let timer: NodeJS.Timeout | undefined;
-  return new Promise<Buffer>((resolve, reject) => {
-    const stalled = (): void =>
-      reject(new ProtocolError('REQUEST_STALLED', 'the request did not arrive'));
-    timer = setTimeout(stalled, REQUEST_TIMEOUT_MS);
-    signal.throwIfAborted();
-    signal.addEventListener('abort', () => reject(signal.reason));
-    grpcCall.once('end', () =>
-      reject(new ProtocolError('INVALID_REQUEST', 'the call has no request')),
-    );
-    grpcCall.once('data', resolve);
-  }).finally(() => clearTimeout(timer));
+/** Leaves no listener behind: through the promise, each would keep the bytes while the call lasts. */
+async function bytesOf(grpcCall: GrpcCall, signal: AbortSignal): Promise<Buffer> {
+  signal.throwIfAborted();
+  const { promise, resolve, reject } = deferred<Buffer>();
+  const stalled = (): void =>
+    reject(new ProtocolError('REQUEST_STALLED', 'the request did not arrive'));
+  const ended = (): void => reject(new ProtocolError('INVALID_REQUEST', 'the call has no request'));
+  const aborted = (): void => reject(signal.reason);
+  const timer = setTimeout(stalled, REQUEST_TIMEOUT_MS);
+  signal.addEventListener('abort', aborted);
+  grpcCall.once('end', ended).once('data', resolve);
+  try {
+    return await promise;
+  } finally {
+    clearTimeout(timer);
+    signal.removeEventListener('abort', aborted);
+    grpcCall.off('end', ended);
+  }
+}
+
+/**
+ * Apart from `serveGrpcCall`, which would keep the request for as long as it waits. One copy is out
+ * of our reach: the decoder of grpc-js keeps the frames, outside the heap, until the call ends.
+ */
+async function readAndStart(
+  backend: Backend,
+  method: Method,
+  codec: Codec,
+  grpcCall: GrpcCall,
+  signal: AbortSignal,
+): Promise<Underway> {
+  const arrival = arrivalOf(grpcCall);
+  const principal = await backend.authenticator.authenticate(arrival);
+  checkVersion(arrival.header('a2a-version'), PROTOCOL_VERSION, 'gRPC');
+  const request: Request = {
+    binding: 'GRPC',
+    version: PROTOCOL_VERSION,
+    baseUrl: baseUrlBeside(grpcCall.getHost(), backend),
+    principal,
+    params: codec.decode(await bytesOf(grpcCall, signal)),
+    extensions: arrival.header('a2a-extensions'),
+    header: arrival.header,
+    signal,
+  };
+  return start(backend, method, request, (extensions) =>
+    grpcCall.sendMetadata(Metadata.fromHttp2Headers({ 'a2a-extensions': extensions })),
+  );
 }
 
 /** Serves one call, unary or streaming: on the wire they differ only in the number of replies. */
@@ -61,27 +96,11 @@ export async function serveGrpcCall(
   const { signal } = gone;
   grpcCall.once('cancelled', () => gone.abort());
   try {
-    const arrival = arrivalOf(grpcCall);
-    const principal = await backend.authenticator.authenticate(arrival);
-    checkVersion(arrival.header('a2a-version'), PROTOCOL_VERSION, 'gRPC');
-    const invocation = invocationOf(backend, {
-      binding: 'GRPC',
-      version: PROTOCOL_VERSION,
-      baseUrl: baseUrlBeside(grpcCall.getHost(), backend),
-      principal,
-      params: codec.decode(await requestOf(grpcCall, signal)),
-      extensions: arrival.header('a2a-extensions'),
-      header: arrival.header,
-      signal,
-    });
-    const activated = activatedExtensions(backend, invocation);
-    if (activated)
-      grpcCall.sendMetadata(Metadata.fromHttp2Headers({ 'a2a-extensions': activated }));
-
-    if ('answer' in method) {
-      grpcCall.write(codec.encode(await method.answer(invocation)));
+    const underway = await readAndStart(backend, method, codec, grpcCall, signal);
+    if ('answer' in underway) {
+      grpcCall.write(codec.encode(await underway.answer));
     } else {
-      for await (const events of await method.stream(invocation)) {
+      for await (const events of await underway.stream) {
         for (const { response } of events) grpcCall.write(codec.encode(response));
         if (grpcCall.writableNeedDrain) await once(grpcCall, 'drain', { signal });
       }
