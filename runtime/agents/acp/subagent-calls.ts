@@ -1,6 +1,6 @@
-import { messageOf } from '../../../machines/protocol/errors.js';
 import type { Ending, Turn } from '../../agent.js';
 import type { Secrets } from '../../services/secrets.js';
+import { credentialsIn, safeMessageOf } from '../subagents/authorization.js';
 import {
   callersAnswerTo,
   Delegation,
@@ -47,6 +47,8 @@ export class SubagentCalls {
   readonly #delegation: Delegation;
   readonly #secrets: Secrets;
   readonly #unfinished: Unfinished;
+  /** What this turn's errors must not repeat. */
+  readonly #credentials: string[];
   readonly #running = new Map<Promise<unknown>, AbortController>();
   readonly #giveUp = new AbortController();
   #paused = false;
@@ -57,6 +59,7 @@ export class SubagentCalls {
     this.#secrets = secrets;
     const memo = turn.memo as Unfinished | undefined;
     this.#unfinished = memo ?? { waiting: [], questions: [], news: [] };
+    this.#credentials = credentialsIn(turn, this.#unfinished.waiting[0]?.pause);
   }
 
   get tools(): SubagentTool[] {
@@ -118,7 +121,7 @@ export class SubagentCalls {
       (error: unknown) => {
         // Told of it, a model would try again, and the work could be done twice.
         if (error instanceof UnknownOutcome) this.#giveUp.abort(error);
-        return { text: this.#secrets.redact(messageOf(error)), failed: true };
+        return { text: safeMessageOf(error, this.#secrets, this.#credentials), failed: true };
       },
     );
     this.#running.set(replying, own);

@@ -1,5 +1,6 @@
 import type { ModelMessage } from 'ai';
 import type { Ending, Turn } from '../../agent.js';
+import { credentialsIn } from '../subagents/authorization.js';
 import { type Delegation, passUp } from '../subagents/delegation.js';
 import {
   type ToolCall,
@@ -12,7 +13,7 @@ import type { Model } from './model.js';
 import { formatFor, type OutputFormat } from './output-format.js';
 import type { ModelProfile } from './profile.js';
 import { type ModelReply, promptModel } from './model-reply.js';
-import type { Toolbox } from './toolbox.js';
+import type { Toolbox, ToolScope } from './toolbox.js';
 import { userMessage } from './user-message.js';
 
 const DEFAULT_MAX_STEPS = 20;
@@ -30,6 +31,7 @@ export class ModelTurn {
   readonly #equipment: Equipment;
   readonly #turn: Turn;
   readonly #transcript: Transcript;
+  readonly #scope: ToolScope;
   readonly #format?: OutputFormat;
   #paused = false;
   #wrote = false;
@@ -44,6 +46,9 @@ export class ModelTurn {
       calls: [],
       questions: [],
     };
+    const [, answered] = this.#firstWaiting() ?? [];
+    const pause = answered?.on === 'subagent' ? answered.pause : undefined;
+    this.#scope = { turn, transcript: this.#transcript, credentials: credentialsIn(turn, pause) };
   }
 
   async run(): Promise<unknown> {
@@ -60,7 +65,7 @@ export class ModelTurn {
     const { profile, toolbox } = this.#equipment;
     const [turn, transcript] = [this.#turn, this.#transcript];
     const answered = this.#firstWaiting();
-    if (answered) await toolbox.resume(...answered, turn, transcript);
+    if (answered) await toolbox.resume(...answered, this.#scope);
 
     let history: ModelMessage[] | undefined;
     for (;;) {
@@ -115,7 +120,7 @@ export class ModelTurn {
     this.#transcript.calls = toolCalls;
     const started = toolCalls
       .filter(({ standing }) => !standing)
-      .map((toolCall) => toolbox.start(toolCall, this.#turn, this.#transcript));
+      .map((toolCall) => toolbox.start(toolCall, this.#scope));
     // No tool may outlive the turn, even if another has failed it.
     await Promise.allSettled(started);
     await Promise.all(started);

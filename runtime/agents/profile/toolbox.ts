@@ -5,6 +5,7 @@ import { A2AConfigError, messageOf, quote } from '../../../machines/protocol/err
 import type { Turn } from '../../agent.js';
 import type { Secrets } from '../../services/secrets.js';
 import { approvalRequest, verdictOf } from '../subagents/approval.js';
+import { safeMessageOf } from '../subagents/authorization.js';
 import { callersAnswerTo, type Delegation } from '../subagents/delegation.js';
 import { readable, UnknownOutcome } from '../subagents/subagent.js';
 import type { ToolCall, Transcript, Standing, Wait } from './transcript.js';
@@ -18,6 +19,14 @@ const DENIED: Standing = {
   type: 'execution-denied',
   reason: 'The caller denied this call, so it did not run.',
 };
+
+/** The turn in which a tool is called. */
+export interface ToolScope {
+  turn: Turn;
+  transcript: Transcript;
+  /** What this turn's errors must not repeat. */
+  credentials: string[];
+}
 
 /** Runs the model's calls. The AI SDK never does, so none can get round an approval. */
 export class Toolbox {
@@ -42,18 +51,17 @@ export class Toolbox {
   }
 
   /** Runs a new call, or says what it has to wait for. */
-  start(toolCall: ToolCall, turn: Turn, transcript: Transcript): Promise<void> {
-    return this.#settle(toolCall, turn, transcript, (context) =>
-      this.#run(toolCall, context, false),
-    );
+  start(toolCall: ToolCall, scope: ToolScope): Promise<void> {
+    return this.#settle(toolCall, scope, (context) => this.#run(toolCall, context, false));
   }
 
   /** Gives the caller's message to the call that was waiting for it. */
-  resume(toolCall: ToolCall, wait: Wait, turn: Turn, transcript: Transcript): Promise<void> {
+  resume(toolCall: ToolCall, wait: Wait, scope: ToolScope): Promise<void> {
+    const { turn, transcript } = scope;
     const { parts } = turn.message;
     // Should the turn fail from here on, a child that has had its answer is not one to abandon.
     toolCall.standing = undefined;
-    return this.#settle(toolCall, turn, transcript, async (context) => {
+    return this.#settle(toolCall, scope, async (context) => {
       if (wait.on === 'answer') {
         toolCall.files = parts.filter(({ raw, url }) => (raw ?? url) !== undefined);
         return outputOf(readable(parts));
@@ -112,14 +120,13 @@ export class Toolbox {
   /** A failure is the model's to deal with, unless trying again could do the work twice. */
   async #settle(
     toolCall: ToolCall,
-    turn: Turn,
-    transcript: Transcript,
+    { turn, transcript, credentials }: ToolScope,
     work: (context: OfferContext) => Promise<Standing>,
   ): Promise<void> {
     const context = { toolCallId: toolCall.toolCallId, abortSignal: turn.signal, turn, transcript };
     const standing = await work(context).catch((error: unknown): Standing => {
       if (turn.signal.aborted || error instanceof UnknownOutcome) throw error;
-      return { type: 'error-text', value: this.#secrets.redact(messageOf(error)) };
+      return { type: 'error-text', value: safeMessageOf(error, this.#secrets, credentials) };
     });
     toolCall.standing =
       standing.type === 'wait' ? standing : await bounded(turn, toolCall.toolName, standing);

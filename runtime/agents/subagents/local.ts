@@ -23,13 +23,16 @@ type Conversation = {
   contextId: string;
   state: JsonObject;
   history: Json[];
-  /** What the child was told, and what it asked. */
+  /** What the child was told, and what it asked. Never the answer to a request for authorisation. */
   messages: Message[];
   /** What it has put out besides its result. */
   artifacts: Artifact[];
   outputSchema?: JsonObject;
   memo?: Json;
 };
+
+/** What starts a child's turn. */
+type Input = { text: string; isSecret?: boolean };
 
 /** One turn of a child, inside its parent's task and slot. */
 class ChildTurn {
@@ -39,14 +42,17 @@ class ChildTurn {
   #written = '';
   #mistake?: unknown;
 
-  constructor(name: string, parent: Turn, text: string, conversation: Conversation) {
+  constructor(name: string, parent: Turn, { text, isSecret }: Input, conversation: Conversation) {
     this.#conversation = conversation;
     const { contextId, state, history, outputSchema, memo } = conversation;
     this.#parent = parent;
+    const message = this.#messageOf('ROLE_USER', [{ text }]);
+    // The conversation goes into the parent's memo if the child pauses again.
+    if (!isSecret) conversation.messages.push(structuredClone(message));
     this.turn = {
       ...parent,
       text,
-      message: this.#say('ROLE_USER', [{ text }]),
+      message,
       request: { metadata: {}, configuration: {}, extensions: [] },
       contextId,
       outputSchema,
@@ -64,17 +70,9 @@ class ChildTurn {
     };
   }
 
-  #say(role: Message['role'], parts: Part[]): Message {
-    const { contextId, messages } = this.#conversation;
-    const message = {
-      messageId: randomUUID(),
-      role,
-      parts,
-      taskId: this.#parent.taskId,
-      contextId,
-    };
-    messages.push(structuredClone(message));
-    return message;
+  #messageOf(role: Message['role'], parts: Part[]): Message {
+    const { contextId } = this.#conversation;
+    return { messageId: randomUUID(), role, parts, taskId: this.#parent.taskId, contextId };
   }
 
   /** The parent's task, with the child's own conversation in place of the parent's. */
@@ -131,7 +129,7 @@ class ChildTurn {
     if (ending === 'reject') throw new Error(`it declined: ${readable(parts)}`);
     if (ending === 'reply' || ending === 'complete') return this.#result(this.#written, parts);
     const asked = asksForApproval(parts) ? 'approval' : 'question';
-    this.#say('ROLE_AGENT', parts);
+    this.#conversation.messages.push(this.#messageOf('ROLE_AGENT', parts));
     const paused = { ...this.#conversation, state: this.turn.state, memo };
     const handle = copyJsonObject(paused, 'the paused subagent');
     return { kind: ending === 'authRequired' ? 'authorization' : asked, parts, handle };
@@ -147,10 +145,10 @@ async function checkerOf(schema?: JsonObject): Promise<OutputSchema | undefined>
 
 /** Makes a subagent of any agent. It runs inside its parent's turn, so it takes no slot of its own. */
 export function localSubagent(name: string, agent: Agent): Subagent {
-  const run = async (parent: Turn, text: string, conversation: Conversation): Promise<Outcome> => {
+  const run = async (parent: Turn, input: Input, conversation: Conversation): Promise<Outcome> => {
     parent.signal.throwIfAborted();
     const check = await checkerOf(conversation.outputSchema);
-    const child = new ChildTurn(name, parent, text, conversation);
+    const child = new ChildTurn(name, parent, input, conversation);
     const outcome = child.outcomeOf(await agent.run(child.turn));
     const problem = outcome.kind === 'result' && check?.problemWith(outcome.value);
     if (problem) throw new Error(`its result does not fit the final schema: ${problem}`);
@@ -160,15 +158,24 @@ export function localSubagent(name: string, agent: Agent): Subagent {
     name,
     description: agent.description,
     delegate: (turn, text, outputSchema) =>
-      run(turn, text, {
-        contextId: randomUUID(),
-        state: {},
-        history: [],
-        messages: [],
-        artifacts: [],
-        outputSchema,
-      }),
-    answer: (turn, { handle }, text) => run(turn, text, structuredClone(handle) as Conversation),
+      run(
+        turn,
+        { text },
+        {
+          contextId: randomUUID(),
+          state: {},
+          history: [],
+          messages: [],
+          artifacts: [],
+          outputSchema,
+        },
+      ),
+    answer: (turn, { kind, handle }, text) =>
+      run(
+        turn,
+        { text, isSecret: kind === 'authorization' },
+        structuredClone(handle) as Conversation,
+      ),
     async abandon({ handle }) {
       const { memo } = handle as Conversation;
       if (memo !== undefined) await Promise.allSettled([(async () => agent.abandon?.(memo))()]);
