@@ -15,13 +15,13 @@ import type { Subagent } from '../../runtime/agents/subagents/subagent.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import { checkProfile } from '../../runtime/agents/profile/schema/schema.js';
 
-type Child = Profile | Agent;
+export type Child = Profile | Agent;
 type LocalProfile = ModelProfile | CodingProfile;
 
 /** What a profile says of itself, and what a state directory is bound to. */
 export type Outline = Pick<Agent, 'description' | 'name' | 'version' | 'skills' | 'adapter'>;
 
-function childrenOf({ subagents = [] }: LocalProfile): [string, Child][] {
+export function childrenOf({ subagents = [] }: LocalProfile): [string, Child][] {
   if (!Array.isArray(subagents)) return Object.entries(subagents);
   return subagents.map((child, index) => [child.name ?? `subagent_${index + 1}`, child]);
 }
@@ -29,7 +29,7 @@ function childrenOf({ subagents = [] }: LocalProfile): [string, Child][] {
 const isLocalProfile = (child: Child): child is Profile =>
   !looksLikeAgent(child) && !('a2a' in child);
 
-async function checked(name: string, given: Profile): Promise<LocalProfile> {
+export async function checked(name: string, given: Profile): Promise<LocalProfile> {
   const profile = await blaming(`profile ${name}`, () => checkProfile(given));
   if (!('a2a' in profile)) return profile;
   throw new A2AConfigError(
@@ -68,6 +68,18 @@ export async function outlineOf(entry: Profile): Promise<Outline> {
   const model = models.join(', ') || 'none';
   const adapter = { name: 'acp' in profile ? 'acp' : 'ai-sdk', model, history };
   return { description, name, version, skills, adapter };
+}
+
+/** Reads the credential of an a2a profile. */
+export async function remoteOf(
+  name: string,
+  profile: Profile,
+  secrets: Secrets,
+): Promise<Subagent & Pick<Agent, 'close'>> {
+  const { remoteSubagent } = await import('../client/remote-subagent.js');
+  return blaming(`profile ${name}`, () =>
+    remoteSubagent(name, checkProfile(profile) as RemoteProfile, secrets),
+  );
 }
 
 /** Makes agents of a profile that has no cycle, and of all that it can delegate to. */
@@ -113,10 +125,7 @@ class Resolver {
       return localSubagent(name, child);
     }
     if (!('a2a' in child)) return localSubagent(name, await this.agent(name, child));
-    const { remoteSubagent } = await import('../client/remote-subagent.js');
-    const remote = await blaming(`profile ${name}`, () =>
-      remoteSubagent(name, checkProfile(child) as RemoteProfile, this.#secrets),
-    );
+    const remote = await remoteOf(name, child, this.#secrets);
     this.#toClose.add(remote);
     return remote;
   }

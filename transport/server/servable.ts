@@ -1,19 +1,19 @@
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Agent } from '../../runtime/agent.js';
 import { isProfile, type Profile } from '../../runtime/agents/profile/profile.js';
-import type { Secrets } from '../../runtime/services/secrets.js';
+import { Secrets } from '../../runtime/services/secrets.js';
 
 /** What `serve`, `createApp` and `rebind` take. */
 export type Servable = Agent | Profile;
 
 /**
- * Enough of an agent to bind a state directory to. That of a profile does no work, so it needs no
- * key and starts no MCP server.
+ * Enough of an agent to bind a state directory to, and to abandon its pauses. That of a profile does
+ * no work, so it needs no model's key and starts no MCP server or coding agent.
  */
-export async function standInFor(servable: Servable): Promise<Agent> {
+export async function standInFor(servable: Servable, secrets = new Secrets()): Promise<Agent> {
   if (!isProfile(servable)) return servable;
-  const { outlineOf } = await import('./resolve-profile.js');
-  return { ...(await outlineOf(servable)), run() {} };
+  const { profileStandIn } = await import('./stand-in.js');
+  return profileStandIn(servable, secrets);
 }
 
 /** Resolves what is to be served, and tells `secrets` of any that it reads on the way. */

@@ -14,7 +14,7 @@ import { UnknownOutcome } from '../subagents/subagent.js';
 import type { AcpSettings } from './options.js';
 
 /** The memo of a paused task, so part of the stored format. */
-type Unfinished = {
+export type Unfinished = {
   /** Children that wait for the caller, who is asked about the first. */
   waiting: PausedChild[];
   /** Children that wait for the coding agent. */
@@ -32,9 +32,12 @@ const WAITING: Reply = {
     'and you will be told the outcome.',
 };
 
+export function pausedChildrenOf({ waiting, questions }: Unfinished): PausedChild[] {
+  return [...waiting, ...questions];
+}
+
 export function abandon(memo: unknown, { subagents }: AcpSettings): Promise<void> {
-  const { waiting, questions } = memo as Unfinished;
-  return new Delegation(subagents).abandon([...waiting, ...questions]);
+  return new Delegation(subagents).abandon(pausedChildrenOf(memo as Unfinished));
 }
 
 /**
@@ -110,7 +113,7 @@ export class SubagentCalls {
   /** Cancels the paused children, unless they are in the memo of a pause. */
   async close(): Promise<void> {
     if (this.#paused && !this.turn.signal.aborted) return;
-    await this.#delegation.abandon([...this.#unfinished.waiting, ...this.#unfinished.questions]);
+    await this.#delegation.abandon(pausedChildrenOf(this.#unfinished));
   }
 
   #run(work: (turn: Turn) => Promise<Report>, ...withdrawn: AbortSignal[]): Promise<Reply> {

@@ -14,7 +14,7 @@ import type { OutputSchema } from '../../extensions/output-schema.js';
 import { copyJson, copyJsonObject } from '../../json.js';
 import { ChosenEnding } from '../../turn/turn-draft.js';
 import { asksForApproval } from './approval.js';
-import { type Outcome, readable, resultOf, type Subagent } from './subagent.js';
+import { type Outcome, type Pause, readable, resultOf, type Subagent } from './subagent.js';
 
 const MAX_SCHEMA_BYTES = 32 * 1024;
 
@@ -143,6 +143,9 @@ async function checkerOf(schema?: JsonObject): Promise<OutputSchema | undefined>
   return compileOutputSchema(schema, MAX_SCHEMA_BYTES);
 }
 
+/** What a local child itself saved when it paused. */
+export const memoIn = ({ handle }: Pause): Json | undefined => (handle as Conversation).memo;
+
 /** Makes a subagent of any agent. It runs inside its parent's turn, so it takes no slot of its own. */
 export function localSubagent(name: string, agent: Agent): Subagent {
   const run = async (parent: Turn, input: Input, conversation: Conversation): Promise<Outcome> => {
@@ -176,8 +179,8 @@ export function localSubagent(name: string, agent: Agent): Subagent {
         { text, isSecret: kind === 'authorization' },
         structuredClone(handle) as Conversation,
       ),
-    async abandon({ handle }) {
-      const { memo } = handle as Conversation;
+    async abandon(pause) {
+      const memo = memoIn(pause);
       if (memo !== undefined) await Promise.allSettled([(async () => agent.abandon?.(memo))()]);
     },
   };
