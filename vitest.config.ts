@@ -1,11 +1,35 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
+
+/** The browser's tests run apart, so that `npm test` needs no browser. */
+const BROWSER = ['test/browser/*.test.ts'];
+
+/** What `npm test` leaves to `npm run test:slow`, so as to take about two minutes on two cores. */
+const SLOW = [
+  // Suites that run at volume.
+  'test/{bench,faults}/*.test.ts',
+  'test/client/cut-connections.test.ts',
+  // Suites in which nearly every test starts programs: the built command, or a coding agent.
+  'test/cli/{calls,serve,state-*}.test.ts',
+  'test/console/{listener,views}.test.ts',
+  'test/profiles/{examples,file}.test.ts',
+  'test/adapters/acp*.test.ts',
+  'test/e2e/package.test.ts',
+];
+
+const project = (name: string, include: string[], exclude: string[] = []) => ({
+  extends: true as const,
+  test: { name, include, exclude },
+});
 
 export default defineConfig(({ mode }) => ({
   test: {
-    // The browser's tests run apart, so that `npm test` needs no browser.
-    include: [mode === 'browser-tests' ? 'test/browser/*.test.ts' : 'test/**/*.test.ts'],
-    exclude: mode === 'browser-tests' ? [] : ['test/browser/**'],
-    maxWorkers: '100%',
+    projects:
+      mode === 'browser-tests'
+        ? [project('browser', BROWSER)]
+        : [project('quick', ['test/**/*.test.ts'], [...BROWSER, ...SLOW]), project('slow', SLOW)],
+    // One more than there are cores, as some tests wait out a real timeout.
+    maxWorkers: availableParallelism() + 1,
     // Limits against a hang, far above what any test needs. No test measures speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,

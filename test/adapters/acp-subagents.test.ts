@@ -49,7 +49,7 @@ function team(...capabilities: string[]) {
 }
 
 test("subagents are MCP tools, and a child's progress shows in its parent's", async () => {
-  const { serve, noted, running } = team();
+  const { serve, noted, running } = team('untidy');
   const server = await serve({ maxConcurrency: 1 });
   const events = await (await server.stream('/delegate worker:doors')).all();
   const texts = events.map(({ result }) => result.statusUpdate?.status.message?.parts[0].text);
@@ -158,7 +158,7 @@ test('a request for authorisation goes to the caller, whose credential no model 
 });
 
 test("the tools' port answers only to its token, and closes with the turn", async () => {
-  const { serve, log, noted, running } = team();
+  const { serve, log, noted, running } = team('untidy');
   const server = await serve();
   const { id } = await server.start('/delegate worker:wait');
   await expect.poll(() => log).toEqual(['wait']);

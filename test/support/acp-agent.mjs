@@ -37,6 +37,8 @@ async function connectTools() {
   const transport = new StdioClientTransport({ command, args, env });
   const tools = new Client({ name: 'acp-agent', version: '1' });
   await tools.connect(transport);
+  // An untidy agent stays behind with its MCP server, and it takes the server seconds to end them.
+  if (!has('untidy')) process.stdin.once('end', () => tools.close());
   note({ pid: transport.pid, env, tools: (await tools.listTools()).tools });
   return async (name, input) => {
     const { content, isError } = await tools.callTool({ name, arguments: input });
