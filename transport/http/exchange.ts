@@ -1,12 +1,12 @@
 /** What every HTTP binding does around an operation, one middleware for each concern. */
-import type { Middleware, ParameterizedContext } from 'koa';
+import { TLSSocket } from 'node:tls';
+import type { Context, Middleware, ParameterizedContext } from 'koa';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { CardFields } from '../../runtime/turn/agent-values.js';
 import type { Operations } from '../../runtime/operations/operations.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger } from '../../runtime/services/services.js';
-import { arrivalOf } from '../bindings/arrival.js';
-import type { Authenticator } from '../auth/authentication.js';
+import type { Arrival, Authenticator } from '../auth/authenticator.js';
 import type { CardSigner } from '../card/card-signer.js';
 import type { Settings } from '../server/settings.js';
 import type { Version } from '../bindings/version.js';
@@ -27,16 +27,22 @@ export interface Backend {
   refusal(): string | undefined;
 }
 
-/** Kept under one key of `ctx.state`, which is shared with the host's own middleware. */
+/**
+ * What is known of one HTTP request while it is answered. It is kept under one key of `ctx.state`,
+ * which is shared with the host's own middleware.
+ */
 export interface Exchange {
   principal: string;
+  /** The parsed body, until a binding takes it. */
   body?: unknown;
+  /** What a JSON-RPC error needs of the body. */
+  rpc?: { id: string | number | null; method: unknown };
   /** Once JSON-RPC has settled which it speaks. */
   version?: Version;
 }
 
 export type ExchangeContext = ParameterizedContext<{ troupe: Exchange }>;
-export type Step = Middleware<{ troupe: Exchange }>;
+export type ExchangeMiddleware = Middleware<{ troupe: Exchange }>;
 
 const RETRY_AFTER_SECONDS = '1';
 
@@ -50,7 +56,7 @@ export function refusalOf(error: unknown, { log, secrets }: Backend): ProtocolEr
 export function answerErrors(
   backend: Backend,
   render: (ctx: ExchangeContext, refusal: ProtocolError) => void,
-): Step {
+): ExchangeMiddleware {
   return async (ctx, next) => {
     try {
       await next();
@@ -66,7 +72,19 @@ export function answerErrors(
   };
 }
 
-export function authenticate({ authenticator }: Backend): Step {
+function arrivalOf(ctx: Context): Arrival {
+  const { socket } = ctx;
+  return {
+    header: (name) => ctx.get(name),
+    socket,
+    certificate: () =>
+      socket instanceof TLSSocket && socket.authorized
+        ? socket.getPeerX509Certificate()
+        : undefined,
+  };
+}
+
+export function authenticate({ authenticator }: Backend): ExchangeMiddleware {
   return async (ctx, next) => {
     ctx.state.troupe = { principal: await authenticator.authenticate(arrivalOf(ctx)) };
     await next();

@@ -1,6 +1,6 @@
-import { messageOf } from '../../../machines/protocol/errors.js';
 import type { Ending, Turn } from '../../agent.js';
 import type { Secrets } from '../../services/secrets.js';
+import { credentialsIn, safeMessageOf } from '../subagents/authorization.js';
 import {
   callersAnswerTo,
   Delegation,
@@ -14,7 +14,7 @@ import { UnknownOutcome } from '../subagents/subagent.js';
 import type { AcpSettings } from './options.js';
 
 /** The memo of a paused task, so part of the stored format. */
-type Unfinished = {
+export type Unfinished = {
   /** Children that wait for the caller, who is asked about the first. */
   waiting: PausedChild[];
   /** Children that wait for the coding agent. */
@@ -32,9 +32,12 @@ const WAITING: Reply = {
     'and you will be told the outcome.',
 };
 
+export function pausedChildrenOf({ waiting, questions }: Unfinished): PausedChild[] {
+  return [...waiting, ...questions];
+}
+
 export function abandon(memo: unknown, { subagents }: AcpSettings): Promise<void> {
-  const { waiting, questions } = memo as Unfinished;
-  return new Delegation(subagents).abandon([...waiting, ...questions]);
+  return new Delegation(subagents).abandon(pausedChildrenOf(memo as Unfinished));
 }
 
 /**
@@ -47,6 +50,8 @@ export class SubagentCalls {
   readonly #delegation: Delegation;
   readonly #secrets: Secrets;
   readonly #unfinished: Unfinished;
+  /** What this turn's errors must not repeat. */
+  readonly #credentials: string[];
   readonly #running = new Map<Promise<unknown>, AbortController>();
   readonly #giveUp = new AbortController();
   #paused = false;
@@ -57,13 +62,14 @@ export class SubagentCalls {
     this.#secrets = secrets;
     const memo = turn.memo as Unfinished | undefined;
     this.#unfinished = memo ?? { waiting: [], questions: [], news: [] };
+    this.#credentials = credentialsIn(turn, this.#unfinished.waiting[0]?.pause);
   }
 
   get tools(): SubagentTool[] {
     return this.#delegation.tools;
   }
 
-  async call(tool: SubagentTool, input: unknown, withdrawn: AbortSignal): Promise<Reply> {
+  async callTool(tool: SubagentTool, input: unknown, withdrawn: AbortSignal): Promise<Reply> {
     const { waiting, questions } = this.#unfinished;
     this.turn.signal.throwIfAborted();
     if (waiting.some(({ subagent }) => subagent === tool.name)) {
@@ -100,29 +106,29 @@ export class SubagentCalls {
 
   /** Cancels the children that still work, since nothing is left to take their results. */
   async stop(): Promise<void> {
-    for (const call of this.#running.values()) call.abort();
+    for (const own of this.#running.values()) own.abort();
     await Promise.allSettled(this.#running.keys());
   }
 
   /** Cancels the paused children, unless they are in the memo of a pause. */
   async close(): Promise<void> {
     if (this.#paused && !this.turn.signal.aborted) return;
-    await this.#delegation.abandon([...this.#unfinished.waiting, ...this.#unfinished.questions]);
+    await this.#delegation.abandon(pausedChildrenOf(this.#unfinished));
   }
 
-  #run(step: (turn: Turn) => Promise<Report>, ...withdrawn: AbortSignal[]): Promise<Reply> {
+  #run(work: (turn: Turn) => Promise<Report>, ...withdrawn: AbortSignal[]): Promise<Reply> {
     const own = new AbortController();
     const signal = AbortSignal.any([this.turn.signal, own.signal, ...withdrawn]);
-    const call = step({ ...this.turn, signal }).then(
+    const replying = work({ ...this.turn, signal }).then(
       (report) => this.#replyTo(report),
       (error: unknown) => {
         // Told of it, a model would try again, and the work could be done twice.
         if (error instanceof UnknownOutcome) this.#giveUp.abort(error);
-        return { text: this.#secrets.redact(messageOf(error)), failed: true };
+        return { text: safeMessageOf(error, this.#secrets, this.#credentials), failed: true };
       },
     );
-    this.#running.set(call, own);
-    return call.finally(() => this.#running.delete(call));
+    this.#running.set(replying, own);
+    return replying.finally(() => this.#running.delete(replying));
   }
 
   #replyTo(report: Report): Reply {

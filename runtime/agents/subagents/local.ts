@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import type {
-  Artifact,
-  Json,
-  JsonObject,
-  Message,
-  Part,
-  Task,
+import {
+  appendChunk,
+  type Artifact,
+  type Json,
+  type JsonObject,
+  type Message,
+  type Part,
+  type Task,
 } from '../../../machines/protocol/a2a.js';
 import { artifactInputOf, partsOf } from '../../turn/agent-values.js';
 import type { Agent, Content, Turn } from '../../agent.js';
@@ -13,7 +14,7 @@ import type { OutputSchema } from '../../extensions/output-schema.js';
 import { copyJson, copyJsonObject } from '../../json.js';
 import { ChosenEnding } from '../../turn/turn-draft.js';
 import { asksForApproval } from './approval.js';
-import { type Outcome, readable, resultOf, type Subagent } from './subagent.js';
+import { type Outcome, type Pause, readable, resultOf, type Subagent } from './subagent.js';
 
 const MAX_SCHEMA_BYTES = 32 * 1024;
 
@@ -22,7 +23,7 @@ type Conversation = {
   contextId: string;
   state: JsonObject;
   history: Json[];
-  /** What the child was told, and what it asked. */
+  /** What the child was told, and what it asked. Never the answer to a request for authorisation. */
   messages: Message[];
   /** What it has put out besides its result. */
   artifacts: Artifact[];
@@ -30,15 +31,8 @@ type Conversation = {
   memo?: Json;
 };
 
-const isText = (part?: Part): part is Part & { text: string } => part?.text !== undefined;
-
-/** A chunk goes on from the last, in the middle of a word if need be. */
-function appendTo(parts: Part[], [first, ...rest]: Part[]): void {
-  const last = parts.at(-1);
-  if (isText(last) && isText(first)) last.text += first.text;
-  else if (first) parts.push(first);
-  parts.push(...rest);
-}
+/** What starts a child's turn. */
+type Input = { text: string; isSecret?: boolean };
 
 /** One turn of a child, inside its parent's task and slot. */
 class ChildTurn {
@@ -48,14 +42,17 @@ class ChildTurn {
   #written = '';
   #mistake?: unknown;
 
-  constructor(name: string, parent: Turn, text: string, conversation: Conversation) {
+  constructor(name: string, parent: Turn, { text, isSecret }: Input, conversation: Conversation) {
     this.#conversation = conversation;
     const { contextId, state, history, outputSchema, memo } = conversation;
     this.#parent = parent;
+    const message = this.#messageOf('ROLE_USER', [{ text }]);
+    // The conversation goes into the parent's memo if the child pauses again.
+    if (!isSecret) conversation.messages.push(structuredClone(message));
     this.turn = {
       ...parent,
       text,
-      message: this.#say('ROLE_USER', [{ text }]),
+      message,
       request: { metadata: {}, configuration: {}, extensions: [] },
       contextId,
       outputSchema,
@@ -73,17 +70,9 @@ class ChildTurn {
     };
   }
 
-  #say(role: Message['role'], parts: Part[]): Message {
-    const { contextId, messages } = this.#conversation;
-    const message = {
-      messageId: randomUUID(),
-      role,
-      parts,
-      taskId: this.#parent.taskId,
-      contextId,
-    };
-    messages.push(structuredClone(message));
-    return message;
+  #messageOf(role: Message['role'], parts: Part[]): Message {
+    const { contextId } = this.#conversation;
+    return { messageId: randomUUID(), role, parts, taskId: this.#parent.taskId, contextId };
   }
 
   /** The parent's task, with the child's own conversation in place of the parent's. */
@@ -95,9 +84,9 @@ class ChildTurn {
   }
 
   /** As in a served turn, a mistake fails the work and is not thrown at a timer or a listener. */
-  #attempt(step: () => unknown): void {
+  #attempt(work: () => unknown): void {
     try {
-      step();
+      work();
     } catch (error) {
       this.#mistake ??= error;
     }
@@ -110,7 +99,12 @@ class ChildTurn {
       artifactId ? artifact.artifactId === artifactId : append && artifact.name === given.name,
     );
     if (!earlier) artifacts.push({ ...given, artifactId: artifactId ?? randomUUID() });
-    else if (append) appendTo(earlier.parts, given.parts);
+    else if (append)
+      appendChunk(
+        earlier,
+        { artifactId: earlier.artifactId, parts: given.parts },
+        { joinText: true },
+      );
     else Object.assign(earlier, given);
   }
 
@@ -135,7 +129,7 @@ class ChildTurn {
     if (ending === 'reject') throw new Error(`it declined: ${readable(parts)}`);
     if (ending === 'reply' || ending === 'complete') return this.#result(this.#written, parts);
     const asked = asksForApproval(parts) ? 'approval' : 'question';
-    this.#say('ROLE_AGENT', parts);
+    this.#conversation.messages.push(this.#messageOf('ROLE_AGENT', parts));
     const paused = { ...this.#conversation, state: this.turn.state, memo };
     const handle = copyJsonObject(paused, 'the paused subagent');
     return { kind: ending === 'authRequired' ? 'authorization' : asked, parts, handle };
@@ -149,12 +143,15 @@ async function checkerOf(schema?: JsonObject): Promise<OutputSchema | undefined>
   return compileOutputSchema(schema, MAX_SCHEMA_BYTES);
 }
 
-/** Makes a subagent of any agent. It runs as a plain call, so it takes no slot of its own. */
+/** What a local child itself saved when it paused. */
+export const memoIn = ({ handle }: Pause): Json | undefined => (handle as Conversation).memo;
+
+/** Makes a subagent of any agent. It runs inside its parent's turn, so it takes no slot of its own. */
 export function localSubagent(name: string, agent: Agent): Subagent {
-  const run = async (parent: Turn, text: string, conversation: Conversation): Promise<Outcome> => {
+  const run = async (parent: Turn, input: Input, conversation: Conversation): Promise<Outcome> => {
     parent.signal.throwIfAborted();
     const check = await checkerOf(conversation.outputSchema);
-    const child = new ChildTurn(name, parent, text, conversation);
+    const child = new ChildTurn(name, parent, input, conversation);
     const outcome = child.outcomeOf(await agent.run(child.turn));
     const problem = outcome.kind === 'result' && check?.problemWith(outcome.value);
     if (problem) throw new Error(`its result does not fit the final schema: ${problem}`);
@@ -164,17 +161,26 @@ export function localSubagent(name: string, agent: Agent): Subagent {
     name,
     description: agent.description,
     delegate: (turn, text, outputSchema) =>
-      run(turn, text, {
-        contextId: randomUUID(),
-        state: {},
-        history: [],
-        messages: [],
-        artifacts: [],
-        outputSchema,
-      }),
-    answer: (turn, { handle }, text) => run(turn, text, structuredClone(handle) as Conversation),
-    async abandon({ handle }) {
-      const { memo } = handle as Conversation;
+      run(
+        turn,
+        { text },
+        {
+          contextId: randomUUID(),
+          state: {},
+          history: [],
+          messages: [],
+          artifacts: [],
+          outputSchema,
+        },
+      ),
+    answer: (turn, { kind, handle }, text) =>
+      run(
+        turn,
+        { text, isSecret: kind === 'authorization' },
+        structuredClone(handle) as Conversation,
+      ),
+    async abandon(pause) {
+      const memo = memoIn(pause);
       if (memo !== undefined) await Promise.allSettled([(async () => agent.abandon?.(memo))()]);
     },
   };
