@@ -28,8 +28,6 @@ import type { Services } from '../services/services.js';
 import { follow, type StreamPlan, type TaskStream } from './streaming.js';
 import type { Caller } from './caller.js';
 
-export type { Caller };
-
 /**
  * A stream opened by a send ends when the caller has to speak. At `auth_required` it stays open,
  * because the credential may arrive out of band and the task carry on without a message.

@@ -14,7 +14,10 @@ export interface StreamEvent {
   response: StreamResponse;
 }
 
-/** Read from the store as it is consumed, in batches that are never empty. */
+/**
+ * Read from the store as it is consumed, in batches that are never empty. A reader empties each
+ * batch, or it would keep the last one, which may hold a large message, for as long as it waits.
+ */
 export type TaskStream = AsyncIterable<StreamEvent[]>;
 
 export interface StreamPlan {

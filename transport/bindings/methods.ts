@@ -1,5 +1,6 @@
 import type { AgentCard } from '../../machines/protocol/agent-card.js';
-import type { Caller, Operations } from '../../runtime/operations/operations.js';
+import type { Caller } from '../../runtime/operations/caller.js';
+import type { Operations } from '../../runtime/operations/operations.js';
 import {
   parseGetTask,
   parseListTasks,

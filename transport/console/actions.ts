@@ -1,6 +1,6 @@
 import type { Router } from '@koa/router';
 import type { Middleware } from 'koa';
-import type { Caller } from '../../runtime/operations/operations.js';
+import type { Caller } from '../../runtime/operations/caller.js';
 import { parseSendMessage, parseTaskId } from '../../runtime/operations/requests.js';
 import type { ExchangeMiddleware } from '../http/exchange.js';
 import { checkJson, jsonBody } from '../http/json-body.js';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Context } from 'koa';
 import type { ProtocolError } from '../../machines/protocol/protocol-error.js';
-import type { TaskStream } from '../../runtime/operations/streaming.js';
+import type { StreamEvent, TaskStream } from '../../runtime/operations/streaming.js';
 import { type Backend, refusalOf } from './exchange.js';
 
 /** How a binding wraps what it answers or streams. */
@@ -38,12 +38,13 @@ export async function sendEvents(
   const beat = (): unknown => res.writableNeedDrain || res.write(': heartbeat\n\n');
   const heartbeat = heartbeatMs > 0 ? setInterval(beat, heartbeatMs) : undefined;
   let lastId = Number(ctx.get('Last-Event-ID')) || 0;
+  const write = (events: StreamEvent[]): boolean =>
+    res.write(events.map(({ id, response }) => frame(id, framing.result(response))).join(''));
   try {
     for await (const events of stream) {
       lastId = events.at(-1)?.id ?? lastId;
       heartbeat?.refresh();
-      const text = events.map(({ id, response }) => frame(id, framing.result(response))).join('');
-      if (!res.write(text)) await once(res, 'drain', { signal });
+      if (!write(events.splice(0))) await once(res, 'drain', { signal });
     }
   } catch (error) {
     // An error is no event of the task, so it repeats the id that a reader would resume from.

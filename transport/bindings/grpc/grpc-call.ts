@@ -101,7 +101,7 @@ export async function serveGrpcCall(
       grpcCall.write(codec.encode(await underway.answer));
     } else {
       for await (const events of await underway.stream) {
-        for (const { response } of events) grpcCall.write(codec.encode(response));
+        events.splice(0).forEach(({ response }) => grpcCall.write(codec.encode(response)));
         if (grpcCall.writableNeedDrain) await once(grpcCall, 'drain', { signal });
       }
     }
