@@ -92,7 +92,7 @@ function headerOf(directory: string) {
 
 const WRITER = `
   import { createJiti } from ${JSON.stringify(join(ROOT, 'node_modules/jiti/lib/jiti.mjs'))};
-  const { LmdbKeyspace } = await createJiti(${JSON.stringify(ROOT)}).import(${JSON.stringify(join(ROOT, 'storage/lmdb.ts'))});
+  const { LmdbKeyspace } = await createJiti(${JSON.stringify(ROOT)}).import(${JSON.stringify(join(ROOT, 'storage/lmdb/keyspace.ts'))});
   const churn = ${churn.toString()};
   const keyspace = await LmdbKeyspace.open('.');
   await keyspace.write({ put: new Map([['probe', '']]) });
