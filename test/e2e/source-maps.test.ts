@@ -6,7 +6,7 @@ import { launch } from '../support/command.js';
 import { ROOT } from '../support/files.js';
 
 test('with --enable-source-maps, a stack names the source file and the line that threw', async () => {
-  const library = pathToFileURL(join(ROOT, 'dist', 'index.js'));
+  const library = pathToFileURL(join(ROOT, 'dist', 'index.js')).href;
   const script = `(await import('${library}')).fromExecutor({}, {})`;
   const flags = ['--enable-source-maps', '--input-type=module', '--eval', script];
   const { stderr } = await launch(flags, { program: [process.execPath] }).ended;

@@ -45,7 +45,9 @@ const keyless = (subagents: object, more = {}) =>
 
 async function standIn(profile: Profile): Promise<Agent> {
   const agent = await standInFor(profile);
-  onTestFinished(async () => void (await agent.close?.()));
+  onTestFinished(async () => {
+    await agent.close?.();
+  });
   return agent;
 }
 

@@ -38,7 +38,7 @@ async function connectTools() {
   const tools = new Client({ name: 'acp-agent', version: '1' });
   await tools.connect(transport);
   // An untidy agent stays behind with its MCP server, and it takes the server seconds to end them.
-  if (!has('untidy')) process.stdin.once('end', () => tools.close());
+  if (!has('untidy')) process.stdin.once('end', () => void tools.close());
   note({ pid: transport.pid, env, tools: (await tools.listTools()).tools });
   return async (name, input) => {
     const { content, isError } = await tools.callTool({ name, arguments: input });

@@ -39,16 +39,17 @@ function statusOf({ codes, message, reason, taskId }: ProtocolError): StatusObje
 /** Leaves no listener behind: through the promise, each would keep the bytes while the call lasts. */
 async function bytesOf(grpcCall: GrpcCall, signal: AbortSignal): Promise<Buffer> {
   signal.throwIfAborted();
-  const { promise, resolve, reject } = deferred<Buffer>();
+  const bytes = deferred<Buffer>();
   const stalled = (): void =>
-    reject(new ProtocolError('REQUEST_STALLED', 'the request did not arrive'));
-  const ended = (): void => reject(new ProtocolError('INVALID_REQUEST', 'the call has no request'));
-  const aborted = (): void => reject(signal.reason);
+    bytes.reject(new ProtocolError('REQUEST_STALLED', 'the request did not arrive'));
+  const ended = (): void =>
+    bytes.reject(new ProtocolError('INVALID_REQUEST', 'the call has no request'));
+  const aborted = (): void => bytes.reject(signal.reason);
   const timer = setTimeout(stalled, REQUEST_TIMEOUT_MS);
   signal.addEventListener('abort', aborted);
-  grpcCall.once('end', ended).once('data', resolve);
+  grpcCall.once('end', ended).once('data', (data: Buffer) => bytes.resolve(data));
   try {
-    return await promise;
+    return await bytes.promise;
   } finally {
     clearTimeout(timer);
     signal.removeEventListener('abort', aborted);
