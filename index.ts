@@ -20,6 +20,16 @@ export {
   type Turn,
   type TurnRequest,
 } from './runtime/agent.js';
+export {
+  type Answer,
+  type Callback,
+  type StepContext,
+  StepFailedError,
+  StepInterruptedError,
+  type StepOptions,
+  type WaitOptions,
+  WaitTimeoutError,
+} from './runtime/steps/contract.js';
 export type { Logger } from './runtime/services/services.js';
 export {
   type ArtifactReference,

@@ -13,7 +13,17 @@ import {
 export type TaskEvent = StatusEvent | OutputEvent;
 export type OutputEvent = TextEvent | ArtifactEvent;
 
+/** Which part of a resumable turn an event came from, so that a replay can tell. No caller sees it. */
+export type Source = { turn: number } & (
+  | { step: string; attempt: number }
+  /** The code between steps. */
+  | { place: string; digest: string }
+  /** It takes back what these attempts wrote. */
+  | { withdraws: string[] }
+);
+
 export interface StatusEvent {
+  source?: Source;
   status: TaskStatus;
   /** The caller's message that this status answers. */
   received?: Message;
@@ -22,6 +32,9 @@ export interface StatusEvent {
 }
 
 interface Chunk {
+  source?: Source;
+  /** Nothing is left of the artifact. A2A cannot say that, so a stream shows it emptied. */
+  isGone?: boolean;
   append?: boolean;
   lastChunk?: boolean;
 }
@@ -57,6 +70,10 @@ export function isMilestone(event: TaskEvent): boolean {
   );
 }
 
+export function artifactIdOf(event: OutputEvent): string {
+  return 'artifact' in event ? event.artifact.artifactId : event.artifactId;
+}
+
 function artifactOf(event: OutputEvent): Artifact {
   if ('artifact' in event) return event.artifact;
   return { artifactId: event.artifactId, name: RESULT_NAME, parts: [{ text: event.text }] };
@@ -73,7 +90,8 @@ export function toStreamResponse({ taskId, contextId }: TaskIds, event: TaskEven
 function applyOutput(artifacts: Map<string, Artifact>, event: OutputEvent): void {
   const chunk = artifactOf(event);
   const earlier = event.append ? artifacts.get(chunk.artifactId) : undefined;
-  if (earlier) appendChunk(earlier, chunk, { joinText: 'text' in event });
+  if (event.isGone) artifacts.delete(chunk.artifactId);
+  else if (earlier) appendChunk(earlier, chunk, { joinText: 'text' in event });
   else artifacts.set(chunk.artifactId, { ...chunk, parts: [...chunk.parts] });
 }
 

@@ -1,91 +1,14 @@
-import { and, assign, emit, enqueueActions, fromPromise, setup, type StateValue } from 'xstate';
+import { and, assign, emit, enqueueActions, fromPromise, not, setup } from 'xstate';
 import type { SnapshotFrom } from 'xstate';
-import type { JsonObject, Message, Part, TaskState } from './protocol/a2a.js';
-import type { OutputEvent } from './task-log.js';
-
-/** What goes with a status: words for the caller, the message it answers, new task metadata. */
-export interface Note {
-  parts?: Part[];
-  received?: Message;
-  metadata?: JsonObject;
-}
-
-export interface StoredContext {
-  /** The number of the current or last turn, counted from 1. */
-  turn: number;
-  /** What that turn starts from: a message in the store, or a credential in memory alone. */
-  input?: 'stored' | 'credential';
-  /** The agent has left a memo, and no call of `run` has been given it. */
-  holdsMemo?: boolean;
-}
-
-export interface TaskContext extends StoredContext {
-  /** Why the task fails. */
-  why?: Note;
-  failedCommits?: number;
-}
-
-/** The stored form of a task actor. State names and context are part of the stored format. */
-export interface TaskSnapshot {
-  value: StateValue;
-  context: StoredContext;
-}
-
-/** What an agent's turn reports. */
-export type Report =
-  /** `run` is being called with the last pause's memo, or has returned a pause with a new one. */
-  | { type: 'tookMemo' | 'leftMemo' }
-  | { type: 'progress'; note: Note }
-  | { type: 'annotate'; metadata: JsonObject }
-  | { type: 'output'; outputs: OutputEvent[] }
-  | { type: 'complete' | 'askForInput' | 'askForAuth'; outputs: OutputEvent[]; note: Note }
-  | { type: 'reject' | 'fail'; note: Note };
-
-/** What callers, the host program and the runtime ask of a task. */
-export type Command =
-  | { type: 'message' | 'resume' | 'cancel' | 'abort'; note: Note }
-  /** The pause that ended this turn has passed its deadline. */
-  | { type: 'expire'; turn: number }
-  /** The server has begun to shut down. */
-  | { type: 'stop' }
-  /** The server that held the task is gone, or is out of time. `question` is the last pause's. */
-  | { type: 'interrupt'; bootId: string; at: string; question?: Part[] };
-
-export type TaskChartEvent =
-  | (Report & { turn: number })
-  | Command
-  /** The session has reached this task and holds a slot for it. */
-  | { type: 'start' }
-  /** The store has synced all that the chart has announced. */
-  | { type: 'committed' }
-  /** The next two go to a new actor, made from what is stored. `lost` is the old one's context. */
-  | { type: 'commitFailed'; lost: TaskContext; isDamage: boolean }
-  /** The store has no room for a new task, or someone else has changed this one. */
-  | { type: 'commitRefused' };
-
-/** What the chart decides. The runtime carries these out and decides nothing itself. */
-export type TaskEffect =
-  | { type: 'status'; state: TaskState; note: Note }
-  | { type: 'metadata'; metadata: JsonObject }
-  | { type: 'outputs'; outputs: OutputEvent[] }
-  | { type: 'checkpoint' }
-  | { type: 'runTurn' }
-  | { type: 'endTurn' }
-  /** Once the task's end is synced, the agent is to release what its memo names. */
-  | { type: 'abandon' }
-  /** Nobody may wait for this task. In an outage, no new work is taken either. */
-  | { type: 'strand'; by: Stranding };
-
-export type Stranding = 'outage' | 'damage';
-
-export function say(text: string): Note {
-  return { parts: [{ text }] };
-}
+import type { TaskState } from './protocol/a2a.js';
+import { isProgress } from './step-log.js';
+import { type Note, say, type TaskChartEvent, type TaskContext } from './task-terms.js';
+import type { TaskEffect, TaskSnapshot } from './task-terms.js';
 
 const RETRY_WRITE_MS = 250;
 
 function interruption(event: TaskChartEvent, consequence: string): Note | undefined {
-  if (event.type !== 'interrupt') return undefined;
+  if (!('bootId' in event)) return undefined;
   const kedi_interruption = {
     reason: 'server_interrupted',
     previous_boot_id: event.bootId,
@@ -95,19 +18,38 @@ function interruption(event: TaskChartEvent, consequence: string): Note | undefi
   return { ...say(`${cause} ${consequence}`), metadata: { kedi_interruption } };
 }
 
-const noteOf = (event: TaskChartEvent): Note => ('note' in event ? event.note : {});
+const blameInterruption = (consequence: string) =>
+  ({ type: 'blameInterruption', params: { consequence } }) as const;
 
 const announce = (state: TaskState) => ({ type: 'announce', params: { state } }) as const;
 
 const failed = '#task.failed';
-const nextTurn = { target: 'submitted', actions: 'countTurn' } as const;
-const expire = { guard: 'isCurrentTurn', target: failed, actions: 'blameSilence' } as const;
-const neverStarted = { target: failed, actions: 'blameInterruptedWait' } as const;
+const nextTurn = { target: 'submitted', actions: 'takeInput' } as const;
+const expire = { guard: 'isCurrentRun', target: failed, actions: 'blameSilence' } as const;
+const wake = { guard: 'isDue', target: '#task.working.queued', actions: 'endWaits' } as const;
 const writeAgain = [{ guard: 'wasNeverStored', target: 'probing' }, { target: failed }] as const;
+const park = { target: 'parked', actions: 'save' } as const;
+const neverStarted = {
+  target: failed,
+  actions: blameInterruption('Its agent had not started on the last message, and will not.'),
+} as const;
+const cutOff = {
+  target: failed,
+  actions: blameInterruption(
+    'Its agent had started. It was not run again; whatever it had already done stays done.',
+  ),
+} as const;
+const orphaned = {
+  guard: 'agentCannotResume',
+  target: failed,
+  actions: blameInterruption(
+    'Its agent had started, and is no longer resumable; whatever it had done stays done.',
+  ),
+} as const;
 const endIn = (state: string) =>
   ({
-    guard: 'isCurrentTurn',
-    actions: ['addOutputs', 'checkpointSession'],
+    guard: 'isCurrentRun',
+    actions: ['addOutputs', 'checkpointSession', 'finishTurn'],
     target: `#task.${state}`,
   }) as const;
 
@@ -130,59 +72,105 @@ export const taskChart = setup({
     probe: fromPromise<void>(() => Promise.reject(new Error('the task chart was given no store'))),
   },
   guards: {
-    /** `--keep-queued`. */
+    // The server provides these three.
     keepsQueued: () => false,
-    isCurrentTurn: ({ context, event }) => 'turn' in event && event.turn === context.turn,
+    agentIsResumable: () => false,
+    isOutOfRecoveries: () => false,
+
+    isCurrentRun: ({ context, event }) =>
+      'turn' in event && event.turn === context.turn && event.run === context.run,
+    isMidTurn: ({ context }) => context.resumable === true,
+    resumes: and(['isMidTurn', 'agentIsResumable', 'keepsQueued']),
+    agentCannotResume: and(['isMidTurn', not('agentIsResumable')]),
+    isShutdown: ({ event }) => event.type === 'interrupt' && event.isShutdown === true,
     hasStoredInput: ({ context }) => context.input === 'stored',
     needsCredential: ({ context }) => context.input === 'credential',
+    hasAsked: ({ context }) => context.waits?.ask !== undefined,
+    asks: ({ event }) => event.type === 'wait' && event.waits.ask !== undefined,
+    isDue: ({ context, event }) =>
+      event.type === 'wake' && (context.waits?.until ?? Infinity) <= event.now,
     wasNeverStored: ({ context }) => context.turn === 0,
     hasFailedBefore: ({ event }) => event.type === 'commitFailed' && !!event.lost.failedCommits,
     isDamage: ({ event }) => event.type === 'commitFailed' && event.isDamage,
   },
   delays: { turnTimeout: Infinity, retryWrite: RETRY_WRITE_MS },
   actions: {
-    countTurn: assign(({ context, event }) => ({
-      turn: context.turn + 1,
-      input: event.type === 'resume' ? ('credential' as const) : ('stored' as const),
+    // A turn that had to ask for its credential again goes on as the same turn.
+    takeInput: enqueueActions(({ context, event, enqueue, check }) =>
+      enqueue.assign({
+        turn: context.turn + (context.resumable ? 0 : 1),
+        input: event.type === 'resume' ? 'credential' : 'stored',
+        question: event.type === 'resume' ? event.question : undefined,
+        isKept: check('keepsQueued') || undefined,
+      }),
+    ),
+    countRun: enqueueActions(({ context, enqueue, check }) => {
+      if (check('agentIsResumable'))
+        enqueue.assign({ resumable: true, run: (context.run ?? 0) + 1 });
+    }),
+    finishTurn: assign({ resumable: undefined, question: undefined, recoveries: undefined }),
+    countRecovery: assign({ recoveries: ({ context }) => (context.recoveries ?? 0) + 1 }),
+
+    save: emit({ type: 'save', entries: [] }),
+    recordSteps: enqueueActions(({ event, enqueue }) => {
+      if (event.type !== 'record') return;
+      if (event.entries.some(isProgress)) enqueue.assign({ recoveries: undefined });
+      enqueue.emit({ type: 'save', entries: event.entries });
+    }),
+    // One that is waited for makes the task due, so that every task wakes in the same way.
+    recordSignal: enqueueActions(({ context: { waits }, event, enqueue }) => {
+      if (event.type !== 'signal') return;
+      const { name, at } = event.signal;
+      if (waits?.callbacks.includes(name)) enqueue.assign({ waits: { ...waits, until: at } });
+      enqueue.emit({ type: 'save', entries: [event.signal] });
+    }),
+    recordAnswer: emit(({ context }) => ({
+      type: 'answer' as const,
+      step: context.waits?.ask ?? '',
     })),
+    beginWaits: assign(({ event }) => ({
+      waits: event.type === 'wait' ? event.waits : undefined,
+      recoveries: undefined,
+    })),
+    endWaits: assign({ waits: undefined }),
+
     holdMemo: assign({ holdsMemo: true }),
     releaseMemo: assign({ holdsMemo: false }),
     abandonMemo: enqueueActions(({ context, enqueue }) => {
       if (context.holdsMemo) enqueue.emit({ type: 'abandon' });
     }),
 
-    announce: emit(({ context, event }, { state }: { state: TaskState }) => ({
-      type: 'status' as const,
-      state,
-      note:
-        event.type === 'interrupt' && !context.why
-          ? { parts: event.question }
-          : (context.why ?? noteOf(event)),
-    })),
-    addMetadata: emit(({ event }) => ({
-      type: 'metadata' as const,
-      metadata: 'metadata' in event ? event.metadata : {},
-    })),
+    announce: emit(({ context: { why, question }, event }, { state }: { state: TaskState }) => {
+      const note = why ?? ('note' in event ? event.note : {});
+      const asksAgain = state === 'TASK_STATE_AUTH_REQUIRED' && question;
+      return {
+        type: 'status' as const,
+        state,
+        note: asksAgain ? { ...note, parts: question } : note,
+      };
+    }),
+    addMetadata: enqueueActions(({ event, enqueue }) => {
+      if (event.type !== 'annotate') return;
+      enqueue.emit({ type: 'metadata', metadata: event.metadata, source: event.source });
+    }),
     addOutputs: emit(({ event }) => ({
       type: 'outputs' as const,
       outputs: 'outputs' in event ? event.outputs : [],
     })),
     checkpointSession: emit({ type: 'checkpoint' }),
     runTurn: emit({ type: 'runTurn' }),
+    haltTurn: emit({ type: 'haltTurn' }),
     endTurn: emit({ type: 'endTurn' }),
     beginOutage: emit({ type: 'strand', by: 'outage' }),
     giveUp: emit({ type: 'strand', by: 'damage' }),
 
     blameTimeout: assign({ why: say('The turn ran for longer than --turn-timeout.') }),
     blameSilence: assign({ why: say('Nobody answered this task within --pause-timeout.') }),
-    blameInterruptedWait: assign(({ event }) => ({
-      why: interruption(event, 'Its agent had not started on the last message, and will not.'),
+    blameInterruption: assign(({ event }, { consequence }: { consequence: string }) => ({
+      why: interruption(event, consequence),
     })),
-    blameInterruptedRun: assign(({ event }) => ({
-      why: interruption(
-        event,
-        'Its agent had started. It was not run again; whatever it had already done stays done.',
-      ),
+    blameDoubt: assign(({ event }) => ({
+      why: interruption(event, event.type === 'doubt' ? event.problem : ''),
     })),
     blameStorage: assign(({ event }) => {
       if (event.type !== 'commitFailed') return {};
@@ -203,6 +191,7 @@ export const taskChart = setup({
   on: {
     cancel: '.canceled',
     abort: '.failed',
+    signal: { guard: 'agentIsResumable', actions: 'recordSignal' },
     commitRefused: '.released',
     commitFailed: [
       // A damaged record will not mend itself, and must not close the server to other work.
@@ -221,6 +210,7 @@ export const taskChart = setup({
         start: 'working',
         stop: { guard: 'keepsQueued', target: 'released' },
         interrupt: [
+          orphaned,
           { guard: and(['keepsQueued', 'hasStoredInput']) },
           { guard: and(['keepsQueued', 'needsCredential']), target: 'auth_required' },
           neverStarted,
@@ -228,38 +218,109 @@ export const taskChart = setup({
       },
     },
     working: {
-      tags: 'seated',
       entry: announce('TASK_STATE_WORKING'),
       initial: 'committing',
       states: {
-        committing: { on: { committed: 'running', interrupt: neverStarted } },
+        committing: {
+          tags: 'seated',
+          entry: 'countRun',
+          on: {
+            committed: 'running',
+            stop: { guard: 'keepsQueued', ...park },
+            interrupt: neverStarted,
+          },
+        },
         running: {
+          tags: 'seated',
           entry: 'runTurn',
           exit: 'endTurn',
           after: { turnTimeout: { target: failed, actions: 'blameTimeout' } },
           on: {
-            interrupt: { target: failed, actions: 'blameInterruptedRun' },
-            tookMemo: { guard: 'isCurrentTurn', actions: 'releaseMemo' },
-            leftMemo: { guard: 'isCurrentTurn', actions: 'holdMemo' },
-            progress: { guard: 'isCurrentTurn', actions: announce('TASK_STATE_WORKING') },
-            annotate: { guard: 'isCurrentTurn', actions: 'addMetadata' },
-            output: { guard: 'isCurrentTurn', actions: 'addOutputs' },
+            tookMemo: { guard: 'isCurrentRun', actions: 'releaseMemo' },
+            leftMemo: { guard: 'isCurrentRun', actions: 'holdMemo' },
+            progress: { guard: 'isCurrentRun', actions: announce('TASK_STATE_WORKING') },
+            annotate: { guard: 'isCurrentRun', actions: 'addMetadata' },
+            output: { guard: 'isCurrentRun', actions: 'addOutputs' },
+            record: { guard: 'isCurrentRun', actions: 'recordSteps' },
+            wait: [
+              {
+                guard: and(['isCurrentRun', 'asks']),
+                target: '#task.input_required',
+                actions: 'beginWaits',
+              },
+              { guard: 'isCurrentRun', target: 'waiting', actions: 'beginWaits' },
+            ],
             complete: endIn('completed'),
             askForInput: endIn('input_required'),
             askForAuth: endIn('auth_required'),
-            reject: { guard: 'isCurrentTurn', target: '#task.rejected' },
-            fail: { guard: 'isCurrentTurn', target: failed },
+            reject: { guard: 'isCurrentRun', target: '#task.rejected' },
+            fail: { guard: 'isCurrentRun', target: failed },
+            doubt: { guard: 'isCurrentRun', target: failed, actions: 'blameDoubt' },
+            stop: { guard: 'resumes', actions: 'haltTurn' },
+            halted: { guard: 'isCurrentRun', ...park },
+            interrupt: [
+              orphaned,
+              { guard: not('resumes'), ...cutOff },
+              { guard: 'isShutdown', ...park },
+              {
+                guard: 'isOutOfRecoveries',
+                target: failed,
+                actions: blameInterruption(
+                  'Its agent had started, and was resumed as often as --max-recoveries allows ' +
+                    'without finishing a step.',
+                ),
+              },
+              { target: 'queued', actions: ['countRecovery', 'save'] },
+            ],
           },
         },
+        // For a time or a callback, with no seat, no slot and no actor.
+        waiting: {
+          entry: announce('TASK_STATE_WORKING'),
+          on: {
+            wake: { ...wake, actions: ['endWaits', announce('TASK_STATE_WORKING')] },
+            interrupt: orphaned,
+          },
+        },
+        // To go on from its last finished step, or to begin if a shutdown came just before that.
+        queued: {
+          tags: 'seated',
+          always: { guard: 'needsCredential', target: '#task.auth_required' },
+          on: {
+            start: { target: 'committing', actions: 'save' },
+            stop: { guard: 'keepsQueued', target: '#task.released' },
+            interrupt: [
+              orphaned,
+              { guard: 'keepsQueued' },
+              { guard: 'isMidTurn', ...cutOff },
+              neverStarted,
+            ],
+          },
+        },
+        // At shutdown. It is stored as `queued`, for the next start.
+        parked: { tags: 'seated', on: { committed: '#task.released' } },
       },
     },
     input_required: {
       entry: announce('TASK_STATE_INPUT_REQUIRED'),
-      on: { message: nextTurn, expire },
+      on: {
+        message: [
+          { guard: not('hasAsked'), ...nextTurn },
+          {
+            guard: 'needsCredential',
+            target: 'auth_required',
+            actions: ['recordAnswer', 'endWaits'],
+          },
+          { target: 'submitted', actions: ['recordAnswer', 'endWaits'] },
+        ],
+        wake,
+        expire,
+        interrupt: orphaned,
+      },
     },
     auth_required: {
       entry: announce('TASK_STATE_AUTH_REQUIRED'),
-      on: { message: nextTurn, resume: nextTurn, expire },
+      on: { message: nextTurn, resume: nextTurn, expire, interrupt: orphaned },
     },
     // A commit has failed, and the store does not say so yet.
     unwritten: {
@@ -279,8 +340,11 @@ export const taskChart = setup({
     released: { type: 'final', tags: 'unstored' },
     completed: { type: 'final', entry: announce('TASK_STATE_COMPLETED') },
     failed: { type: 'final', entry: [announce('TASK_STATE_FAILED'), 'abandonMemo'] },
-    canceled: { type: 'final', entry: [announce('TASK_STATE_CANCELED'), 'abandonMemo'] },
-    rejected: { type: 'final', entry: announce('TASK_STATE_REJECTED') },
+    canceled: {
+      type: 'final',
+      entry: ['finishTurn', announce('TASK_STATE_CANCELED'), 'abandonMemo'],
+    },
+    rejected: { type: 'final', entry: ['finishTurn', announce('TASK_STATE_REJECTED')] },
   },
 });
 
@@ -292,10 +356,15 @@ export type LiveSnapshot = SnapshotFrom<TaskChart>;
  * on disk the agent may have been called, memo and all, so no stored snapshot waits to call it.
  */
 export function storedForm(snapshot: LiveSnapshot): TaskSnapshot {
-  const { turn, input, holdsMemo } = snapshot.context;
-  if (snapshot.matches('working')) return { value: { working: 'running' }, context: { turn } };
-  if (snapshot.matches('submitted')) {
-    return { value: 'submitted', context: { turn, input, holdsMemo } };
+  const { why: _why, failedCommits: _failedCommits, ...context } = snapshot.context;
+  if (snapshot.matches({ working: 'parked' })) return { value: { working: 'queued' }, context };
+  if (snapshot.matches({ working: 'committing' }) || snapshot.matches({ working: 'running' })) {
+    return { value: { working: 'running' }, context: { ...context, holdsMemo: undefined } };
   }
-  return { value: snapshot.value, context: { turn, holdsMemo } };
+  const { turn, run, holdsMemo, resumable } = context;
+  const isMidTurn = snapshot.matches('submitted') || (resumable && snapshot.status === 'active');
+  return {
+    value: snapshot.value,
+    context: isMidTurn ? context : { turn, run, holdsMemo, resumable },
+  };
 }

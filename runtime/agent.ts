@@ -9,6 +9,7 @@ import type {
 } from '../machines/protocol/a2a.js';
 import type { AgentExtension, AgentSkill } from '../machines/protocol/agent-card.js';
 import type { OwnLineage } from '../machines/protocol/lineage.js';
+import type { DurableSteps } from './steps/contract.js';
 import type { SessionArtifacts } from './turn/session-artifacts/contract.js';
 
 /** What Troupe serves. Only `description` and `run` are needed; the rest goes on the card. */
@@ -29,9 +30,15 @@ export interface Agent {
   extendedCard?: { description?: string; skills?: Skill[] };
   /** Set by code that builds agents. `troupe serve` binds the state directory to these facts. */
   adapter?: { name: string; model?: string; history?: boolean };
+  /**
+   * After a crash, a deploy or a wait, `run` is called again from its top, and each finished step
+   * gives what it recorded. So all outside effects must be in `turn.step`.
+   */
+  resumable?: boolean;
 
   /**
-   * Takes one turn. It is never called twice for one message, nor twice at once for one session.
+   * Takes one turn. Unless the agent is `resumable`, it is never called twice for one message. It is
+   * never called twice at once for one session.
    *
    * | It ends with | The task |
    * | --- | --- |
@@ -64,7 +71,7 @@ export type Content = string | Part[];
  * One call of `run`. Its functions need no `this`. Given something they cannot use, those that
  * report to the caller fail the task; once the turn is over, they do nothing.
  */
-export interface Turn {
+export interface Turn extends DurableSteps {
   /** The text parts of the caller's message, joined by newlines. */
   readonly text: string;
   readonly message: Message;

@@ -6,7 +6,7 @@ import type { StoreReader } from '../storage/store.js';
 /** The view across principals, for the console and the metrics. No A2A binding is handed it. */
 export interface Operator {
   readonly store: StoreReader;
-  /** Listeners run inside the runtime's own steps, so they must be quick and must not throw. */
+  /** Listeners run inside the runtime's own work, so they must be quick and must not throw. */
   readonly events: EventEmitter<OperatorEvents>;
   activity(): Activity;
   /** The task and session actors that are alive. */
@@ -18,6 +18,8 @@ export interface OperatorEvents {
   commitFailed: [error: unknown];
   /** An agent's `run` has settled. */
   turnEnded: [ms: number];
+  /** So has one attempt at a step. */
+  stepEnded: [ms: number];
 }
 
 /** What is in flight, which the store does not know. */

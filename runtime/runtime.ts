@@ -1,7 +1,8 @@
 import { type Message, stateName, type Task } from '../machines/protocol/a2a.js';
 import { ProtocolError, taskNotFound } from '../machines/protocol/protocol-error.js';
 import { STOP_GRACE_MS } from '../machines/session.js';
-import { say } from '../machines/task.js';
+import { foldTask } from '../machines/task-log.js';
+import { say } from '../machines/task-terms.js';
 import type { Content } from './agent.js';
 import { deferred } from './deferred.js';
 import { Operations } from './operations/operations.js';
@@ -11,11 +12,13 @@ import { Deliveries } from './push/deliveries.js';
 import { within } from './services/clock.js';
 import type { Services } from './services/services.js';
 import { LiveSessions } from './sessions/live-sessions.js';
+import { Alarms } from './steps/alarms.js';
+import { Signals } from './steps/signals.js';
 import { boundsOf } from './tasks/commit.js';
 import { Deadlines, eachPause } from './tasks/deadlines.js';
 import { Feed } from './tasks/feed.js';
 import { LiveTasks } from './tasks/live-tasks.js';
-import { recover } from './tasks/recovery.js';
+import { Recovery } from './tasks/recovery.js';
 import { partsOf } from './turn/agent-values.js';
 
 /** At shutdown, how long aborted agents get to clean up, and readers and webhooks their last events. */
@@ -27,12 +30,14 @@ const ABANDON_MS = 30_000;
 export class Runtime {
   readonly operations: Operations;
   readonly operator: Operator;
+  readonly signals: Signals;
   readonly #services: Services;
   readonly #feed: Feed;
   readonly #deliveries: Deliveries;
   readonly #sessions: LiveSessions;
   readonly #tasks: LiveTasks;
   readonly #deadlines: Deadlines;
+  readonly #alarms: Alarms;
   readonly #graceOver = deferred();
   #closing?: Promise<void>;
   #storeOpen = true;
@@ -45,6 +50,8 @@ export class Runtime {
     const sessions = (this.#sessions = new LiveSessions(services));
     const tasks = (this.#tasks = new LiveTasks(services, sessions, this.#feed));
     this.#deadlines = new Deadlines(services, tasks);
+    this.#alarms = new Alarms(services, tasks);
+    this.signals = new Signals(services, tasks);
     this.operations = new Operations(services, tasks, this.#feed, this.#deliveries);
     this.operator = {
       store,
@@ -62,12 +69,14 @@ export class Runtime {
   /** Recovers, and applies today's bounds. No operation may be called until this has resolved. */
   async start(): Promise<void> {
     const { store, limits } = this.#services;
-    const startTurns = await recover(this.#services, this.#sessions, this.#tasks);
+    const recovery = new Recovery(this.#services, this.#sessions, this.#tasks);
+    await recovery.interrupt();
     await this.#deadlines.start();
     await store.upkeep.trim(boundsOf(limits));
     await this.#deliveries.start();
     // Last, so that a start which fails has begun no work.
-    startTurns();
+    await recovery.goOn();
+    this.#alarms.start();
   }
 
   /** Why new work is refused, if it is. */
@@ -88,9 +97,10 @@ export class Runtime {
     const { contextId, principal } = stored;
     const parts = partsOf(content);
     const message: Message = { messageId: newId(), role: 'ROLE_USER', parts, taskId, contextId };
+    const { status } = foldTask(stored, (await store.tasks.outline(stored)) ?? []);
     // The note has no message: this one may hold the credential, so only the agent sees it.
     const event = await this.#tasks.command(taskId, {
-      command: { type: 'resume', note: {} },
+      command: { type: 'resume', note: {}, question: status.message?.parts },
       turn: { credential: message },
     });
     const record = await recordOf(store, principal, taskId);
@@ -125,9 +135,11 @@ export class Runtime {
     const tasks = this.#tasks;
     tasks.intake.close();
     tasks.broadcast({ type: 'stop' });
+    const alarmsStopped = this.#alarms.stop();
     await Promise.race([tasks.settled(), this.#graceOver.promise]);
-    tasks.broadcast({ type: 'interrupt', bootId, at: new Date(clock.now()).toISOString() });
-    await this.#deadlines.stop();
+    const at = new Date(clock.now()).toISOString();
+    tasks.broadcast({ type: 'interrupt', isShutdown: true, bootId, at });
+    await Promise.all([alarmsStopped, this.#deadlines.stop()]);
     await tasks.settled();
 
     const lastWords = Promise.all([

@@ -3,8 +3,9 @@ import type { Json, JsonObject, PushConfig, TaskState } from '../machines/protoc
 import type { SendMessageConfiguration } from '../machines/protocol/a2a.js';
 import type { Lineage, OwnLineage } from '../machines/protocol/lineage.js';
 import type { SessionSnapshot } from '../machines/session.js';
+import type { ArtifactFacts, StepEntry } from '../machines/step-log.js';
 import type { TaskEvent } from '../machines/task-log.js';
-import type { TaskSnapshot } from '../machines/task.js';
+import type { TaskSnapshot } from '../machines/task-terms.js';
 
 export interface SessionId {
   principal: string;
@@ -19,6 +20,8 @@ export interface TaskRecord extends SessionId {
   snapshot: TaskSnapshot;
   /** While its turn is queued or running. */
   seat?: Seat;
+  /** While it is in the middle of a resumable turn with no seat: when it is due, or `NEVER`. */
+  wakeAt?: number;
   state: TaskState;
   /** The time of the latest status, in milliseconds since the epoch. */
   statusAt: number;
@@ -26,7 +29,7 @@ export interface TaskRecord extends SessionId {
   lastEvent: number;
   /** The number of the latest status event. */
   lastStatus: number;
-  /** The size of all its events as JSON. */
+  /** The size of all its events and its step log, as JSON. */
   logBytes: number;
   /** From the task's lineage. */
   ticketRunId?: string;
@@ -47,6 +50,20 @@ export interface Seat {
   holds?: boolean;
 }
 
+export const NEVER = 999_999_999_999_999;
+
+export interface Waiter {
+  taskId: string;
+  wakeAt: number;
+}
+
+/** What a callback's token stands for. */
+export interface CallbackAddress {
+  taskId: string;
+  step: string;
+  name: string;
+}
+
 export type StoredSession = SessionId & SessionSnapshot;
 
 export interface Commit {
@@ -58,6 +75,10 @@ export interface Commit {
   events: TaskEvent[];
   /** The message that this commit takes in, so that a resend can be recognised. */
   receipt?: { messageId: string; digest: string };
+  /** A second receipt, by which a failed task's steps are kept only once. */
+  claim?: Commit['receipt'];
+  /** New entries of the step log. A token among them is this task's from now on. */
+  steps?: StepEntry[];
   /** For the turn that this commit queues; `null` removes what is stored. */
   input?: TurnInput | null;
   checkpoint?: CheckpointChange;
@@ -103,6 +124,8 @@ export interface TurnInput {
   claimed?: Lineage;
   /** The headers that name the request's trace. */
   trace?: Record<string, string>;
+  /** The task whose keys the steps have, if it is not this one. */
+  seed?: string;
 }
 
 export interface Carry {
@@ -110,6 +133,8 @@ export interface Carry {
   /** The size of each artifact so far, by its id. */
   artifactBytes: [artifactId: string, bytes: number][];
   lineage: OwnLineage;
+  /** Of a resumable task, for a retry that keeps its steps. */
+  firstInput?: TurnInput;
   /** The schema that the result must fit, and whether it is wanted as bytes of JSON. */
   output?: { schema: JsonObject; asBytes: boolean };
 }
@@ -128,16 +153,7 @@ export interface CheckpointChange {
   artifacts?: ArtifactChanges;
 }
 
-export interface StoredArtifact {
-  id: string;
-  name?: string;
-  mediaType: string;
-  kind: 'text' | 'bytes' | 'json';
-  bytes: number;
-  sha256: string;
-  expiresAt?: number;
-  idleUntil?: number;
-}
+export type StoredArtifact = ArtifactFacts;
 
 export function deadlineOf({ expiresAt = Infinity, idleUntil = Infinity }: StoredArtifact): number {
   return Math.min(expiresAt, idleUntil);

@@ -1,10 +1,12 @@
 import type { EventEmitter } from 'node:events';
 import type { Json } from '../machines/protocol/a2a.js';
 import { TroupeError } from '../machines/protocol/errors.js';
+import type { StepEntry } from '../machines/step-log.js';
 import type { NumberedEvent } from '../machines/task-log.js';
 import type {
   ArtifactFate,
   Bounds,
+  CallbackAddress,
   Carry,
   Checkpoint,
   Commit,
@@ -18,6 +20,7 @@ import type {
   TaskQuery,
   TaskRecord,
   TurnInput,
+  Waiter,
   Webhook,
   WebhookTarget,
 } from './records.js';
@@ -49,6 +52,8 @@ export interface News {
   changed: [taskId: string];
   /** One of the task's webhooks is behind its log. */
   owed: [taskId: string];
+  /** A waiting task is due at this time. */
+  due: [at: number];
   /** Upkeep has stepped over a record that it could not read. It may say so again. */
   damage: [damage: StoreDamaged];
 }
@@ -63,6 +68,11 @@ export interface TaskReader {
   outline(task: TaskRecord): Promise<NumberedEvent[] | undefined>;
 
   input(taskId: string): Promise<TurnInput | undefined>;
+
+  /** The whole step log, in order. */
+  steps(taskId: string): Promise<StepEntry[]>;
+
+  callback(token: string): Promise<CallbackAddress | undefined>;
 
   /** What the task's last pause saved for its next turn. */
   carry(taskId: string): Promise<Carry | undefined>;
@@ -155,6 +165,9 @@ export interface Upkeep {
 
   /** The paused tasks, the longest paused first. */
   pauses(page: { after?: TaskPosition; limit: number }): Promise<TaskPosition[]>;
+
+  /** The tasks that have a `wakeAt`, the earliest first. */
+  waiters(page: { after?: Waiter; limit: number }): Promise<Waiter[]>;
 
   /** Drops whatever exceeds the bounds, which may be lower than when it was written. */
   trim(bounds: Bounds): Promise<void>;

@@ -1,14 +1,15 @@
 import { hash } from 'node:crypto';
 import { stringify } from 'safe-stable-stringify';
 import { isTerminal, type SendMessageRequest, stateName } from '../../machines/protocol/a2a.js';
-import { quote } from '../../machines/protocol/errors.js';
+import { KEEP_STEPS_URI } from '../../machines/protocol/extensions.js';
+import { propertyOf, quote } from '../../machines/protocol/errors.js';
 import { OUTFITTER_URI } from '../../machines/protocol/lineage.js';
 import {
   invalidParams,
   ProtocolError,
   taskNotFound,
 } from '../../machines/protocol/protocol-error.js';
-import type { Note } from '../../machines/task.js';
+import type { Note } from '../../machines/task-terms.js';
 import type { Commit, Receipt, TurnInput } from '../../storage/records.js';
 import { claimedLineage, lineageMetadata } from '../extensions/outfitter.js';
 import { Lanes } from '../lanes.js';
@@ -18,6 +19,8 @@ import { checkMessage } from './message-checks.js';
 import type { Caller } from './caller.js';
 import type { PushConfigs } from '../push/configs.js';
 import { recordOf } from './reading.js';
+import { MAX_ID_LENGTH } from './requests.js';
+import { heirOf, inheritanceOf } from '../steps/inheritance.js';
 import type { Services } from '../services/services.js';
 import type { TaskIdentity } from '../turn/turn-draft.js';
 
@@ -89,6 +92,9 @@ export class Admission {
     const { store, newId } = this.#services;
     const { principal } = caller;
     const { taskId, contextId } = request.message;
+    if (request.message.metadata?.[KEEP_STEPS_URI] !== undefined) {
+      return this.#retry(caller, request, receipt);
+    }
     checkMessage(this.#services, request, extensionsOf(caller, request));
     if (taskId === undefined) {
       const identity = { principal, taskId: newId(), contextId: contextId ?? newId() };
@@ -113,6 +119,39 @@ export class Admission {
       `task ${taskId} is ${stateName(state)} and takes no message; ${advice}`,
       { taskId },
     );
+  }
+
+  /** A new attempt at a failed task, which keeps its finished steps. There can be only one. */
+  #retry(
+    caller: Caller,
+    request: SendMessageRequest,
+    receipt: Commit['receipt'],
+  ): Promise<Admitted> {
+    const { store, agent, newId } = this.#services;
+    const { principal } = caller;
+    const failedId = propertyOf(request.message.metadata?.[KEEP_STEPS_URI], 'taskId');
+    if (typeof failedId !== 'string' || request.message.taskId !== undefined) {
+      const field = `message.metadata.${KEEP_STEPS_URI}.taskId`;
+      throw invalidParams(field, 'must name the failed task, and message.taskId none');
+    }
+    // Longer than any id that a caller may choose.
+    const claim = { messageId: failedId.padEnd(MAX_ID_LENGTH + 1), digest: KEEP_STEPS_URI };
+    return this.#sameMessage.run(JSON.stringify([principal, claim.messageId]), async () => {
+      const failed = await recordOf(store, principal, failedId);
+      const earlier = await store.tasks.receipt(principal, claim.messageId);
+      if (earlier || !agent.resumable) {
+        const message = earlier
+          ? `task ${failedId} was already retried with its steps, as task ${earlier.taskId}`
+          : 'this agent is not resumable, so it can keep no steps';
+        throw new ProtocolError('UNSUPPORTED_OPERATION', message, { taskId: earlier?.taskId });
+      }
+      const inheritance = await inheritanceOf(store, failed);
+      const identity = { principal, taskId: newId(), contextId: failed.contextId };
+      await this.#deliver(caller, request, identity, receipt, (delivery) =>
+        this.#tasks.create(identity, heirOf(delivery, identity, inheritance, claim)),
+      );
+      return { taskId: identity.taskId, event: 1 };
+    });
   }
 
   /** A webhook that comes with the message is stored in the same commit. */

@@ -106,7 +106,9 @@ export async function* follow(
       if (isTerminal(record.state)) return;
       sent = record.lastEvent;
       if (!(await watch.changed())) {
-        throw new ProtocolError('NOT_ACCEPTING_WORK', 'the server is shutting down');
+        const { taskId } = record;
+        const message = `the server is shutting down; task ${taskId} is kept, so follow it again later`;
+        throw new ProtocolError('NOT_ACCEPTING_WORK', message, { taskId });
       }
       record = await recordOf(store, record.principal, record.taskId);
     }

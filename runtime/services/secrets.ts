@@ -6,6 +6,14 @@ const POINTER_NAME = /_(FILE|PATH|DIR|ENV|HEADER|URL)$/i;
 const SHORTEST_GUESSED_SECRET = 8;
 const MAX_CAUSES = 5;
 
+/** Marks the secret part of a callback's URL, so that it is known wherever it turns up. */
+export const CALLBACK_TOKEN_PREFIX = 'tcb_';
+const CALLBACK_TOKEN = new RegExp(`${CALLBACK_TOKEN_PREFIX}[\\w-]{43}`, 'g');
+
+export function withoutCallbackTokens(text: string): string {
+  return text.replace(CALLBACK_TOKEN, '[redacted]');
+}
+
 /** Keeps secrets out of the text of errors, on its way to a caller, a log or the store. */
 export class Secrets {
   readonly #known = new Set<string>();
@@ -24,7 +32,10 @@ export class Secrets {
     // Longest first, or a secret that holds another would be left half visible.
     return [...this.#known, ...guessed, ...more]
       .toSorted((a, b) => b.length - a.length)
-      .reduce((clean, secret) => clean.replaceAll(secret, '[redacted]'), text);
+      .reduce(
+        (clean, secret) => clean.replaceAll(secret, '[redacted]'),
+        withoutCallbackTokens(text),
+      );
   }
 
   /** What was thrown and what caused it, for the log. */

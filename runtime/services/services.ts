@@ -24,6 +24,9 @@ export interface Limits {
   maxResponseBytes: number;
   maxTaskBytes: number;
   maxCheckpointBytes: number;
+  maxSteps: number;
+  maxStepBytes: number;
+  maxRecoveries: number;
   maxConcurrency: number;
   maxPendingTasks: number;
   maxStreams: number;
@@ -55,6 +58,8 @@ export interface Services {
   bootId: string;
   log: Logger;
   secrets: Secrets;
+  /** The URL of the callback with this token. Throws if the server has no address. */
+  callbackUrl: (token: string) => string;
   /** Without one, push notifications are off. */
   notifier?: Notifier;
   /** Given to every task and session actor. */

@@ -36,7 +36,7 @@ export function traceHeaders(): Record<string, string> {
 }
 
 export type SpanPlan = { name: string; attributes: OpenTelemetry.Attributes } & (
-  | { kind: 'CLIENT' }
+  | { kind: 'CLIENT' | 'INTERNAL' }
   /** A turn starts when a commit ends, so what is active then may be another task's. */
   | { kind: 'SERVER'; parent: TraceContext | undefined }
 );

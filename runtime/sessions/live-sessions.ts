@@ -1,6 +1,6 @@
 import { type Actor, type AnyActorRef, createActor } from 'xstate';
 import { sessionChart, type SessionEffect } from '../../machines/session.js';
-import { say, type TaskChartEvent } from '../../machines/task.js';
+import { say, type TaskChartEvent } from '../../machines/task-terms.js';
 import type { Seat, SessionId, StoredSession } from '../../storage/records.js';
 import { Lanes } from '../lanes.js';
 import type { Activity, SessionActivity } from '../operator.js';
@@ -53,10 +53,9 @@ export class LiveSession implements Ticket {
     return this.actor.getSnapshot().context.epoch;
   }
 
-  /** The place of the task that is first in line. */
-  get firstPlace(): number {
-    const [head = ''] = this.actor.getSnapshot().context.queue;
-    return this.#members.get(head)?.place ?? 0;
+  /** The ids of the tasks that wait, first in first. */
+  get queue(): string[] {
+    return this.actor.getSnapshot().context.queue;
   }
 
   /** Keeps the actor until `release`, so that nothing is restored over a commit in flight. */
@@ -80,6 +79,12 @@ export class LiveSession implements Ticket {
   welcomeBack(task: Member, { place }: Seat): void {
     this.#members.set(task.identity.taskId, { task, place });
     this.#host.lastPlace = Math.max(this.#host.lastPlace, place);
+  }
+
+  /** For whoever restored it, in place of `release`. */
+  recovered(): void {
+    this.actor.send({ type: 'recovered' });
+    this.release();
   }
 
   /** This task's part of the snapshot, for its commit to carry. */

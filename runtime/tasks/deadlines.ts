@@ -66,8 +66,8 @@ export class Deadlines {
     try {
       const record = await store.tasks.get(taskId);
       if (!record || record.statusAt > pausedBy) return;
-      const { turn } = record.snapshot.context;
-      await this.#tasks.command(taskId, { command: { type: 'expire', turn } });
+      const { turn, run } = record.snapshot.context;
+      await this.#tasks.command(taskId, { command: { type: 'expire', turn, run } });
     } catch (error) {
       // It would hold up every later deadline, at each sweep.
       if (error instanceof StoreDamaged) store.news.emit('damage', error);

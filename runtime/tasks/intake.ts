@@ -23,9 +23,17 @@ export class Intake {
 
   /** Takes a turn in, or refuses it. Returns the function to call when that turn is over. */
   admit(principal: string): () => void {
+    this.checkOpen();
+    return this.pending.take(principal);
+  }
+
+  checkOpen(): void {
     const { refusal } = this;
     if (refusal) throw new ProtocolError('NOT_ACCEPTING_WORK', `${refusal}; try again later`);
-    return this.pending.take(principal);
+  }
+
+  checkWritable(): void {
+    if (this.#unwritten.size > 0) this.checkOpen();
   }
 
   beginOutage(taskId: string): void {

@@ -1,5 +1,6 @@
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
+import type { StepEntry } from '../../machines/step-log.js';
 import type { TaskEvent } from '../../machines/task-log.js';
 import type { Commit, TaskRecord } from '../../storage/records.js';
 import { type Deferred, deferred } from '../deferred.js';
@@ -49,6 +50,7 @@ export class Journal {
   #gathering?: Batch;
   #inFlight?: Batch;
   #failed = false;
+  #isHeld = false;
 
   constructor(owner: JournalOwner, from: LogHead = EMPTY_LOG) {
     const { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId } = from;
@@ -76,6 +78,16 @@ export class Journal {
     if (typeof ticketRunId === 'string') this.head.ticketRunId = ticketRunId;
   }
 
+  /** Even with no entry, there will be a commit. */
+  record(entries: StepEntry[]): void {
+    if (this.#failed) return;
+    const { attachments } = this.#batch();
+    for (const entry of entries) {
+      (attachments.steps ??= []).push(entry);
+      this.head.logBytes += jsonBytes(entry);
+    }
+  }
+
   attach(attachments: Attachments): void {
     if (!this.#failed) Object.assign(this.#batch().attachments, attachments);
   }
@@ -91,16 +103,28 @@ export class Journal {
     }
   }
 
+  /** While it is held, what is appended only gathers. */
+  hold(isHeld: boolean): void {
+    this.#isHeld = isHeld;
+    if (!isHeld && this.#gathering) this.#commitSoon();
+  }
+
   #batch(): Batch {
     if (this.#gathering) return this.#gathering;
-    // Not at once: what one step of the charts decides, such as `submitted` and `working`, or a
-    // result and its checkpoint, must share a transaction.
-    if (!this.#inFlight) queueMicrotask(() => void this.#commitAll());
+    this.#commitSoon();
     return (this.#gathering = { events: [], attachments: {}, bytes: 0, synced: deferred() });
   }
 
+  /**
+   * Not at once: what the charts decide together, such as `submitted` and `working`, or a result and
+   * its checkpoint, must share a transaction.
+   */
+  #commitSoon(): void {
+    queueMicrotask(() => void (this.#inFlight ?? this.#commitAll()));
+  }
+
   async #commitAll(): Promise<void> {
-    for (let batch = this.#gathering; batch; batch = this.#gathering) {
+    for (let batch = this.#gathering; batch && !this.#isHeld; batch = this.#gathering) {
       const head = { ...this.head };
       this.#inFlight = batch;
       this.#gathering = undefined;
@@ -109,10 +133,10 @@ export class Journal {
       } catch (error) {
         return this.#fail(error);
       }
+      this.#inFlight = undefined;
       batch.synced.resolve();
+      if (!this.#gathering) return this.#owner.drained();
     }
-    this.#inFlight = undefined;
-    this.#owner.drained();
   }
 
   #fail(error: unknown): void {

@@ -1,19 +1,24 @@
 import { type Actor, type AnyActorRef, createActor } from 'xstate';
-import { isActive, type TaskState, type TaskStatus } from '../../machines/protocol/a2a.js';
-import type { TaskEvent } from '../../machines/task-log.js';
+import {
+  isActive,
+  isTerminal,
+  type TaskState,
+  type TaskStatus,
+} from '../../machines/protocol/a2a.js';
+import type { StepEntry } from '../../machines/step-log.js';
+import type { OutputEvent, TaskEvent } from '../../machines/task-log.js';
 import {
   type Command,
-  type LiveSnapshot,
   type Note,
   type Report,
+  type RunId,
   say,
-  storedForm,
   type Stranding,
-  type TaskChart,
   type TaskChartEvent,
   type TaskEffect,
-} from '../../machines/task.js';
-import type { TaskRecord } from '../../storage/records.js';
+} from '../../machines/task-terms.js';
+import { type LiveSnapshot, storedForm, type TaskChart } from '../../machines/task.js';
+import { NEVER, type TaskRecord } from '../../storage/records.js';
 import { StoreDamaged } from '../../storage/store.js';
 import { deferred } from '../deferred.js';
 import { jsonBytes } from '../json.js';
@@ -26,7 +31,7 @@ import { type Attachments, Journal, type LogHead } from './journal.js';
 export interface TaskHost extends TurnHost {
   chart: TaskChart;
   /** Takes a turn's report to whichever actor its task has by then. */
-  report(taskId: string, report: Report & { turn: number }): void;
+  report(taskId: string, report: Report & RunId): void;
   /** The store does not say how the task stands, and for now cannot be made to. */
   strand(taskId: string, by: Stranding): void;
 }
@@ -34,15 +39,17 @@ export interface TaskHost extends TurnHost {
 /** A command, with what it brings if it starts a turn. */
 export interface Delivery {
   command: Command;
-  turn?: Pick<Attachments, 'receipt' | 'webhook'> & {
+  turn?: Pick<Attachments, 'receipt' | 'claim' | 'webhook'> & {
     input?: Omit<NonNullable<Attachments['input']>, 'event'>;
     credential?: Credential;
+    /** From the failed task that this one retries. */
+    inherited?: { steps: StepEntry[]; outputs: OutputEvent[] };
   };
 }
 
 /**
- * A task while it has an actor: from a message, or a restore, until the store says that it is paused
- * or finished. It carries out what the chart decides, so it spans at most one turn.
+ * A task while it has an actor: from a message, or a restore, until the store says that it waits,
+ * is paused or has finished. It carries out what the chart decides, and calls the agent at most once.
  */
 export class LiveTask {
   readonly identity: TaskIdentity;
@@ -60,6 +67,8 @@ export class LiveTask {
   /** The latest snapshot that may be stored. */
   #storable!: LiveSnapshot;
   #credential?: Credential;
+  /** The step that the message in hand answers, if the chart says that it does. */
+  #answers?: string;
 
   constructor(host: TaskHost, session: LiveSession, from: TaskIdentity | TaskRecord) {
     const { taskId, contextId, principal } = from;
@@ -75,9 +84,10 @@ export class LiveTask {
     return this.#rested.promise;
   }
 
-  /** False from the moment the task pauses, finishes or fails to commit. */
+  /** False from the moment the task waits, pauses, finishes or fails to commit. */
   get isSeated(): boolean {
-    return this.#actor.getSnapshot().hasTag('seated');
+    const snapshot = this.#actor.getSnapshot();
+    return snapshot.status === 'active' && snapshot.hasTag('seated');
   }
 
   get actor(): AnyActorRef {
@@ -95,25 +105,39 @@ export class LiveTask {
 
   /** Returns the number of the event that the command caused. */
   deliver({ command, turn }: Delivery): number {
+    const wasSeated = this.isSeated;
+    const event = this.#journal.head.lastEvent + 1;
+    this.#answers = undefined;
     this.send(command);
-    const event = this.#journal.head.lastEvent;
-    if (!turn) return event;
-    const { input, credential, ...withMessage } = turn;
-    this.#credential = credential;
-    this.#journal.attach({ ...withMessage, input: input && { ...input, event } });
-    if (this.#exceedsLog(0)) this.send({ type: 'abort', note: this.#tooLong() });
-    else this.session.enqueue(this);
+    if (turn) this.#takeIn(turn, event);
+    if (turn && this.#exceedsLog(0)) this.send({ type: 'abort', note: this.#tooLong() });
+    if (this.isSeated && !wasSeated) this.session.enqueue(this);
     return event;
   }
 
-  report(report: Report & { turn: number }): void {
-    const fits =
-      report.type === 'fail' || !this.#exceedsLog(jsonBytes([report, this.turn?.saved.carry]));
-    this.send(fits ? report : { type: 'fail', note: this.#tooLong(), turn: report.turn });
+  report(report: Report & RunId): void {
+    const { type, turn, run } = report;
+    const fits = type === 'fail' || !this.#exceedsLog(jsonBytes([report, this.turn?.saved.carry]));
+    this.send(fits ? report : { type: 'fail', note: this.#tooLong(), turn, run });
   }
 
   flushed(): Promise<void> {
     return this.#journal.flushed();
+  }
+
+  #takeIn(
+    { input, credential, inherited, ...withMessage }: NonNullable<Delivery['turn']>,
+    event: number,
+  ): void {
+    this.#journal.attach(withMessage);
+    const step = this.#answers;
+    if (step !== undefined) {
+      return this.#journal.record([{ type: 'answer', step, event, at: this.#host.clock.now() }]);
+    }
+    this.#credential = credential;
+    this.#journal.attach({ input: input && { ...input, event } });
+    this.#journal.record(inherited?.steps ?? []);
+    for (const output of inherited?.outputs ?? []) this.#journal.append(output);
   }
 
   /** Makes the actor that the last commit left, or a new task's. */
@@ -159,8 +183,10 @@ export class LiveTask {
   }
 
   #restIfDone(): void {
-    const snapshot = this.#actor.getSnapshot();
-    if (!this.#journal.isDrained || this.isSeated || snapshot.matches('unwritten')) return;
+    // A task that was kept for the next start has a seat, but is in no live queue.
+    const isAtWork = this.isSeated && this.session.seatOf(this.identity.taskId);
+    const isUnwritten = this.#actor.getSnapshot().matches('unwritten');
+    if (!this.#journal.isDrained || isAtWork || isUnwritten) return;
     this.#actor.stop();
     this.#rested.resolve();
   }
@@ -169,18 +195,27 @@ export class LiveTask {
     switch (effect.type) {
       case 'status':
         return this.#announce(effect.state, effect.note);
-      case 'metadata':
+      case 'metadata': {
         // A2A carries metadata only on a status, so the latest one is said again.
-        return (
-          this.status && this.#journal.append({ status: this.status, metadata: effect.metadata })
-        );
+        const { metadata, source } = effect;
+        if (!this.status) return this.#announce('TASK_STATE_WORKING', { metadata, source });
+        return this.#journal.append({ status: this.status, metadata, source });
+      }
       case 'outputs':
         return effect.outputs.forEach((output) => this.#journal.append(output));
       case 'checkpoint':
         return this.#journal.attach(this.turn?.saved ?? {});
+      case 'save':
+        for (const entry of effect.entries) if (entry.type === 'signal') this.turn?.hear(entry);
+        return this.#journal.record(effect.entries);
+      case 'answer':
+        return void (this.#answers = effect.step);
+      case 'haltTurn':
+        return this.turn?.halt();
       case 'runTurn':
         return this.#runTurn();
       case 'endTurn':
+        this.#journal.hold(false);
         return this.turn?.end();
       case 'abandon':
         return void (this.abandons = true);
@@ -189,7 +224,7 @@ export class LiveTask {
     }
   }
 
-  #announce(state: TaskState, { parts, received, metadata }: Note): void {
+  #announce(state: TaskState, { parts, received, metadata, source }: Note): void {
     const { taskId, contextId } = this.identity;
     const { clock, newId } = this.#host;
     this.status = {
@@ -197,15 +232,16 @@ export class LiveTask {
       message: parts && { messageId: newId(), role: 'ROLE_AGENT', parts, taskId, contextId },
       timestamp: new Date(clock.now()).toISOString(),
     };
-    this.#journal.append({ status: this.status, received, metadata });
+    this.#journal.append({ status: this.status, received, metadata, source });
   }
 
   #runTurn(): void {
-    const { turn } = this.#actor.getSnapshot().context;
+    const { turn, run } = this.#actor.getSnapshot().context;
     this.turn = new TurnRun(this.#host, this.identity, turn, {
-      report: (report) => this.#host.report(this.identity.taskId, { ...report, turn }),
+      report: (report) => this.#host.report(this.identity.taskId, { ...report, turn, run }),
       room: () => this.#journal.room(),
       flushed: () => this.flushed(),
+      hold: (isHeld) => this.#journal.hold(isHeld),
     });
     this.turn.start(this.#credential);
   }
@@ -221,16 +257,21 @@ export class LiveTask {
   async #commit(head: LogHead, events: TaskEvent[], attachments: Attachments): Promise<void> {
     const { replied, input, ...rest } = attachments;
     const { identity, session } = this;
+    const snapshot = storedForm(this.#storable);
+    const { resumable, waits } = snapshot.context;
+    const isSeated = this.#storable.hasTag('seated');
     const task: TaskRecord = {
       ...identity,
       ...head,
       revision: (this.#stored?.revision ?? 0) + 1,
-      snapshot: storedForm(this.#storable),
-      seat: this.#storable.hasTag('seated') ? session.seatOf(identity.taskId) : undefined,
+      snapshot,
+      seat: isSeated ? (session.seatOf(identity.taskId) ?? this.#stored?.seat) : undefined,
+      wakeAt:
+        resumable && !isSeated && !isTerminal(head.state) ? (waits?.until ?? NEVER) : undefined,
       bootId: this.#host.bootId,
       replied,
     };
-    const kept = isActive(head.state) ? input : null;
+    const kept = isActive(head.state) || resumable ? input : null;
     await commit(this.#host, { task, epoch: session.epoch, events, input: kept, ...rest });
     this.#stored = task;
   }

@@ -1,7 +1,8 @@
 import { EventEmitter } from 'node:events';
 import { type AnyActorRef, fromPromise } from 'xstate';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
-import { type Command, type Stranding, taskChart } from '../../machines/task.js';
+import type { Command, Stranding } from '../../machines/task-terms.js';
+import { taskChart } from '../../machines/task.js';
 import type { Seat, TaskRecord } from '../../storage/records.js';
 import { type Deferred, deferred } from '../deferred.js';
 import { SchemaChecker } from '../extensions/schema-checker.js';
@@ -54,14 +55,18 @@ export class LiveTasks {
   readonly #live = new Map<string, Entry>();
 
   constructor(services: Services, sessions: LiveSessions, feed: Feed) {
-    const { limits, store } = services;
+    const { agent, limits, store } = services;
     this.#host = {
       ...services,
       schemas: new SchemaChecker(),
       events: this.events,
       chart: taskChart.provide({
         actors: { probe: fromPromise(() => store.upkeep.probe()) },
-        guards: { keepsQueued: () => limits.keepQueued },
+        guards: {
+          keepsQueued: () => limits.keepQueued,
+          agentIsResumable: () => agent.resumable === true,
+          isOutOfRecoveries: ({ context }) => (context.recoveries ?? 0) >= limits.maxRecoveries,
+        },
         delays: { turnTimeout: limits.turnTimeoutMs || Infinity },
       }),
       report: (taskId, report) => this.#live.get(taskId)?.task.report(report),
@@ -115,9 +120,13 @@ export class LiveTasks {
     return this.#live.get(taskId)?.strandedBy === 'damage';
   }
 
-  /** Sends to all in one step, so that no queued task starts in the slot of another. */
+  /** Sends to all at once, so that no queued task starts in the slot of another. */
   broadcast(command: Command): void {
     for (const { task } of this.#live.values()) task.send(command);
+  }
+
+  async whenSettled(taskId: string): Promise<void> {
+    await this.#live.get(taskId)?.settled.promise;
   }
 
   /** Resolves when no task is left that anybody waits for. */
@@ -152,6 +161,8 @@ export class LiveTasks {
     let entry: Entry | undefined;
     try {
       if (!task.accepts(delivery.command)) return undefined;
+      // A turn that goes on was admitted long ago, and takes no place among the pending.
+      if (delivery.command.type === 'wake') this.intake.checkOpen();
       entry = this.#register(task, delivery.turn && this.intake.admit(from.principal));
     } finally {
       if (!entry) {

@@ -60,6 +60,7 @@ const parseCardFields = parserOf<CardFields>({
   required: ['description'],
   properties: {
     description: string,
+    resumable: boolean,
     name: string,
     version: string,
     inputModes: strings,

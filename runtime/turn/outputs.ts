@@ -1,4 +1,4 @@
-import type { OutputEvent, TextEvent } from '../../machines/task-log.js';
+import { artifactIdOf, type OutputEvent, type TextEvent } from '../../machines/task-log.js';
 import type { Carry } from '../../storage/records.js';
 import type { ArtifactInput } from '../agent.js';
 import { jsonBytes } from '../json.js';
@@ -70,6 +70,34 @@ export class Outputs {
         ? this.#text('', true)
         : this.#text(text, false);
     return events.map((event, index) => ({ ...event, lastChunk: index === events.length - 1 }));
+  }
+
+  /** Goes on from these events, which are all that stand of the task's output. */
+  restore(events: OutputEvent[], isOfThisTurn: (event: OutputEvent) => boolean): void {
+    this.#sizes.clear();
+    this.#idsByName.clear();
+    [this.#totalBytes, this.#written] = [0, ''];
+    for (const event of events) {
+      const isText = 'text' in event;
+      const bytes = isText ? Buffer.byteLength(event.text) : jsonBytes(event.artifact.parts);
+      this.#count(artifactIdOf(event), bytes, event.append ?? false);
+      if (!isOfThisTurn(event)) continue;
+      if (isText) this.#written += event.text;
+      else this.#idsByName.set(event.artifact.name, event.artifact.artifactId);
+    }
+  }
+
+  /** The events that replace the artifact of `sample` with what is `left` of it. Call `restore` first. */
+  restate(sample: OutputEvent, left: OutputEvent[]): OutputEvent[] {
+    if ('text' in sample) {
+      const { artifactId } = sample;
+      return left.length > 0
+        ? this.#text(this.#written, false)
+        : [{ artifactId, text: '', isGone: true }];
+    }
+    if (left.length > 0)
+      return left.map((event, index) => ({ ...event, append: index > 0 && event.append }));
+    return [{ artifact: { ...sample.artifact, parts: [{ text: '' }] }, isGone: true }];
   }
 
   #text(text: string, append: boolean): TextEvent[] {

@@ -1,34 +1,35 @@
 import type { Json } from '../../machines/protocol/a2a.js';
+import type { StepChanges } from '../../machines/step-log.js';
 import type { Checkpoint, CheckpointChange, SessionId } from '../../storage/records.js';
 import { copyJson, copyJsonObject, jsonBytes } from '../json.js';
-import type { Services } from '../services/services.js';
-import type { SessionArtifacts } from './session-artifacts/contract.js';
-import { ArtifactsDraft } from './session-artifacts/draft.js';
+import { ArtifactsDraft, type ArtifactServices } from './session-artifacts/draft.js';
 
 /** One turn's private view of its session. Nothing in it counts until the turn commits. */
 export class SessionDraft {
-  readonly #services: Services;
+  readonly artifacts: ArtifactsDraft;
+  readonly #services: ArtifactServices;
   readonly #session: SessionId;
   readonly #committedState: string;
   readonly #remembered: Json[] = [];
   #historyBytes: number;
-  readonly #artifacts: ArtifactsDraft;
 
   constructor(
-    services: Services,
+    services: ArtifactServices,
     session: SessionId,
     checkpoint: Checkpoint,
     failTask: (error: unknown) => void,
   ) {
     this.#services = services;
     this.#session = session;
-    this.#artifacts = new ArtifactsDraft(services, session, failTask);
+    this.artifacts = new ArtifactsDraft(services, session, failTask);
     this.#committedState = JSON.stringify(checkpoint.state);
     this.#historyBytes = checkpoint.historyBytes;
   }
 
-  get artifacts(): SessionArtifacts {
-    return this.#artifacts.view;
+  /** Does what a step recorded. */
+  apply(changes: StepChanges): void {
+    this.artifacts.apply(changes);
+    this.remember(changes.remembered ?? []);
   }
 
   remember(items: unknown[]): void {
@@ -55,8 +56,8 @@ export class SessionDraft {
   /** What the turn did to the session, given the state that it left; nothing if it did nothing. */
   async change(turnState: unknown): Promise<CheckpointChange | undefined> {
     const state = copyJsonObject(turnState, 'turn.state');
-    await this.#artifacts.settled();
-    const artifacts = this.#artifacts.changes;
+    await this.artifacts.settled();
+    const artifacts = this.artifacts.changes;
     const json = JSON.stringify(state);
     const stateChanged = json !== this.#committedState;
     if (!stateChanged && this.#remembered.length === 0 && !artifacts) return undefined;

@@ -2,8 +2,8 @@ import type { Json, JsonObject, Message } from '../../machines/protocol/a2a.js';
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY, type OwnLineage } from '../../machines/protocol/lineage.js';
 import { type OutputEvent, RESULT_NAME } from '../../machines/task-log.js';
-import type { Report } from '../../machines/task.js';
-import type { Carry, SessionId, TurnInput } from '../../storage/records.js';
+import type { Report } from '../../machines/task-terms.js';
+import type { Carry, Checkpoint, SessionId, TurnInput } from '../../storage/records.js';
 import { artifactInputOf, partsOf } from './agent-values.js';
 import type { ArtifactInput, Content, Ending } from '../agent.js';
 import { extendLineage, lineageMetadata, withEvidence } from '../extensions/outfitter.js';
@@ -19,14 +19,14 @@ import { copyJson, copyJsonObject } from '../json.js';
 import type { Operator } from '../operator.js';
 import { Outputs } from './outputs.js';
 import type { Services } from '../services/services.js';
-import type { SessionDraft } from './session-draft.js';
+import { SessionDraft } from './session-draft.js';
 
 export interface TaskIdentity extends SessionId {
   taskId: string;
 }
 
 /** What starts a turn. */
-export interface Prompt extends Omit<TurnInput, 'event'> {
+export interface Prompt extends TurnInput {
   message: Message;
 }
 
@@ -60,22 +60,30 @@ export class TurnDraft {
   readonly memo: Json | undefined;
   readonly output: OutputRequest | undefined;
   lineage: OwnLineage;
+  /** For artifacts of both kinds. */
+  newId: (content?: string) => string;
+  /** To be carried through a pause. */
+  firstInput?: TurnInput;
   readonly #host: TurnHost;
   readonly #principal: string;
 
   constructor(
     host: TurnHost,
-    { principal }: TaskIdentity,
+    identity: TaskIdentity,
     number: number,
     prompt: Prompt,
-    { session, carry }: { session: SessionDraft; carry?: Carry },
+    { checkpoint, carry }: { checkpoint: Checkpoint; carry?: Carry },
+    failTask: (error: unknown) => void,
   ) {
-    const { limits, newId } = host;
+    const { limits } = host;
+    const newId = (content?: string): string => this.newId(content);
     const lineage = carry?.lineage ?? prompt.lineage;
     if (!lineage) throw new Error('what this task saved when it paused is missing');
     this.#host = host;
-    this.#principal = principal;
-    this.session = session;
+    this.#principal = identity.principal;
+    this.newId = host.newId;
+    this.firstInput = carry?.firstInput;
+    this.session = new SessionDraft({ ...host, newId }, identity, checkpoint, failTask);
     this.outputs = new Outputs(number, carry, limits.maxResponseBytes, newId);
     this.memo = carry?.memo;
     this.output = outputRequestOf(prompt.request, carry?.output, limits.maxSchemaBytes);
@@ -138,6 +146,7 @@ export class TurnDraft {
       memo,
       artifactBytes: this.outputs.artifactBytes,
       lineage: this.lineage,
+      firstInput: this.firstInput,
       output: this.output,
     };
   }

@@ -2,14 +2,16 @@ import { setImmediate } from 'node:timers/promises';
 import { type Json, type Message, type Task, textOf } from '../../machines/protocol/a2a.js';
 import { messageOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
-import { type Report, say } from '../../machines/task.js';
+import type { Signal } from '../../machines/step-log.js';
+import { type Report, say } from '../../machines/task-terms.js';
 import { partsOf } from './agent-values.js';
 import type { Turn } from '../agent.js';
 import { copyJson } from '../json.js';
 import { lineageMetadata } from '../extensions/outfitter.js';
 import type { Attachments } from '../tasks/journal.js';
 import { eventsOf, readTask, recordOf } from '../operations/reading.js';
-import { SessionDraft } from './session-draft.js';
+import type { Replay, RunEnd } from '../steps/replay.js';
+import { pastOf, ResumableTurn, withoutSteps } from '../steps/resumable-turn.js';
 import { inSpan } from '../services/tracing.js';
 import {
   ChosenEnding,
@@ -25,6 +27,7 @@ export interface TurnOutlet {
   /** Resolves when there is room for more output. */
   room(): Promise<void>;
   flushed(): Promise<void>;
+  hold(isHeld: boolean): void;
 }
 
 /** Error messages become status messages, and some errors quote a whole response. */
@@ -54,6 +57,9 @@ export class TurnRun {
   readonly #abort = new AbortController();
   /** What this turn's errors must not repeat. */
   #secrets: string[] = [];
+  #steps?: ResumableTurn;
+  /** What came for the steps while they were being read. */
+  readonly #untold: ((replay: Replay) => void)[] = [];
 
   constructor(host: TurnHost, identity: TaskIdentity, number: number, outlet: TurnOutlet) {
     this.#host = host;
@@ -71,7 +77,7 @@ export class TurnRun {
       'a2a.context.id': contextId,
       'troupe.turn': this.#number,
     };
-    const runInSpan = (prompt: Prompt): Promise<Report> =>
+    const runInSpan = (prompt: Prompt): Promise<Report | undefined> =>
       inSpan(
         () => ({ name: 'troupe.turn', kind: 'SERVER', parent: prompt.trace, attributes }),
         () => this.#run(prompt),
@@ -81,7 +87,7 @@ export class TurnRun {
       .then(
         (report) => {
           this.running = undefined;
-          this.#outlet.report(report);
+          if (report) this.#report(report);
         },
         (error: unknown) => {
           this.running = undefined;
@@ -90,14 +96,25 @@ export class TurnRun {
       );
   }
 
-  /** Tells an agent that still runs to stop. */
+  /** Tells an agent that still runs to stop, unless it has been left to go on later. */
   end(): void {
-    if (this.running) this.#abort.abort();
+    const replay = this.#steps?.replay;
+    replay?.freeze();
+    if (this.running && !replay?.isSuspended) this.#abort.abort();
+  }
+
+  halt(): void {
+    this.#tell((replay) => replay.halt());
+  }
+
+  hear(signal: Signal): void {
+    this.#tell((replay) => replay.hear(signal));
   }
 
   async #prompt(credential?: Credential): Promise<Prompt> {
     if (credential) {
-      return { message: credential, request: { metadata: {}, configuration: {}, extensions: [] } };
+      const request = { metadata: {}, configuration: {}, extensions: [] };
+      return { message: credential, event: 0, request };
     }
     const { store } = this.#host;
     const { taskId } = this.#identity;
@@ -109,40 +126,85 @@ export class TurnRun {
     throw new Error('the message that this turn is to answer is missing');
   }
 
-  async #run(prompt: Prompt): Promise<Report> {
-    const { store } = this.#host;
+  /** Resolves with nothing if the run was left behind. */
+  async #run(prompt: Prompt): Promise<Report | undefined> {
+    const { store, agent } = this.#host;
     const [identity, number] = [this.#identity, this.#number];
     const checkpoint = await store.sessions.checkpoint(identity);
     const carry = number > 1 ? await store.tasks.carry(identity.taskId) : undefined;
-    const session = new SessionDraft(this.#host, identity, checkpoint, (error) =>
-      this.#fail(error),
+    const draft = new TurnDraft(
+      this.#host,
+      identity,
+      number,
+      prompt,
+      { checkpoint, carry },
+      (error) => this.#fail(error),
     );
-    const draft = new TurnDraft(this.#host, identity, number, prompt, { session, carry });
-    if (prompt.claimed)
+    const steps = agent.resumable ? await this.#resume(prompt, draft) : undefined;
+    const claim = (): void =>
       this.#attempt(() => ({ type: 'annotate', metadata: lineageMetadata(draft.lineage) }));
+    if (prompt.claimed && steps) steps.once('claimed lineage', claim);
+    else if (prompt.claimed) claim();
     await draft.checkSchema();
     this.#abort.signal.throwIfAborted();
 
     const turn = this.#turn(prompt, checkpoint.state, draft);
-    if (carry) this.#outlet.report({ type: 'tookMemo' });
-    const returned = await this.#callAgent(turn);
+    if (carry) this.#report({ type: 'tookMemo' });
+    const end = await this.#callAgent(turn);
+    if (!end) return undefined;
+    if ('thrown' in end) {
+      const doubt = steps?.replay.doubtIn(end.thrown);
+      if (doubt) return doubt;
+      throw end.thrown;
+    }
+    const { returned } = end;
     if (returned instanceof ChosenEnding && returned.memo !== undefined) {
       this.memo = copyJson(returned.memo, 'the memo');
-      this.#outlet.report({ type: 'leftMemo' });
+      this.#report({ type: 'leftMemo' });
     }
     const { report, ...saved } = await draft.outcomeOf(returned, turn.state, this.memo);
     this.saved = saved;
     return report;
   }
 
-  async #callAgent(turn: Turn): Promise<unknown> {
+  async #resume(prompt: Prompt, draft: TurnDraft): Promise<ResumableTurn> {
+    const { message: _, ...input } = prompt;
+    const { secrets } = this.#host;
+    const [identity, turn] = [this.#identity, this.#number];
+    if (turn === 1) draft.firstInput = input;
+    const plan = { identity, turn, seed: draft.firstInput?.seed ?? identity.taskId };
+    const past = await pastOf(this.#host, identity);
+    this.#abort.signal.throwIfAborted();
+    const steps = new ResumableTurn(this.#host, plan, past, draft, {
+      report: (report) => this.#report(report),
+      fail: (error) => this.#fail(error),
+      flushed: () => this.#outlet.flushed(),
+      hold: (isHeld) => this.#outlet.hold(isHeld),
+      redact: (text) => secrets.redact(text, ...this.#secrets),
+      stackOf: (error) => secrets.stackOf(error, ...this.#secrets),
+    });
+    for (const tell of this.#untold.splice(0)) tell(steps.replay);
+    return (this.#steps = steps);
+  }
+
+  #tell(tell: (replay: Replay) => void): void {
+    if (this.#steps) tell(this.#steps.replay);
+    else this.#untold.push(tell);
+  }
+
+  async #callAgent(turn: Turn): Promise<RunEnd | undefined> {
     const { agent, events } = this.#host;
     const began = performance.now();
     try {
-      return await agent.run(turn);
+      if (this.#steps) return await this.#steps.play(turn, () => agent.run(turn));
+      return { returned: await agent.run(turn) };
     } finally {
       events.emit('turnEnded', performance.now() - began);
     }
+  }
+
+  #report(report: Report): void {
+    this.#outlet.report(this.#steps?.screen(report) ?? report);
   }
 
   #fail(error: unknown): void {
@@ -150,7 +212,7 @@ export class TurnRun {
     // What an agent throws once it is told to stop is not why its task failed.
     if (!this.#abort.signal.aborted) this.stack ??= secrets.stackOf(error, ...this.#secrets);
     const message = secrets.redact(messageOf(error), ...this.#secrets).slice(0, MAX_ERROR_CHARS);
-    this.#outlet.report({ type: 'fail', note: say(message || 'The agent failed.') });
+    this.#report({ type: 'fail', note: say(message || 'The agent failed.') });
   }
 
   /**
@@ -160,7 +222,7 @@ export class TurnRun {
   #attempt(act: () => Report | void): void {
     try {
       const report = act();
-      if (report) this.#outlet.report(report);
+      if (report) this.#report(report);
     } catch (error) {
       this.#fail(error);
     }
@@ -200,7 +262,9 @@ export class TurnRun {
       state,
       history: (options) => session.history(options?.last),
       remember: (...items) => this.#attempt(() => session.remember(items)),
-      sessionArtifacts: session.artifacts,
+      sessionArtifacts: session.artifacts.view,
+
+      ...withoutSteps((error) => this.#fail(error)),
 
       task: (id) => this.#task(id),
       setMetadata,

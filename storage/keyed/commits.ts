@@ -2,11 +2,12 @@
 import { isTerminal, stateName } from '../../machines/protocol/a2a.js';
 import type { Bounds, Commit, TaskRecord, Webhook } from '../records.js';
 import type { Refusal } from '../store.js';
-import { receiptName, scopes, sessionName } from './layout.js';
-import { addReceipt, readReceipt } from './receipts.js';
+import { scopes, sessionName } from './layout.js';
+import { addReceipts, readReceipt, receiptsIn } from './receipts.js';
 import { type Keeper, makeRoom } from './retention.js';
 import { reseat } from './seats.js';
 import { openSession, updateSession } from './sessions.js';
+import { appendSteps, resetAlarm } from './steps.js';
 import { refile } from './task-index.js';
 import { readTask, spreadOut, writeTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
@@ -26,9 +27,10 @@ export class Refused extends Error {
 function rivalOf(
   writer: Transaction,
   stored: TaskRecord | undefined,
-  { task, epoch, receipt }: Commit,
+  commit: Commit,
 ): string | undefined {
-  const { taskId, principal } = task;
+  const { task, epoch } = commit;
+  const { taskId } = task;
   if (stored && isTerminal(stored.state)) {
     return `task ${taskId} is ${stateName(stored.state)} for good`;
   }
@@ -38,7 +40,7 @@ function rivalOf(
   if (session && (session.epoch ?? 0) !== epoch) {
     return `the session of task ${taskId} is at epoch ${session.epoch ?? 0}, not ${epoch}`;
   }
-  const earlier = receipt && readReceipt(writer, receiptName(principal, receipt.messageId));
+  const [earlier] = receiptsIn(commit).flatMap(([name]) => readReceipt(writer, name) ?? []);
   return earlier && `the message already belongs to task ${earlier.taskId}`;
 }
 
@@ -58,7 +60,8 @@ export function applyCommit(
     if (full) throw new Refused('full', full);
     openSession(writer, commit);
   }
-  writeTask(writer, stored, commit, addReceipt(writer, commit));
+  writeTask(writer, stored, commit, addReceipts(writer, commit));
+  appendSteps(writer, commit);
 
   const before = stored && !stored.short ? readWebhooks(writer, task.taskId) : [];
   const after = webhook ? withWebhook(before, webhook, task.lastEvent - events.length) : before;
@@ -67,6 +70,7 @@ export function applyCommit(
   const was = stored && { task: stored.record, isOwed: owesAny(stored.record, before) };
   refile(writer, was, { task, isOwed });
   reseat(writer, stored?.record, task);
+  resetAlarm(writer, stored?.record, task);
   updateSession(writer, commit);
   return isOwed;
 }

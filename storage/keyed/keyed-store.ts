@@ -1,18 +1,19 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { PAUSED_STATES } from '../../machines/protocol/a2a.js';
-import type { Webhook } from '../records.js';
+import { NEVER, type Webhook } from '../records.js';
 import type { News, Outbox, Sessions, Store, Tasks, Upkeep } from '../store.js';
 import { applyCommit, changeWebhooks, Refused } from './commits.js';
 import { readEvents, readOutline } from './event-log.js';
 import { GroupCommit } from './group-commit.js';
 import { type Keyspace, read } from './keyspace.js';
-import { keys, receiptName, scopeOf, scopes, sessionName } from './layout.js';
+import { callbackName, keys, receiptName, scopeOf, scopes, sessionName } from './layout.js';
 import { forgetOrphans, readReceipt } from './receipts.js';
 import { dropExcess, type Keeper } from './retention.js';
 import { readSnapshot, takeOver } from './seats.js';
 import { expireAnywhere, listArtifacts, readArtifact, readPayload } from './session-artifacts.js';
 import { clearSessions, readCheckpoint, readHistory } from './sessions.js';
+import { findWaiters, readSteps } from './steps.js';
 import { total } from './summaries.js';
 import { countTasks, findTasks, listPrincipals, principalScopes } from './task-index.js';
 import { findLog, mustReadTask, readTask } from './task-rows.js';
@@ -47,8 +48,10 @@ function tasksOf({ rows, writes, news, keeper }: Parts): Tasks {
         if (error instanceof Refused) return error.refusal;
         throw error;
       }
-      news.emit('changed', commit.task.taskId);
-      if (isOwed) news.emit('owed', commit.task.taskId);
+      const { taskId, wakeAt = NEVER } = commit.task;
+      news.emit('changed', taskId);
+      if (isOwed) news.emit('owed', taskId);
+      if (wakeAt < NEVER) news.emit('due', wakeAt);
       return undefined;
     },
     get: async (taskId) => readTask(rows, taskId)?.record,
@@ -61,6 +64,8 @@ function tasksOf({ rows, writes, news, keeper }: Parts): Tasks {
       return log && readOutline(rows, log, lastStatus);
     },
     input: async (taskId) => read(rows, keys.input(taskId)),
+    steps: async (taskId) => readSteps(rows, taskId),
+    callback: async (token) => read(rows, keys.callback(callbackName(token))),
     carry: async (taskId) => read(rows, keys.carry(taskId)),
     list: async (query) =>
       findTasks(rows, scopeOf(query.scope), query).map(
@@ -116,6 +121,7 @@ function upkeepOf({ rows, writes, keeper }: Parts): Upkeep {
     },
     pauses: async (page) =>
       findTasks(rows, scopes.everyone, { ...page, states: PAUSED_STATES, order: 'oldest' }),
+    waiters: async ({ after, limit }) => findWaiters(rows, after, limit),
     async trim(bounds) {
       let left = [...principalScopes(rows), scopes.everyone];
       while (left.length > 0) {

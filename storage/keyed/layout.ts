@@ -13,10 +13,12 @@ import {
   TASK_STATES,
   type TaskState,
 } from '../../machines/protocol/a2a.js';
+import type { StepEntry } from '../../machines/step-log.js';
 import type { TaskEvent } from '../../machines/task-log.js';
 import type { Key } from './keyspace.js';
 import type {
   ArtifactFate,
+  CallbackAddress,
   Carry,
   Receipt,
   SessionId,
@@ -99,6 +101,10 @@ export function receiptName(principal: string, messageId: string): string {
   return `${segment(principal)}+${segment(messageId)}`;
 }
 
+export function callbackName(token: string): string {
+  return hash('sha256', token, 'base64url');
+}
+
 /** Tasks are indexed and counted in each of their scopes. A scope is the prefix of its keys. */
 export const scopes = {
   everyone: 'everyone/',
@@ -121,6 +127,9 @@ export const prefixes = {
   task: taskPrefix,
   milestones: (taskId: string): string => `${taskPrefix(taskId)}milestone/`,
   receiptsOfTask: (taskId: string): string => `${taskPrefix(taskId)}receipt/`,
+  steps: (taskId: string): string => `${taskPrefix(taskId)}step/`,
+  callbacksOfTask: (taskId: string): string => `${taskPrefix(taskId)}callback/`,
+  alarms: 'alarm/',
   owed: 'owed/',
   principals: 'principal/',
   sessions: 'session/',
@@ -152,6 +161,11 @@ export const keys = {
     `${taskPrefix(taskId)}detail/${ordinal(firstId)}`,
   /** Even a short task may have this one. */
   input: (taskId: string): Key<TurnInput> => `${taskPrefix(taskId)}input`,
+  steps: (taskId: string, revision: number): Key<StepEntry[]> =>
+    prefixes.steps(taskId) + ordinal(revision),
+  callback: (name: string): Key<CallbackAddress> => `callback/${name}`,
+  alarm: (wakeAt: number, taskId: string): string =>
+    `${prefixes.alarms}${ordinal(wakeAt)}/${taskId}`,
   carry: (taskId: string): Key<Carry> => `${taskPrefix(taskId)}carry`,
   webhooks: (taskId: string): Key<Webhook[]> => `${taskPrefix(taskId)}webhooks`,
   owed: (taskId: string): string => prefixes.owed + taskId,

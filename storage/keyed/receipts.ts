@@ -9,12 +9,18 @@ export function readReceipt(reader: KeyReader, name: string): Receipt | undefine
   return receipt && { ...receipt, isOrphan: reader.get(keys.task(receipt.taskId)) === undefined };
 }
 
-/** Returns the name of the commit's receipt, if it has one. */
-export function addReceipt(writer: Transaction, { task, receipt }: Commit): string[] {
-  if (!receipt) return [];
-  const name = receiptName(task.principal, receipt.messageId);
-  write(writer, keys.receipt(name), { taskId: task.taskId, digest: receipt.digest });
-  return [name];
+export function receiptsIn({ task, receipt, claim }: Commit): [name: string, digest: string][] {
+  return [receipt, claim].flatMap((one) =>
+    one ? [[receiptName(task.principal, one.messageId), one.digest]] : [],
+  );
+}
+
+/** Returns their names. */
+export function addReceipts(writer: Transaction, commit: Commit): string[] {
+  return receiptsIn(commit).map(([name, digest]) => {
+    write(writer, keys.receipt(name), { taskId: commit.task.taskId, digest });
+    return name;
+  });
 }
 
 /** The receipts themselves lie all over the file, so they are only listed, and not touched. */

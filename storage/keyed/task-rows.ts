@@ -40,12 +40,17 @@ function fromFormat1(record: TaskRecord): TaskRecord {
   return { ...record, revision: lastEvent, snapshot: { value, context: { turn, holdsMemo } } };
 }
 
-export function readTask(reader: KeyReader, taskId: string): TaskRow | undefined {
+export function storedRow(reader: KeyReader, taskId: string): TaskRow | undefined {
   const [head, log] = linesOf(reader, taskId);
   if (head === undefined) return undefined;
-  const [stored, receipts] = JSON.parse(head) as [TaskRecord, string[]];
-  const record = Object.hasOwn(stored, 'revision') ? stored : fromFormat1(stored);
+  const [record, receipts] = JSON.parse(head) as [TaskRecord, string[]];
   return { record, short: log === undefined ? undefined : { receipts, log } };
+}
+
+export function readTask(reader: KeyReader, taskId: string): TaskRow | undefined {
+  const row = storedRow(reader, taskId);
+  if (!row || Object.hasOwn(row.record, 'revision')) return row;
+  return { ...row, record: fromFormat1(row.record) };
 }
 
 export function mustReadTask(reader: KeyReader, taskId: string): TaskRow {
@@ -85,13 +90,13 @@ export function spreadOut(writer: KeyWriter, { record, short }: TaskRow): void {
 export function writeTask(
   writer: KeyWriter,
   stored: TaskRow | undefined,
-  { task, events, input, carry, webhook }: Commit,
+  { task, events, input, carry, webhook, steps }: Commit,
   receipts: string[],
 ): void {
   if (input) write(writer, keys.input(task.taskId), input);
   if (input === null) writer.remove(keys.input(task.taskId));
   const short = stored ? stored.short : { receipts: [], log: '' };
-  if (short && task.logBytes <= SHORT_LOG_BYTES && !carry && !webhook) {
+  if (short && task.logBytes <= SHORT_LOG_BYTES && !carry && !webhook && !steps?.length) {
     const log = [short.log, JSON.stringify(events).slice(1, -1)].filter(Boolean).join(',');
     return writeRecord(writer, {
       record: task,
@@ -111,9 +116,13 @@ export function receiptsOf(reader: KeyReader, { record, short }: TaskRow): strin
 /** Returns the names of the task's receipts. */
 export function removeTask(writer: KeyWriter, { record: { taskId }, short }: TaskRow): string[] {
   writer.remove(keys.task(taskId));
+  writer.remove(keys.input(taskId));
   if (short) return short.receipts;
   const rows = Array.from(writer.keys(under(prefixes.task(taskId))));
   for (const key of rows) writer.remove(key);
-  const receipts = prefixes.receiptsOfTask(taskId);
-  return rows.filter((key) => key.startsWith(receipts)).map(lastSegment);
+  const namesUnder = (prefix: string): string[] =>
+    rows.filter((key) => key.startsWith(prefix)).map(lastSegment);
+  for (const name of namesUnder(prefixes.callbacksOfTask(taskId)))
+    writer.remove(keys.callback(name));
+  return namesUnder(prefixes.receiptsOfTask(taskId));
 }

@@ -97,6 +97,7 @@ test(
         ...each('events read by', 'send, subscribe, replay'),
         ...each('late', 'write, result'),
         ...each('abandoned a pause that was', 'stored, lost'),
+        'parked',
         'kept turn started',
         'credential asked for again',
       ]),

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { onTestFinished } from 'vitest';
 import { deferred } from '../../runtime/deferred.js';
 import { Runtime } from '../../runtime/runtime.js';
@@ -63,7 +64,11 @@ export class FaultyStore implements Store {
 }
 
 /** The runtime without a transport, on a clock and a store that the test controls. */
-export async function startRuntime(agent, limits = {}, shared?: Store) {
+export async function startRuntime(
+  agent,
+  { hasAddress = true, ...limits }: any = {},
+  shared?: Store,
+) {
   const clock = new ManualClock();
   const store = new FaultyStore(
     shared
@@ -76,6 +81,7 @@ export async function startRuntime(agent, limits = {}, shared?: Store) {
     store,
     clock,
     limits: settingsOf(limits),
+    ...(hasAddress && { callbackUrl: (token) => token }),
     severalPrincipals: false,
     log: recordingLogger(),
     secrets: new Secrets(),
@@ -90,6 +96,7 @@ export async function startRuntime(agent, limits = {}, shared?: Store) {
 
   const { operations } = runtime;
   const caller = { principal: 'user:alice', extensions: [], signal: new AbortController().signal };
+  setMaxListeners(0, caller.signal);
   const request = (text: string, fields, configuration = {}): any => ({
     message: message(text, fields),
     configuration,

@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import type { Middleware } from 'koa';
 import type { AgentCard, AgentExtension } from '../../machines/protocol/agent-card.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { KEEP_STEPS_URI } from '../../machines/protocol/extensions.js';
 import { builtInExtensions } from '../../runtime/extensions/declared.js';
 import type { Backend } from '../http/exchange.js';
 import { baseUrlOf, interfacesOf } from './interfaces.js';
@@ -12,7 +13,15 @@ export const DEFAULT_NAME = 'agent';
 export const DEFAULT_VERSION = '1.0.0';
 
 export function extensionsOf({ agent, settings }: Backend): AgentExtension[] {
-  return [...builtInExtensions(settings), ...(agent.extensions ?? [])];
+  const keepSteps = {
+    uri: KEEP_STEPS_URI,
+    description: 'Retries a failed task with its finished steps',
+  };
+  return [
+    ...builtInExtensions(settings),
+    ...(agent.resumable ? [keepSteps] : []),
+    ...(agent.extensions ?? []),
+  ];
 }
 
 function cardOf(

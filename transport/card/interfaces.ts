@@ -9,7 +9,7 @@ export const REST_PATH = '/rest';
 
 export type ProtocolBinding = 'JSONRPC' | 'HTTP+JSON' | 'GRPC';
 
-function publicBaseUrl({ settings: { publicUrl } }: Backend): string | undefined {
+export function publicBaseUrl({ settings: { publicUrl } }: Backend): string | undefined {
   return publicUrl && new URL(publicUrl).href.replace(/\/+$/, '');
 }
 

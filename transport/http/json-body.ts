@@ -6,7 +6,7 @@ import { deferred } from '../../runtime/deferred.js';
 import type { ExchangeContext, ExchangeMiddleware } from './exchange.js';
 import type { Settings } from '../server/settings.js';
 
-const JSON_TYPES = ['application/json', 'application/*+json'];
+export const JSON_TYPES = ['application/json', 'application/*+json'];
 const MAX_DEPTH = 64;
 
 /** The whole of a request, however steadily it trickles in. */
@@ -53,16 +53,22 @@ export function takeBody({ state: { troupe } }: ExchangeContext): unknown {
   return body;
 }
 
-/** Leaves the parsed body in the exchange, or nothing if the request has none. */
-export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): ExchangeMiddleware {
+/**
+ * Makes the function that reads a body of these types: as bytes or, if the host's own parser has read
+ * it already, as that left it. `limit` is how a refusal names `maxBytes`.
+ */
+export function bodyReader(
+  { types, maxBytes, limit }: { types: string[]; maxBytes: number; limit: string },
+  stallTimeoutMs: number,
+): (ctx: Context) => Promise<unknown> {
   // Read as bytes: koa-body's own JSON mode refuses a `__proto__` key, which is fair data here.
   const readBytes = koaBody({
     json: false,
     urlencoded: false,
     text: true,
     encoding: '',
-    textTypes: JSON_TYPES,
-    textLimit: maxRequestBytes,
+    textTypes: types,
+    textLimit: maxBytes,
   });
 
   async function read(ctx: Context): Promise<void> {
@@ -89,26 +95,40 @@ export function jsonBody({ maxRequestBytes, stallTimeoutMs }: Settings): Exchang
           `the request body is unreadable: ${messageOf(error)}`,
         );
       }
-      const limit = `--max-request-bytes (${maxRequestBytes})`;
       throw new ProtocolError('REQUEST_TOO_LARGE', `the request body exceeds ${limit}`);
     } finally {
       clearInterval(timer);
     }
   }
 
+  return async (ctx) => {
+    if (ctx.req.readableEnded) return ctx.request.body;
+    await read(ctx);
+    const body: unknown = ctx.request.body;
+    // `ctx` may not keep the bytes while the caller waits.
+    ctx.request.body = undefined;
+    return body;
+  };
+}
+
+export function parseBody(body: unknown): unknown {
+  return typeof body === 'string' || Buffer.isBuffer(body) ? parse(body) : body;
+}
+
+/** Leaves the parsed body in the exchange, or nothing if the request has none. */
+export function jsonBody({
+  maxRequestBytes: maxBytes,
+  stallTimeoutMs,
+}: Settings): ExchangeMiddleware {
+  const limit = `--max-request-bytes (${maxBytes})`;
+  const read = bodyReader({ types: JSON_TYPES, maxBytes, limit }, stallTimeoutMs);
   return async (ctx, next) => {
     if (ctx.request.length !== 0 && ctx.is(JSON_TYPES) === false) {
       const message = `Content-Type must be application/json, not ${quote(ctx.request.type)}`;
       throw new ProtocolError('UNSUPPORTED_MEDIA_TYPE', message);
     }
-    // A body parser of the host's, mounted ahead of ours, may have read the stream already.
-    const isOurs = !ctx.req.readableEnded;
-    if (isOurs) await read(ctx);
-    const body: unknown = ctx.request.body;
-    // Neither `ctx` nor this function may keep the bytes while the caller waits, so `next` is not
-    // awaited. What the host's parser has set is the host's.
-    if (isOurs) ctx.request.body = undefined;
-    ctx.state.troupe.body = typeof body === 'string' || Buffer.isBuffer(body) ? parse(body) : body;
+    ctx.state.troupe.body = parseBody(await read(ctx));
+    // Not awaited, or this function would keep the body while the caller waits.
     return next();
   };
 }

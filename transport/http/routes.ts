@@ -2,6 +2,8 @@ import { Router } from '@koa/router';
 import type { Middleware } from 'koa';
 import { AGENT_CARD_PATH, CARD_KEYS_PATH } from '../../machines/protocol/agent-card.js';
 import { serveCard } from '../card/card.js';
+import type { Signals } from '../../runtime/steps/signals.js';
+import { CALLBACKS_PATH, takeCallback } from './callbacks.js';
 import { allowOrigins } from './cors.js';
 import { answerErrors, authenticate, type Backend, type ExchangeMiddleware } from './exchange.js';
 import { REST_PATH } from '../card/interfaces.js';
@@ -12,7 +14,10 @@ import type { Exposition } from '../metrics/metrics.js';
 import { renderRestError, rest, REST_ROUTES } from '../bindings/rest.js';
 
 /** Every route, as one middleware. Other requests pass on to the next. */
-export function routesOf(backend: Backend, metrics: () => Promise<Exposition>): Middleware {
+export function routesOf(
+  backend: Backend,
+  { metrics, signals }: { metrics: () => Promise<Exposition>; signals: () => Signals },
+): Middleware {
   const { settings, signer } = backend;
   const router = new Router();
   const rpcErrors = answerErrors(backend, renderRpcError);
@@ -52,6 +57,8 @@ export function routesOf(backend: Backend, metrics: () => Promise<Exposition>): 
     route('get', path, rpcErrors, ...cardGuards, card);
   }
   if (signer) route('get', CARD_KEYS_PATH, (ctx) => void (ctx.body = { keys: [signer.publicKey] }));
+
+  router.post(`${CALLBACKS_PATH}/:token`, restErrors, takeCallback(backend, signals));
 
   const rpcPath = settings.rpcPath.replace(/(?<=.)\/$/, '');
   route('post', rpcPath, rpcErrors, guard, body, jsonRpc(backend));

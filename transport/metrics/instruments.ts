@@ -8,6 +8,7 @@ import { DATA_FILE } from '../../storage/lmdb/directory-files.js';
 export interface Instruments {
   registry: Registry;
   turnSeconds: Histogram;
+  stepSeconds: Histogram;
   commitSeconds: Histogram;
   storageErrors: Counter;
 }
@@ -58,6 +59,12 @@ export function instrumentsOf(operator: Operator, stateDir: string | undefined):
       name: 'troupe_turn_seconds',
       help: "How long the agent's run took",
       buckets: [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 1800, 3600, 21_600],
+      registers,
+    }),
+    stepSeconds: new Histogram({
+      name: 'troupe_step_seconds',
+      help: 'How long an attempt at a step took',
+      buckets: [0.001, 0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 1800, 3600],
       registers,
     }),
     commitSeconds: new Histogram({

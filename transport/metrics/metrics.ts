@@ -22,6 +22,7 @@ export function measure(operator: Operator, stateDir?: string): () => Promise<Ex
     void loaded.then(record, () => {});
   operator.events
     .on('turnEnded', (ms) => note(({ turnSeconds }) => turnSeconds.observe(ms / 1000)))
+    .on('stepEnded', (ms) => note(({ stepSeconds }) => stepSeconds.observe(ms / 1000)))
     .on('committed', (_, ms) => note(({ commitSeconds }) => commitSeconds.observe(ms / 1000)))
     .on('commitFailed', () => note(({ storageErrors }) => storageErrors.inc()));
   return async () => {

@@ -17,6 +17,12 @@ export interface Served {
   readonly resume: (taskId: string, message?: Content) => Promise<Task>;
 
   /**
+   * Gives a JSON value to a resumable task's callback of this name, as a POST to its URL would, even
+   * if the task has yet to make it. Resolves once that is stored.
+   */
+  readonly signal: (taskId: string, name: string, value?: unknown) => Promise<void>;
+
+  /**
    * Stops admitting, lets turns finish for `graceMs` (by default `shutdownGraceMs`), marks the
    * rest interrupted, closes the agent and frees the state directory. Call it again with a
    * shorter grace to hurry it.
@@ -49,6 +55,7 @@ export async function createApp(agent: Servable, options: AppOptions = {}): Prom
   return {
     middleware: service.middleware,
     resume: (taskId, message) => service.resume(taskId, message),
+    signal: (taskId, name, value) => service.signal(taskId, name, value),
     close: (how) => service.close(how?.graceMs),
   };
 }

@@ -209,6 +209,24 @@ export const LIMIT_OPTIONS = {
     default: '64MiB',
     describe: "Of a session's state and history; past it, the task fails and adds nothing",
   },
+  maxSteps: {
+    flag: 'max-steps',
+    kind: count,
+    default: '10000',
+    describe: "A task's steps, waits included; past it, the task fails",
+  },
+  maxStepBytes: {
+    flag: 'max-step-bytes',
+    kind: size,
+    default: '4MiB',
+    describe: "Of a step's result; past it, the task fails",
+  },
+  maxRecoveries: {
+    flag: 'max-recoveries',
+    kind: wholeNumber(0),
+    default: '5',
+    describe: 'Resumptions after a crash, in a row, that finish no step; past it, the task fails',
+  },
   maxConcurrency: {
     flag: 'max-concurrency',
     kind: count,

@@ -116,6 +116,7 @@ export async function serveService(service: Service): Promise<Server> {
       url,
       grpcAddress,
       resume: (taskId, message) => service.resume(taskId, message),
+      signal: (taskId, name, value) => service.signal(taskId, name, value),
       close: (how) => service.close(how?.graceMs).finally(hangUp),
     };
   } catch (error) {

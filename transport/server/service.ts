@@ -22,6 +22,8 @@ import type { Authenticator } from '../auth/authenticator.js';
 import { type CardSigner, cardSignerOf } from '../card/card-signer.js';
 import { DEFAULT_NAME, DEFAULT_VERSION } from '../card/card.js';
 import type { Backend } from '../http/exchange.js';
+import { publicBaseUrl } from '../card/interfaces.js';
+import { callbackUrlUnder } from '../http/callbacks.js';
 import { stderrLogger } from './log.js';
 import { type Exposition, measure } from '../metrics/metrics.js';
 import { routesOf } from '../http/routes.js';
@@ -43,9 +45,9 @@ export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
 }
 
 /** The services that are the same in every real run. */
-export function systemServices(): Pick<Services, 'clock' | 'newId' | 'bootId'> {
+export function systemServices(): Pick<Services, 'clock' | 'newId' | 'bootId' | 'callbackUrl'> {
   const newId = timeOrderedIds(Date.now);
-  return { clock: systemClock, newId, bootId: newId() };
+  return { clock: systemClock, newId, bootId: newId(), callbackUrl: callbackUrlUnder(undefined) };
 }
 
 async function notifierOf({ push, pushAllow }: Settings): Promise<Notifier | undefined> {
@@ -83,7 +85,10 @@ export class Service implements Backend {
     this.signer = parts.signer;
     this.log = parts.log;
     this.secrets = parts.secrets;
-    this.middleware = routesOf(this, () => this.#metrics());
+    this.middleware = routesOf(this, {
+      metrics: () => this.#metrics(),
+      signals: () => this.#openRuntime().signals,
+    });
   }
 
   /** Changes nothing on disk. `rebindCommand` is the advice to give if the binding differs. */
@@ -114,7 +119,10 @@ export class Service implements Backend {
     const isDurable = this.#directory !== undefined;
     if (settings.keepQueued && !isDurable) log.warn({}, '--keep-queued needs --state-dir');
     // In memory, a turn that was left queued at shutdown would be lost with nobody told.
-    const limits = { ...settings, keepQueued: settings.keepQueued && isDurable };
+    const limits = {
+      ...settings,
+      keepQueued: isDurable && (settings.keepQueued || !!this.agent.resumable),
+    };
     const { severalPrincipals } = authenticator;
     const notifier = await notifierOf(limits);
     const [agent, store] = [this.#agent, await this.#openStore()];
@@ -126,9 +134,10 @@ export class Service implements Backend {
       secrets,
       severalPrincipals,
       notifier,
+      callbackUrl: callbackUrlUnder(publicBaseUrl(this) ?? this.listening.url),
       inspect: limits.inspect,
     };
-    const runtime = new Runtime({ ...services, ...systemServices() });
+    const runtime = new Runtime({ ...systemServices(), ...services });
     try {
       await runtime.start();
     } catch (error) {
@@ -160,6 +169,10 @@ export class Service implements Backend {
 
   async resume(taskId: string, message?: Content): Promise<Task> {
     return this.#openRuntime().resume(taskId, message);
+  }
+
+  async signal(taskId: string, name: string, value?: unknown): Promise<void> {
+    await this.#openRuntime().signals.send(taskId, name, value);
   }
 
   async close(graceMs = this.settings.shutdownGraceMs): Promise<void> {

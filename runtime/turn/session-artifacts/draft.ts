@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { Json } from '../../../machines/protocol/a2a.js';
+import type { StepChanges } from '../../../machines/step-log.js';
 import { quote } from '../../../machines/protocol/errors.js';
 import {
   type ArtifactChanges,
@@ -32,9 +33,12 @@ function referenceTo({ id, name, mediaType, bytes, expiresAt }: StoredArtifact):
   return { id, ...(name !== undefined && { name }), mediaType, bytes, ...until };
 }
 
+/** A resumable turn makes an artifact's id from its content, so that a replay gets the same. */
+export type ArtifactServices = Omit<Services, 'newId'> & { newId: (content: string) => string };
+
 /** One turn's view of its session's artifacts: the stored ones, with its own changes on top. */
 export class ArtifactsDraft {
-  readonly #services: Services;
+  readonly #services: ArtifactServices;
   readonly #session: SessionId;
   readonly #failTask: (error: unknown) => void;
   readonly #oneAtATime = new Lanes(1);
@@ -42,7 +46,7 @@ export class ArtifactsDraft {
   readonly #written = new Map<string, { artifact: StoredArtifact; payload?: Buffer }>();
   readonly #released = new Set<string>();
 
-  constructor(services: Services, session: SessionId, failTask: (error: unknown) => void) {
+  constructor(services: ArtifactServices, session: SessionId, failTask: (error: unknown) => void) {
     this.#services = services;
     this.#session = session;
     this.#failTask = failTask;
@@ -56,6 +60,28 @@ export class ArtifactsDraft {
   /** Resolves once the calls made so far have settled, awaited by the agent or not. */
   settled(): Promise<void> {
     return this.#inOrder(async () => {});
+  }
+
+  /** What a step records of an artifact that it has stored. */
+  stored(id: string): NonNullable<StepChanges['stored']> {
+    const { artifact, payload } = this.#written.get(id) ?? {};
+    return artifact && payload ? [{ artifact, base64: payload.toString('base64') }] : [];
+  }
+
+  /** Rejects unless the artifact is there. */
+  async find(id: string): Promise<void> {
+    await this.#inOrder(() => this.#find(id));
+  }
+
+  apply({ stored = [], released = [] }: StepChanges): void {
+    for (const { artifact, base64 } of stored) {
+      this.#written.set(artifact.id, { artifact, payload: Buffer.from(base64, 'base64') });
+    }
+    for (const id of released) this.#release(id);
+  }
+
+  undo({ stored = [] }: StepChanges): void {
+    for (const { artifact } of stored) this.#written.delete(artifact.id);
   }
 
   get view(): SessionArtifacts {
@@ -74,21 +100,25 @@ export class ArtifactsDraft {
       release: (id) =>
         this.#inOrder(async () => {
           await this.#find(id);
-          this.#written.delete(id);
-          this.#released.add(id);
+          this.#release(id);
         }),
       list: () => this.#inOrder(async () => (await this.#available()).map(referenceTo)),
     };
   }
 
   /** A model calls its tools side by side, and the quota must hold all the same. */
-  async #inOrder<T>(step: () => Promise<T>): Promise<T> {
+  async #inOrder<T>(job: () => Promise<T>): Promise<T> {
     try {
-      return await this.#oneAtATime.run('', step);
+      return await this.#oneAtATime.run('', job);
     } catch (error) {
       if (error instanceof StoreDamaged) this.#failTask(error);
       throw error;
     }
+  }
+
+  #release(id: string): void {
+    this.#written.delete(id);
+    this.#released.add(id);
   }
 
   #after(ms: number): number | undefined {
@@ -122,13 +152,14 @@ export class ArtifactsDraft {
       const problem = `storing ${payload.length} bytes would take the session past ${limit}`;
       throw new SessionArtifactError(`${problem}; release an artifact first`);
     }
+    const sha256 = hash('sha256', payload, 'hex');
     const artifact: StoredArtifact = {
-      id: newId(),
+      id: newId(sha256),
       name: name?.slice(0, MAX_LABEL_LENGTH),
       mediaType: mediaType?.slice(0, MAX_LABEL_LENGTH) ?? MEDIA_TYPES[kind],
       kind,
       bytes: payload.length,
-      sha256: hash('sha256', payload, 'hex'),
+      sha256,
       expiresAt: this.#after(limits.artifactLifetimeMs),
       idleUntil: this.#after(limits.artifactIdleTimeoutMs),
     };

@@ -27,13 +27,25 @@ async function checkLog(reading: Reading, task: TaskRecord): Promise<void> {
     'its record and its log disagree on its status',
   );
   await reading.store.tasks.carry(task.taskId);
+  for (const entry of await reading.store.tasks.steps(task.taskId)) {
+    if (entry.type !== 'began' || entry.token === undefined || isTerminal(task.state)) continue;
+    const { taskId } = (await reading.store.tasks.callback(entry.token)) ?? {};
+    insist(taskId === task.taskId, 'one of its callbacks would not reach it');
+  }
 }
 
 /** Without its seat, the next start would neither run a turn nor fail it. */
 async function checkSeat({ snapshot, store, manifest }: Reading, task: TaskRecord): Promise<void> {
-  const { taskId, seat } = task;
+  const { taskId, seat, wakeAt } = task;
   if (manifest.format > 1)
-    insist(isActive(task.state) === !!seat, 'its state and its seat disagree');
+    insist(
+      (isActive(task.state) && wakeAt === undefined) === !!seat,
+      'its state and its seat disagree',
+    );
+  insist(
+    wakeAt === undefined || snapshot.get(keys.alarm(wakeAt, taskId)) !== undefined,
+    'it would never wake',
+  );
   if (seat) {
     const row = mustRead(snapshot, keys.seat(sessionName(task), seat.place));
     insist(row.taskId === taskId && row.holds === seat.holds, 'its session gives it another seat');

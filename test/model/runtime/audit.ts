@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { TASK_STATES } from '../../../machines/protocol/a2a.js';
 import type { Store } from '../../../storage/store.js';
 import { stateOf } from '../../support/rpc.js';
-import { isActive, isPaused, isTerminal, type Model, type ModelTask } from './model.js';
+import { isActive, isPaused, isQueued, isTerminal, type Model, type ModelTask } from './model.js';
 import { PRINCIPALS, STOP_GRACE_MS, turnOf, unusedPauseOf } from './model.js';
 
 /** Retention acts when a task is created and when the server starts, and at no other time. */
@@ -136,7 +136,7 @@ export function auditRest(model: Model, isAborted: (turn) => boolean) {
     if (isActive(task)) {
       const hasPlace =
         inSlots.length >= maxConcurrency || inSlots.some((t) => t.task.session === task.session);
-      const isLive = task.state === 'working' ? running.includes(turnOf(task)) : hasPlace;
+      const isLive = isQueued(task) ? hasPlace : running.includes(turnOf(task));
       assert(
         isLive && (turnOf(task).boot === model.boot || model.keeps(task)) && !task.writeFailed,
         `no task is left ${task.state} without a live turn or a place in a queue: ${task.id}`,

@@ -44,8 +44,8 @@ export class Callers {
     this.#call(about, async (call, caller) => {
       const { task }: any = await this.#operations.sendMessage(caller, { message, configuration });
       checkTask(this.#model, call, task);
-      const { limits, stopping } = this.#model;
-      const isKept = limits.keepQueued && stopping && stateOf(task) === 'submitted';
+      const { stopping } = this.#model;
+      const isKept = stopping && this.#model.keeps(this.#model.tasks.get(task.id)!);
       if (delivery === 'blocking')
         assert(isKept || !isActive({ state: stateOf(task) }), 'a send blocks');
     });

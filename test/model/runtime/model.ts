@@ -34,6 +34,8 @@ export interface ModelTurn {
   /** Its place in the order of arrival. */
   place: number;
   workingAt?: number;
+  /** A shutdown came between `working` and its start, and it is kept for the next. */
+  isParked?: boolean;
   startedAt?: number;
   written: string;
   ending?: Ending;
@@ -69,6 +71,8 @@ export const isActive = ({ state }) => state === 'submitted' || state === 'worki
 export const isPaused = ({ state }) => state === 'input_required' || state === 'auth_required';
 export const isTerminal = (task) => !isActive(task) && !isPaused(task);
 export const turnOf = (task: ModelTask) => task.turns.at(-1)!;
+
+export const isQueued = (task: ModelTask) => task.state === 'submitted' || !!turnOf(task).isParked;
 
 /** The latest turn that returned a pause, if no later one has been given its memo. */
 export function unusedPauseOf({ turns }: ModelTask) {
@@ -131,7 +135,7 @@ export class Model {
 
   /** Whether the task is one that a restart must leave in its queue. */
   keeps(task: ModelTask) {
-    return this.limits.keepQueued && task.state === 'submitted';
+    return this.limits.keepQueued && isQueued(task);
   }
 
   /** Whether so many of a shared limit are more than it allows, in all or for one principal. */
@@ -146,7 +150,7 @@ export class Model {
     return lapsesAt > this.now ? receipt : undefined;
   }
 
-  committed({ task: { taskId: id, principal, contextId }, events }, place: number) {
+  committed({ task: { taskId: id, principal, contextId, snapshot }, events }, place: number) {
     const session = `${principal} ${contextId}`;
     const fresh = { id, principal, contextId, session, state: 'new', statusAt: 0, storedAt: 0 };
     const task = this.tasks.get(id) ?? { ...fresh, log: [], turns: [] };
@@ -161,6 +165,19 @@ export class Model {
       if (event.status) this.#moved(task, event, view, place);
       else this.#wrote(task, view.texts[event.artifactId]!);
     }
+    const turn = turnOf(task);
+    const isParked = snapshot.value.working === 'queued';
+    if (isParked) {
+      assert(
+        this.limits.keepQueued && this.stopping && !turn.startedAt,
+        `${id} is parked for a cause`,
+      );
+      this.tally.add('parked');
+    } else if (turn.isParked && task.state === 'working') {
+      turn.workingAt = undefined;
+      this.#working(task, turn);
+    }
+    turn.isParked = isParked;
   }
 
   writeFailed(taskId?: string) {
@@ -226,7 +243,7 @@ export class Model {
     const turn = turnOf(task);
     if (state === 'submitted') this.#submitted(task, event.received, place);
     else if (state === 'working') this.#working(task, turn);
-    else if (task.state === 'submitted' && state === 'auth_required') this.#askedAgain(task, view);
+    else if (isQueued(task) && state === 'auth_required') this.#askedAgain(task, view);
     else if (state === 'canceled') assert(task.cancelAsked, 'only its owner cancels a task');
     else if (state === 'failed') this.tally.add(`failed: ${this.#causeOfFailure(task, view)}`);
     else this.#ended(turn, state, view);
@@ -309,7 +326,7 @@ export class Model {
       this.isPast(other.cutAt, STOP_GRACE_MS, other.returnedAt);
     if (task.writeFailed) return 'storage';
     if (isPaused(task) && this.isPast(task.statusAt, pauseTimeoutMs)) return 'pause timeout';
-    if (task.state === 'submitted' && this.turns.some(isStuck)) return 'stuck session';
+    if (isQueued(task) && this.turns.some(isStuck)) return 'stuck session';
     if (task.state === 'working' && turn.ending === 'failed') return 'agent threw';
     if (task.state === 'working' && this.isPast(turn.workingAt, turnTimeoutMs)) return 'timeout';
     return assert.fail(`a task fails only for a cause: ${task.id} was ${task.state}`);

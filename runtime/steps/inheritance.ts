@@ -1,0 +1,94 @@
+/** What a retry with `keepSteps` takes over from the task that failed. */
+import { type JsonObject, type Message, stateName } from '../../machines/protocol/a2a.js';
+import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { type StepEntry, StepLog } from '../../machines/step-log.js';
+import type { OutputEvent } from '../../machines/task-log.js';
+import type { Commit, TaskRecord, TurnInput } from '../../storage/records.js';
+import type { Store } from '../../storage/store.js';
+import { eventsOf } from '../operations/reading.js';
+import type { Delivery } from '../tasks/live-task.js';
+import type { TaskIdentity } from '../turn/turn-draft.js';
+import { isCutOff, standing } from './ledger.js';
+
+export interface Inheritance {
+  message: Message;
+  input: TurnInput;
+  steps: StepEntry[];
+  outputs: OutputEvent[];
+  /** What the agent had set. */
+  metadata: JsonObject;
+}
+
+/**
+ * Without the steps that are to run again: the one that failed the task, and any other that had not
+ * ended well when it did. A failure that the agent caught and went on from stays a failure, or the
+ * retry would take another way than the steps after it did.
+ */
+function keptOf(entries: StepEntry[]): StepEntry[] {
+  const lastBegan = entries.findLastIndex(({ type }) => type === 'began');
+  const again = new Set<string>();
+  for (const { step, kind, end, isFatal } of new StepLog(entries).steps.values()) {
+    if (isFatal || (!end && kind === 'step')) again.add(step);
+  }
+  for (const entry of entries.slice(lastBegan + 1)) {
+    if (entry.type === 'ended' && entry.outcome.type !== 'value') again.add(entry.step);
+  }
+  // An answer names an event of the failed task. One that an ask has taken is in its outcome.
+  return entries.filter(
+    (entry) =>
+      entry.type === 'signal' ||
+      entry.type === 'run' ||
+      (entry.type !== 'answer' && !again.has(entry.step)),
+  );
+}
+
+export async function inheritanceOf(store: Store, failed: TaskRecord): Promise<Inheritance> {
+  const { taskId, state, lastEvent } = failed;
+  const refuse = (problem: string): never => {
+    const message = `the steps of task ${taskId} cannot be kept: ${problem}`;
+    throw new ProtocolError('UNSUPPORTED_OPERATION', message, { taskId });
+  };
+  if (state !== 'TASK_STATE_FAILED') refuse(`it is ${stateName(state)}, not failed`);
+  const carry = await store.tasks.carry(taskId);
+  const input = carry ? carry.firstInput : await store.tasks.input(taskId);
+  const events = await eventsOf(store, taskId, { after: 0, through: lastEvent });
+  const [first] = events.map(({ event }) => 'status' in event && event.received);
+  if (!input || !first) return refuse('it has none on record; retry it without keeping them');
+
+  const steps = keptOf(await store.tasks.steps(taskId));
+  const log = new StepLog(steps);
+  const said = standing(events.map(({ event }) => event)).filter(
+    (event) => event.source && !isCutOff(event, log),
+  );
+  const { [OUTFITTER_KEY]: _lineage, ...metadata }: JsonObject = Object.fromEntries(
+    said.flatMap((event) => ('status' in event ? Object.entries(event.metadata ?? {}) : [])),
+  );
+  const outputs = said.filter((event): event is OutputEvent => !('status' in event));
+  return {
+    message: first,
+    input: { ...input, seed: input.seed ?? taskId },
+    steps,
+    outputs,
+    metadata,
+  };
+}
+
+/** The delivery of a retry's own message, with all but its lineage and trace from the failed task. */
+export function heirOf(
+  { command, turn }: Delivery,
+  { taskId }: TaskIdentity,
+  { message, input, steps, outputs, metadata }: Inheritance,
+  claim: Commit['claim'],
+): Delivery {
+  const { lineage, trace } = turn?.input ?? {};
+  const merged = { ...metadata, ...('note' in command && command.note.metadata) };
+  const note = {
+    received: { ...message, taskId },
+    metadata: Object.keys(merged).length > 0 ? merged : undefined,
+  };
+  return {
+    command: { type: 'message', note },
+    turn: { ...turn, claim, input: { ...input, lineage, trace }, inherited: { steps, outputs } },
+  };
+}

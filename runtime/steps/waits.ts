@@ -1,0 +1,129 @@
+/** `turn.sleep`, `turn.ask` and `turn.callback`. Their arguments count only the first time. */
+import { randomBytes } from 'node:crypto';
+import { type Message, textOf } from '../../machines/protocol/a2a.js';
+import type { Signal, Step, StepNews } from '../../machines/step-log.js';
+import { asksForApproval, verdictOf } from '../agents/subagents/approval.js';
+import { copyJson } from '../json.js';
+import { CALLBACK_TOKEN_PREFIX } from '../services/secrets.js';
+import { partsOf } from '../turn/agent-values.js';
+import { deadlineOf, wakeTimeOf } from './arguments.js';
+import type { Answer, Callback } from './contract.js';
+import type { Pending } from './pending.js';
+import type { Replay } from './replay.js';
+
+type Began = Extract<StepNews, { type: 'began' }>;
+
+function begin(
+  replay: Replay,
+  { id: step, name }: Pending,
+  terms: Omit<Began, 'type' | 'step' | 'name'>,
+): Pick<Step, 'until' | 'question' | 'token' | 'answers'> {
+  replay.record({ type: 'began', step, name, ...terms });
+  return { ...terms, answers: [] };
+}
+
+export function sleep(replay: Replay, name: string, time: unknown): Promise<unknown> {
+  const { clock } = replay.host;
+  return replay.request('sleep', name, (pending, known) => {
+    const { until = 0 } =
+      known ?? begin(replay, pending, { kind: 'sleep', until: wakeTimeOf(time, clock.now()) });
+    replay.wait({
+      pending,
+      dueAt: () => until,
+      end: () => replay.conclude(pending, { type: 'value' }),
+    });
+  }).promise;
+}
+
+/** `messages` are the caller's, by the numbers of their events. */
+export function ask(
+  replay: Replay,
+  messages: Map<number, Message>,
+  ...[name, content, options]: [string, unknown, unknown]
+): Promise<unknown> {
+  const { clock } = replay.host;
+  return replay.request('ask', name, (pending, known) => {
+    const {
+      question = [],
+      until = Infinity,
+      answers,
+    } = known ??
+    begin(replay, pending, {
+      kind: 'ask',
+      question: partsOf(content),
+      until: deadlineOf(options, clock.now()),
+    });
+    const [answer] = answers.flatMap(({ at, event }) => {
+      const message = messages.get(event);
+      const verdict = message && verdictOf(question, message.parts);
+      const counts = message && (verdict !== undefined || !asksForApproval(question));
+      return counts ? { at, message, approved: verdict === true } : [];
+    });
+    function end(): void {
+      if (!answer) return replay.conclude(pending, { type: 'timeout' });
+      const { message, approved } = answer;
+      const by = replay.plan.identity.principal;
+      const value: Answer = { text: textOf(message.parts), message, approved, by };
+      replay.conclude(pending, { type: 'value', value: copyJson(value, 'the answer') });
+    }
+    replay.wait({ pending, question, dueAt: () => answer?.at ?? until, end });
+  }).promise;
+}
+
+/** The first to come for a callback: at its own URL, or by its name and not yet taken by another. */
+function signalFor(
+  { plan: { log } }: Replay,
+  { id, name }: Pending,
+  taken?: string,
+): Signal | undefined {
+  if (taken !== undefined) return log.signals.get(taken);
+  for (const signal of log.signals.values()) {
+    const isFree = signal.step === undefined && !log.taken.has(signal.id);
+    if (signal.step === id || (isFree && signal.name === name)) return signal;
+  }
+  return undefined;
+}
+
+function callbackOf(replay: Replay, own: Pending, url: string): Callback<unknown> {
+  const { clock } = replay.host;
+  let waits = 0;
+  /** Once a wait has had its signal, every later one gets the same. */
+  const taken = (): string | undefined =>
+    Array.from({ length: waits }, (_, index) =>
+      replay.plan.log.steps.get(`${index + 1}: ${own.id}`),
+    )
+      .map((step) => step?.end?.signal)
+      .find(Boolean);
+  const wait: Callback<unknown>['wait'] = (options) =>
+    replay.request(
+      'wait',
+      own.name,
+      (pending, known) => {
+        const { until = Infinity } =
+          known ??
+          begin(replay, pending, { kind: 'wait', until: deadlineOf(options, clock.now()) });
+        const signal = (): Signal | undefined => signalFor(replay, own, taken());
+        function end(): void {
+          const first = signal();
+          if (!first || first.at > until) return replay.conclude(pending, { type: 'timeout' });
+          replay.conclude(pending, { type: 'value', value: first.value }, { signal: first.id });
+        }
+        const dueAt = (): number => Math.min(signal()?.at ?? Infinity, until);
+        replay.wait({ pending, callback: own.name, dueAt, end });
+      },
+      `${++waits}: ${own.id}`,
+    ).promise;
+  return { url, wait };
+}
+
+export async function callback(replay: Replay, name: string): Promise<Callback<unknown>> {
+  const { callbackUrl } = replay.host;
+  const own = replay.request('callback', name, (pending, known) => {
+    const token = CALLBACK_TOKEN_PREFIX + randomBytes(32).toString('base64url');
+    callbackUrl(token); // throws if this server has no address
+    if (!known) begin(replay, pending, { kind: 'callback', token });
+    replay.conclude(pending, { type: 'value' });
+  });
+  await own.promise;
+  return callbackOf(replay, own, callbackUrl(replay.plan.log.steps.get(own.id)?.token ?? ''));
+}
