@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
 import { onTestFinished } from 'vitest';
 import { type Agent, type Profile, serve, type ServeOptions } from '../../index.js';
 import { rpcClient, SECRET } from './rpc.js';
@@ -30,4 +32,13 @@ export async function startServer(
   onTestFinished(() => server.close({ graceMs: 0 }));
   const bob = rpcClient(server.url, { authorization: 'Bearer bob-secret' });
   return { ...server, ...rpcClient(server.url), bob, logged: logger.lines };
+}
+
+/** A port that was free a moment ago, for a server that is called before it is up. */
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
 }

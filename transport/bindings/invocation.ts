@@ -6,15 +6,13 @@
  * whatever its sibling closures use. So each binding starts the method in a function that then
  * returns, and waits in another, which is handed only what is `Underway`.
  */
-import { setMaxListeners } from 'node:events';
-import type { Socket } from 'node:net';
 import { propertyOf } from '../../machines/protocol/errors.js';
 import type { TaskStream } from '../../runtime/operations/streaming.js';
 import { traceOf } from '../../runtime/services/tracing.js';
 import type { Arrival } from '../auth/authenticator.js';
 import { extendedCardOf, extensionsOf } from '../card/card.js';
 import { baseUrlOf, interfaceOf, type ProtocolBinding } from '../card/interfaces.js';
-import type { Backend, ExchangeContext } from '../http/exchange.js';
+import { type Backend, type ExchangeContext, signalOf } from '../http/exchange.js';
 import { checkJson } from '../http/json-body.js';
 import { type Framing, sendEvents } from '../http/sse.js';
 import type { Invocation, Method } from './methods.js';
@@ -67,12 +65,13 @@ function activatedExtensions(backend: Backend, { caller, params }: Invocation): 
 }
 
 /** `announce` hears of the activated extensions first, so that a refusal carries them too. */
-export function start(
+export async function start(
   backend: Backend,
   method: Method,
   request: Request,
   announce: (extensions: string) => void,
-): Underway {
+): Promise<Underway> {
+  await backend.started(request.signal);
   const invocation = invocationOf(backend, request);
   const activated = activatedExtensions(backend, invocation);
   if (activated) announce(activated);
@@ -81,29 +80,13 @@ export function start(
     : { answer: method.answer(invocation) };
 }
 
-const signals = new WeakMap<Socket, AbortSignal>();
-
-/**
- * A caller leaves by closing its connection, so the requests on one share a signal. A response's own
- * `close` would not do: one that is pipelined behind another never hears it.
- */
-function signalOf({ socket }: ExchangeContext): AbortSignal {
-  const known = signals.get(socket);
-  if (known) return known;
-  const gone = new AbortController();
-  setMaxListeners(0, gone.signal);
-  if (socket.destroyed) gone.abort();
-  socket.once('close', () => gone.abort());
-  signals.set(socket, gone.signal);
-  return gone.signal;
-}
-
 async function deliver(
   ctx: ExchangeContext,
   backend: Backend,
-  underway: Underway,
+  starting: Promise<Underway>,
   framing: Framing,
 ): Promise<void> {
+  const underway = await starting;
   if ('answer' in underway) ctx.body = framing.result(await underway.answer);
   else await sendEvents(ctx, backend, await underway.stream, signalOf(ctx), framing);
 }
@@ -126,8 +109,8 @@ export function respond(
     lastEventId: ctx.get('Last-Event-ID') || undefined,
     header: (name) => ctx.get(name),
   };
-  const underway = start(backend, method, request, (extensions) => {
+  const starting = start(backend, method, request, (extensions) => {
     for (const name of headers) ctx.set(name, extensions);
   });
-  return deliver(ctx, backend, underway, framing);
+  return deliver(ctx, backend, starting, framing);
 }

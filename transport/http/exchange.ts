@@ -1,4 +1,6 @@
 /** What every HTTP binding does around an operation, one middleware for each concern. */
+import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import type { Context, Middleware, ParameterizedContext } from 'koa';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
@@ -21,6 +23,11 @@ export interface Backend {
   listening: { url?: string; grpcPort?: number };
   log: Logger;
   secrets: Secrets;
+  /**
+   * Resolves once the server has started. Rejects with the 503 if that fails or takes too long, and
+   * with the reason of `signal` if the caller leaves first.
+   */
+  started(signal: AbortSignal): Promise<void>;
   /** Throws a `ProtocolError` before recovery has finished and after the store has closed. */
   operations(): Operations;
   /** Why new work is refused, if it is. */
@@ -69,6 +76,31 @@ export function answerErrors(
       if (http === 429 || http === 503) ctx.set('Retry-After', RETRY_AFTER_SECONDS);
       render(ctx, refusal);
     }
+  };
+}
+
+const signals = new WeakMap<Socket, AbortSignal>();
+
+/**
+ * A caller leaves by closing its connection, so the requests on one share a signal. A response's own
+ * `close` would not do: one that is pipelined behind another never hears it.
+ */
+export function signalOf({ socket }: ExchangeContext): AbortSignal {
+  const known = signals.get(socket);
+  if (known) return known;
+  const gone = new AbortController();
+  setMaxListeners(0, gone.signal);
+  if (socket.destroyed) gone.abort();
+  socket.once('close', () => gone.abort());
+  signals.set(socket, gone.signal);
+  return gone.signal;
+}
+
+/** Holds a request until the server has started. The methods of a binding wait without it. */
+export function awaitStart(backend: Backend): ExchangeMiddleware {
+  return async (ctx, next) => {
+    await backend.started(signalOf(ctx));
+    await next();
   };
 }
 

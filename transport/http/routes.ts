@@ -3,7 +3,13 @@ import type { Middleware } from 'koa';
 import { AGENT_CARD_PATH, CARD_KEYS_PATH } from '../../machines/protocol/agent-card.js';
 import { serveCard } from '../card/card.js';
 import { allowOrigins } from './cors.js';
-import { answerErrors, authenticate, type Backend, type ExchangeMiddleware } from './exchange.js';
+import {
+  answerErrors,
+  authenticate,
+  awaitStart,
+  type Backend,
+  type ExchangeMiddleware,
+} from './exchange.js';
 import { REST_PATH } from '../card/interfaces.js';
 import { jsonBody } from './json-body.js';
 import { jsonRpc, renderRpcError } from '../bindings/json-rpc.js';
@@ -18,6 +24,7 @@ export function routesOf(backend: Backend, metrics: () => Promise<Exposition>): 
   const rpcErrors = answerErrors(backend, renderRpcError);
   const restErrors = answerErrors(backend, renderRestError);
   const guard = authenticate(backend);
+  const started = awaitStart(backend);
   const body = jsonBody(settings);
   const cors = settings.corsOrigin ? [allowOrigins(settings)] : [];
 
@@ -39,7 +46,7 @@ export function routesOf(backend: Backend, metrics: () => Promise<Exposition>): 
   });
 
   if (settings.metrics) {
-    router.get('/metrics', restErrors, guard, async (ctx) => {
+    router.get('/metrics', restErrors, guard, started, async (ctx) => {
       const { contentType, text } = await metrics();
       ctx.set({ 'Content-Type': contentType, 'Cache-Control': 'no-store' });
       ctx.body = text;
@@ -49,7 +56,7 @@ export function routesOf(backend: Backend, metrics: () => Promise<Exposition>): 
   const cardGuards = settings.publicCard && !settings.allowUnauthenticated ? [] : [guard];
   const card = serveCard(backend);
   for (const path of [AGENT_CARD_PATH, ...(settings.legacy ? [LEGACY_CARD_PATH] : [])]) {
-    route('get', path, rpcErrors, ...cardGuards, card);
+    route('get', path, rpcErrors, ...cardGuards, started, card);
   }
   if (signer) route('get', CARD_KEYS_PATH, (ctx) => void (ctx.body = { keys: [signer.publicKey] }));
 

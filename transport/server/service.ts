@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Middleware } from 'koa';
 import type { Task } from '../../machines/protocol/a2a.js';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
@@ -28,6 +29,9 @@ import { routesOf } from '../http/routes.js';
 import { agentOf, type Servable } from './servable.js';
 import type { Settings } from './settings.js';
 
+/** How long a request waits for a server that is starting. */
+const START_WAIT_MS = 10_000;
+
 export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
   if (typeof given === 'string') return { binding: given };
   const facts = given ?? {
@@ -56,7 +60,7 @@ async function notifierOf({ push, pushAllow }: Settings): Promise<Notifier | und
 
 /**
  * An agent with its routes and its runtime, put together in the order that start-up needs:
- * `prepare` validates and locks, the routes answer 503, and `start` recovers.
+ * `prepare` validates and locks, the routes hold their requests, and `start` recovers.
  */
 export class Service implements Backend {
   readonly agent: CardFields;
@@ -68,13 +72,15 @@ export class Service implements Backend {
   readonly secrets: Secrets;
   readonly middleware: Middleware;
   readonly #agent: Agent;
+  /** Aborts once the start is over, whether it worked or not. */
+  readonly #starting = new AbortController();
   #directory?: StateDirectory;
   #runtime?: Runtime;
   #report?: () => Promise<Exposition>;
 
   private constructor(
     agent: Agent,
-    parts: Omit<Backend, 'agent' | 'listening' | 'operations' | 'refusal'>,
+    parts: Omit<Backend, 'agent' | 'listening' | 'started' | 'operations' | 'refusal'>,
   ) {
     this.#agent = agent;
     this.agent = cardFieldsOf(agent);
@@ -138,11 +144,21 @@ export class Service implements Backend {
     }
     this.#runtime = runtime;
     if (limits.metrics) this.#report = measure(runtime.operator, limits.stateDir);
+    this.#starting.abort();
   }
 
   /** Lets go of a service that never started. */
   abandon(): void {
     this.#directory?.release();
+    this.#starting.abort();
+  }
+
+  async started(callerLeft: AbortSignal): Promise<void> {
+    if (this.#runtime) return;
+    const signal = AbortSignal.any([callerLeft, this.#starting.signal]);
+    await sleep(START_WAIT_MS, undefined, { signal }).catch(() => {});
+    callerLeft.throwIfAborted();
+    if (!this.#runtime) throw this.#notOpen();
   }
 
   operations(): Operations {
