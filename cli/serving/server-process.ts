@@ -21,11 +21,15 @@ export interface ServeFlags {
   printExample: boolean;
 }
 
+/** It spells out what a variable gave, since that may have been set for the server alone. */
 function rebindCommand({ file, agent: { entry, model }, server }: ServeFlags): string {
-  const flags = [...(entry ? ['--entry', entry] : []), ...(model ? ['--model', model] : [])];
-  return ['troupe', 'state', 'rebind', server.stateDir ?? '', file, ...flags]
-    .map(shellWord)
-    .join(' ');
+  // A word that starts with a dash would be read as a flag.
+  const paths = [server.stateDir ?? '', file].map((path) => path.replace(/^-/, './-'));
+  const flags = Object.entries({ entry, model }).flatMap(([flag, value]) => {
+    if (value === undefined) return [];
+    return value.startsWith('-') ? [`--${flag}=${value}`] : [`--${flag}`, value];
+  });
+  return ['troupe', 'state', 'rebind', ...paths, ...flags].map(shellWord).join(' ');
 }
 
 async function bindingFor(loaded: LoadedAgent): Promise<Record<string, string>> {

@@ -19,6 +19,12 @@ import { seal } from './seal.js';
 import { checkNeverUsed, checkUnlessSealed } from './soundness.js';
 import type { Store } from '../store.js';
 
+export function differentAgent(path: string, changes: string[], advice: string): A2AConfigError {
+  return new A2AConfigError(
+    `state directory ${path} belongs to a different agent: ${changes.join('; ')}. ${advice}`,
+  );
+}
+
 /**
  * A state directory, claimed in two steps. Construction checks and locks but writes nothing, so a
  * start that fails later, as on a port in use, leaves no trace. `open` creates what is missing.
@@ -49,13 +55,10 @@ export class StateDirectory {
   }
 
   /** Refuses a directory that is bound to something else. `rebind` is the way to overrule it. */
-  checkBinding(binding: Binding, rebind = 'rebind()'): void {
+  checkBinding(binding: Binding): void {
     const changes = bindingChanges(this.binding ?? binding, binding);
     if (changes.length === 0) return;
-    throw new A2AConfigError(
-      `state directory ${this.path} belongs to a different agent: ${changes.join('; ')}. ` +
-        `Undo that, choose another --state-dir, or adopt the change with: ${rebind}`,
-    );
+    throw differentAgent(this.path, changes, 'Another process has just bound it; try again');
   }
 
   /**

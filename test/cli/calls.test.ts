@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { launch, TROUPE, troupe } from '../support/command.js';
+import { inShell, launch, TROUPE, troupe } from '../support/command.js';
 import { folder } from '../support/files.js';
 import { scriptedPeer, taskIn } from '../support/peers.js';
 import { puppet } from '../support/puppet.js';
@@ -16,12 +16,7 @@ const linesOf = (text: string) =>
     .split('\n')
     .map((line) => JSON.parse(line));
 
-/** Runs a script in which `troupe` is the built command. */
-function shell(script: string, more = {}) {
-  const bin = folder({ troupe: `#!/bin/sh\nexec '${process.execPath}' '${TROUPE}' "$@"\n` });
-  const prelude = `chmod +x ${bin}/troupe; PATH=${bin}:$PATH`;
-  return troupe([`${prelude}; ${script}`], { program: ['bash', '-c'], env: { ...env, ...more } });
-}
+const shell = (script: string, more = {}) => inShell(script, { env: { ...env, ...more } });
 
 /** The last command that was printed to carry on with. */
 const printed = (stderr: string) => stderr.match(/^ {2}troupe .*/gm)!.at(-1)!;

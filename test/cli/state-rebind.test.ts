@@ -1,8 +1,10 @@
 import { appendFileSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { troupe, troupeServe } from '../support/command.js';
+import { inShell, troupe, troupeServe } from '../support/command.js';
 import { contentsOf, folder } from '../support/files.js';
+import { listen } from '../support/peers.js';
 import { resultText, stateOf } from '../support/rpc.js';
 
 const SERVE = ['agent.ts', '--state-dir', 'state'];
@@ -15,6 +17,7 @@ const FILES = {
       run: (turn) => (turn.text === 'ask' ? turn.inputRequired('?') : count(turn.state)),
     };
     export const other = { description: 'Other', adapter: { name: 'first' }, run() {} };
+    export const plain = { description: 'Has no adapter', run() {} };
   `,
   'lib/count.ts': `import step from './step.json';\nexport const count = (s) => String((s.n = (s.n ?? 0) + step.by));\n`,
   'lib/step.json': '{ "by": 1 }\n',
@@ -92,6 +95,60 @@ test('a new adapter needs --drop-sessions, which keeps the tasks', async () => {
   const server = await troupeServe(SERVE, { cwd, env });
   expect((await server.list()).tasks.map(stateOf)).toEqual(['input_required', 'completed']);
   expect(resultText(await server.send('count', { contextId: 'c' }))).toBe('1');
+});
+
+const printedIn = (refusal: unknown) => /troupe state rebind .*/.exec(String(refusal))![0];
+
+test.each<[string, string[], Record<string, string>, string]>([
+  ['a paused task', ['--model', "o'clock 1"], {}, '--keep-paused'],
+  ['flags from variables', [], { TROUPE_ENTRY: 'other', TROUPE_MODEL: '-m' }, '--keep-paused'],
+  ['a new adapter', ['--entry', 'plain'], {}, '--keep-paused --drop-sessions'],
+  [
+    'a new adapter that adopt refuses',
+    ['--entry', 'plain', '--on-change', 'adopt'],
+    {},
+    '--keep-paused --drop-sessions',
+  ],
+])('the command that a refusal prints works as printed, with %s', async (_, flags, env, ending) => {
+  const { cwd, paused, state } = await checkout();
+  const before = contentsOf(state);
+  const refusal = await troupeServe([...SERVE, ...flags], { cwd, env }).catch(String);
+  expect(refusal).toContain('--on-change adopt');
+  expect(contentsOf(state)).toEqual(before);
+  expect(printedIn(refusal).endsWith(ending)).toBe(true);
+  expect(await inShell(printedIn(refusal), { cwd })).toMatchObject({ code: 0, stderr: '' });
+
+  const server = await troupeServe([...SERVE, ...flags], { cwd, env });
+  expect(stateOf(await server.get(paused.id))).toBe('input_required');
+});
+
+test('the printed command asks for no decision that is not needed, and takes any path', async () => {
+  const cwd = folder(FILES);
+  const serve = ['agent.ts', '--state-dir=-my state'];
+  await (await troupeServe(serve, { cwd })).kill('SIGTERM');
+  const command = printedIn(await troupeServe([...serve, '--entry=plain'], { cwd }).catch(String));
+  expect(command).toBe("troupe state rebind './-my state' agent.ts --entry plain");
+  expect((await inShell(command, { cwd })).code).toBe(0);
+});
+
+test('--on-change adopt keeps paused tasks and sessions, says what changed, and lasts', async () => {
+  const { cwd, paused } = await checkout();
+  writeFileSync(join(cwd, 'lib/step.json'), '{ "by": 10 }');
+  const server = await troupeServe([...SERVE, '--on-change', 'adopt'], { cwd });
+  expect(resultText(await server.send('count', { taskId: paused.id }))).toBe('11');
+  expect((await server.kill('SIGKILL')).stderr).toMatch(/step.json changed.*adopted the changed/);
+
+  const next = await troupeServe(SERVE, { cwd });
+  expect(resultText(await next.send('count', { contextId: 'c' }))).toBe('21');
+});
+
+test('--on-change adopt leaves the directory as it was when the port is in use', async () => {
+  const { cwd, state } = await checkout();
+  const before = contentsOf(state);
+  const { port } = new URL((await listen(createServer())).url);
+  const flags = ['--model', 'm', '--on-change', 'adopt', '--port', port];
+  await expect(troupeServe([...SERVE, ...flags], { cwd })).rejects.toThrow('already in use');
+  expect(contentsOf(state)).toEqual(before);
 });
 
 test('a computed import binds the code that it could match, and not the state directory', async () => {

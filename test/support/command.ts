@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
-import { ROOT } from './files.js';
+import { folder, ROOT } from './files.js';
 import { rpcClient, SECRET } from './rpc.js';
 
 export const TROUPE = join(ROOT, 'dist', 'cli', 'main.js');
@@ -34,6 +34,13 @@ export function launch(args: string[], { cwd, env, input, program }: How = {}) {
 }
 
 export const troupe = (args: string[], how?: How) => launch(args, how).ended;
+
+/** Runs a script in which `troupe` is the built command. */
+export function inShell(script: string, how?: How) {
+  const bin = folder({ troupe: `#!/bin/sh\nexec '${process.execPath}' '${TROUPE}' "$@"\n` });
+  const prelude = `chmod +x ${bin}/troupe; PATH=${bin}:$PATH`;
+  return troupe([`${prelude}; ${script}`], { ...how, program: ['bash', '-c'] });
+}
 
 /** `troupe serve` on a free port, once it has printed its URL. */
 export async function troupeServe(args: string[], how: How = {}) {

@@ -65,6 +65,12 @@ export const SERVICE_OPTIONS = {
     kind: text('DIR'),
     describe: 'Keep tasks and sessions in this directory; without it they live in memory',
   },
+  onChange: {
+    flag: 'on-change',
+    kind: choice('refuse', 'adopt'),
+    default: 'refuse',
+    describe: "If the state directory's agent has changed: refuse to start, or adopt the change",
+  },
   publicUrl: {
     flag: 'public-url',
     kind: baseUrl,

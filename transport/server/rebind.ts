@@ -1,11 +1,10 @@
-import { PAUSED_STATES } from '../../machines/protocol/a2a.js';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Agent } from '../../runtime/agent.js';
 import { Runtime } from '../../runtime/runtime.js';
 import { Secrets } from '../../runtime/services/secrets.js';
-import { type Binding, bindingChanges } from '../../storage/binding.js';
-import { openReadOnly } from '../../storage/lmdb/read-only.js';
+import type { Binding } from '../../storage/binding.js';
 import { StateDirectory } from '../../storage/lmdb/state-directory.js';
+import { changeOf } from './binding-change.js';
 import { stderrLogger } from './log.js';
 import { type Servable, standInFor } from './servable.js';
 import { bindingOf, systemServices } from './service.js';
@@ -29,24 +28,22 @@ export interface Rebound {
 /** Finds what rebinding would do, and refuses if that takes a decision which was not given. */
 async function planOf(old: Binding, binding: Binding, options: RebindOptions): Promise<Rebound> {
   const { stateDir, paused, dropSessions } = options;
-  // Not the server's way in, which would migrate a directory that may yet be refused.
-  const store = await openReadOnly(stateDir);
-  const [pausedTasks, sessions] = await Promise.all([
-    store.tasks.count({ states: PAUSED_STATES }),
-    store.sessions.count(),
-  ]).finally(() => store.close());
-  const changes = bindingChanges(old, binding);
+  const { changes, pausedTasks, sessions, mustDropSessions } = await changeOf(
+    stateDir,
+    old,
+    binding,
+  );
   const questions: string[] = [];
   if (changes.length > 0 && pausedTasks > 0 && !paused) {
     questions.push(
       `it has ${pausedTasks} paused task(s): add --keep-paused if the changed agent can carry ` +
-        'them on, or --fail-paused',
+        'them on, or --fail-paused (in a program, paused: "keep" or "fail")',
     );
   }
-  if (old.adapter !== binding.adapter && sessions > 0 && !dropSessions) {
+  if (mustDropSessions && !dropSessions) {
     questions.push(
       `the adapter changed, and the new one cannot read the ${sessions} stored session(s): ` +
-        'add --drop-sessions',
+        'add --drop-sessions (in a program, dropSessions: true)',
     );
   }
   if (questions.length > 0) {

@@ -23,6 +23,7 @@ import type { Authenticator } from '../auth/authenticator.js';
 import { type CardSigner, cardSignerOf } from '../card/card-signer.js';
 import { DEFAULT_NAME, DEFAULT_VERSION } from '../card/card.js';
 import type { Backend } from '../http/exchange.js';
+import { type BindingChange, changeToAdopt } from './binding-change.js';
 import { stderrLogger } from './log.js';
 import { type Exposition, measure } from '../metrics/metrics.js';
 import { routesOf } from '../http/routes.js';
@@ -75,6 +76,7 @@ export class Service implements Backend {
   /** Aborts once the start is over, whether it worked or not. */
   readonly #starting = new AbortController();
   #directory?: StateDirectory;
+  #change?: BindingChange;
   #runtime?: Runtime;
   #report?: () => Promise<Exposition>;
 
@@ -107,7 +109,8 @@ export class Service implements Backend {
     if (settings.stateDir === undefined) return service;
     try {
       service.#directory = new StateDirectory(settings.stateDir);
-      service.#directory.checkBinding(bindingOf(agent, settings.binding), rebindCommand);
+      const binding = bindingOf(agent, settings.binding);
+      service.#change = await changeToAdopt(service.#directory, binding, settings, rebindCommand);
       return service;
     } catch (error) {
       service.abandon();
@@ -137,6 +140,7 @@ export class Service implements Backend {
     const runtime = new Runtime({ ...services, ...systemServices() });
     try {
       await runtime.start();
+      this.#adoptChange();
     } catch (error) {
       await runtime.close(0);
       const message = `state directory ${limits.stateDir} could not be recovered: ${messageOf(error)}`;
@@ -198,6 +202,15 @@ export class Service implements Backend {
 
   async #openStore(): Promise<Store> {
     if (!this.#directory) return keyedStore(new MemoryKeyspace());
-    return this.#directory.open(bindingOf(this.#agent, this.settings.binding));
+    const old = this.#change && this.#directory.binding;
+    return this.#directory.open(old ?? bindingOf(this.#agent, this.settings.binding));
+  }
+
+  /** The last step of a start, so that one which fails leaves the binding as it was. */
+  #adoptChange(): void {
+    if (!this.#change) return;
+    this.#directory?.bind(bindingOf(this.#agent, this.settings.binding));
+    const { changes, pausedTasks } = this.#change;
+    this.log.info({ changes, pausedTasks }, 'adopted the changed agent');
   }
 }
