@@ -10,7 +10,7 @@ const SLOW = [
   'test/{bench,faults}/*.test.ts',
   'test/client/cut-connections.test.ts',
   // Suites in which nearly every test starts programs: the built command, or a coding agent.
-  'test/cli/{calls,serve,state-*}.test.ts',
+  'test/cli/{calls,resend,serve,state-*}.test.ts',
   'test/console/{listener,views}.test.ts',
   'test/profiles/{examples,file}.test.ts',
   'test/adapters/acp*.test.ts',

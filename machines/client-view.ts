@@ -38,6 +38,9 @@ const keyOf = ({ state, timestamp, message }: TaskStatus): unknown[] => [
   message?.parts,
 ];
 
+const hasTaken = ({ history = [] }: Task, messageId: string): boolean =>
+  history.some((message) => message.messageId === messageId);
+
 /**
  * A remote task as one call has seen it. Snapshots and updates go in, from any number of streams
  * and polls; what comes out through `report` tells each thing once.
@@ -66,8 +69,14 @@ export class TaskView {
   recall({ artifacts = [], ...task }: Task, messageId: string): void {
     for (const artifact of artifacts) this.#keep(artifact);
     this.#task = task;
-    const isResend = task.history?.some((message) => message.messageId === messageId);
-    if (isPaused(task.status.state) && !isResend) this.#answered = task.status;
+    if (isPaused(task.status.state) && !hasTaken(task, messageId)) this.#answered = task.status;
+  }
+
+  /** Whether the message, sent now, could be taken as the answer to a question that came later. */
+  hasMovedOn(task: Task, messageId: string): boolean {
+    const { status } = task;
+    if (isTerminal(status.state) || hasTaken(task, messageId)) return false;
+    return this.#answered ? !same(status, this.#answered) : isPaused(status.state);
   }
 
   take(response: StreamResponse): Sighting {

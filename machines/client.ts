@@ -1,4 +1,4 @@
-import { and, assign, fromCallback, fromPromise, not, setup, stateIn } from 'xstate';
+import { and, assign, fromCallback, fromPromise, not, or, setup, stateIn } from 'xstate';
 import type { TaskState } from './protocol/a2a.js';
 import type { TroupeError } from './protocol/errors.js';
 
@@ -11,6 +11,8 @@ export interface ClientInput {
   taskId?: string;
   contextId?: string;
   messageId?: string;
+  /** Waits out any outage, and sends the message again where that cannot run it twice. */
+  resend?: boolean;
   timing: { timeoutMs: number; silenceMs: number; pollIntervalMs: number; retries: number };
 }
 
@@ -18,6 +20,8 @@ export interface ClientInput {
 export interface Abilities {
   streams: boolean;
   replays: boolean;
+  /** A message that it gets again under the same id runs once. */
+  dedupes: boolean;
 }
 
 /** All that the chart learns of an answer. Content stays outside it, and so out of snapshots. */
@@ -59,6 +63,10 @@ export interface ClientContext extends ClientInput, Abilities {
   resubscribes: number;
   /** Events may have been missed, so the outcome must be read from the task itself. */
   mayHaveGap: boolean;
+  /** An earlier send may have arrived, so no later refusal shows that nothing ran. */
+  isInDoubt: boolean;
+  /** The timeout or an abort ended the call, and not its last setback. */
+  gaveUp: boolean;
   /** What the last request failed with, until one succeeds. */
   setback?: unknown;
 }
@@ -96,6 +104,19 @@ function provided<T>(): ReturnType<typeof fromPromise<T>> {
 const settle = { guard: 'isOutcome', target: '#client.settled', actions: 'noteSighting' } as const;
 const fail = { target: '#client.failed', actions: 'noteSetback' } as const;
 const retry = { guard: 'mayRetry', target: 'waiting', actions: 'noteSetback' } as const;
+const waitOut = { ...retry, guard: 'waitsOutOutage' } as const;
+const leaveInDoubt = { guard: 'isInDoubt', target: '#client.ambiguous' } as const;
+const stopResending = [{ ...leaveInDoubt, actions: 'noteSetback' }, fail] as const;
+const sendFirst = { target: '#client.sending', actions: 'forgetSetbacks' } as const;
+const sendAgain = [
+  { guard: 'answersAPause', target: '#client.resending.checkingTask' },
+  { target: '#client.sending' },
+] as const;
+const giveUpInDoubt = {
+  guard: 'mayHaveSent',
+  target: '.ambiguous',
+  actions: 'noteGivingUp',
+} as const;
 const backOff = { after: { backoff: 'asking' } } as const;
 const confirm = {
   target: '#client.polling',
@@ -118,8 +139,8 @@ const streamLost = [
 ] as const;
 
 /**
- * One outbound call. No transition leads back to `sending`, so a message is sent at most once,
- * and none cancels anything, so giving up ends only the watching.
+ * One outbound call. Only `resending` leads back to `sending`, so without `resend` a message is sent
+ * at most once. No transition cancels anything, so giving up ends only the watching.
  */
 export const clientChart = setup({
   types: {} as { context: ClientContext; input: ClientInput; events: ClientEvent },
@@ -128,6 +149,10 @@ export const clientChart = setup({
     discover: provided<Abilities>(),
     /** Reads the paused task, to tell the pause that is being answered from the next one. */
     recall: provided<void>(),
+    /** Reads the card afresh, since the peer may have restarted with other settings. */
+    rediscover: provided<Pick<Abilities, 'dedupes'>>(),
+    /** Reads the paused task again, to see whether someone else has answered it meanwhile. */
+    reread: provided<{ hasMovedOn: boolean }>(),
     /** Resolves with the first answer. A stream that it opened is left for `listen`. */
     send: provided<Sighting>(),
     /** Opens a stream for `listen`. */
@@ -156,6 +181,21 @@ export const clientChart = setup({
       if (retryAfterMs !== undefined) return retryAfterMs <= LONGEST_BRIEF_WAIT_MS;
       return taskId !== undefined || failures < RETRIES_WITHOUT_A_TASK;
     },
+    waitsOutOutage: (args) =>
+      args.context.resend === true && outlookOf(errorOf(args)).retry === 'patiently',
+    mayResend: (args) => {
+      const { resend, dedupes, failures, timing } = args.context;
+      const setback = errorOf(args);
+      // An error that names a task shows that the message was taken.
+      if (!resend || !(setback instanceof Setback) || setback.error.taskId) return false;
+      const { mayHaveArrived, retry } = setback.outlook;
+      if (mayHaveArrived && !dedupes) return false;
+      return retry === 'patiently' || (retry === 'briefly' && failures < timing.retries);
+    },
+    isInDoubt: ({ context }) => context.isInDoubt,
+    mayHaveSent: or([stateIn('sending'), ({ context }) => context.isInDoubt]),
+    hasStoppedDeduping: (args) => !outputOf<Abilities>(args).dedupes,
+    hasMovedOn: (args) => outputOf<{ hasMovedOn: boolean }>(args).hasMovedOn,
     mayResubscribe: (args) =>
       args.context.resubscribes < MAX_RESUBSCRIBES &&
       (errorOf(args) === undefined || outlookOf(errorOf(args)).retry !== 'never'),
@@ -180,6 +220,7 @@ export const clientChart = setup({
         taskId: taskId ?? context.taskId,
         contextId: contextId ?? context.contextId,
         state,
+        isInDoubt: false,
         failures: 0,
         resubscribes: isSnapshot ? context.resubscribes : 0,
         setback: undefined,
@@ -189,6 +230,10 @@ export const clientChart = setup({
       failures: args.context.failures + 1,
       setback: errorOf(args),
     })),
+    noteDoubt: assign((args) => ({
+      isInDoubt: args.context.isInDoubt || outlookOf(errorOf(args)).mayHaveArrived,
+    })),
+    noteGivingUp: assign({ gaveUp: true }),
     countResubscribe: assign(({ context }) => ({
       resubscribes: context.resubscribes + 1,
       mayHaveGap: true,
@@ -201,15 +246,16 @@ export const clientChart = setup({
     ...input,
     streams: false,
     replays: false,
+    dedupes: false,
     failures: 0,
     resubscribes: 0,
     mayHaveGap: false,
+    isInDoubt: false,
+    gaveUp: false,
   }),
   initial: 'discovering',
-  after: {
-    timeout: [{ guard: stateIn('sending'), target: '.ambiguous' }, { target: '.timed_out' }],
-  },
-  on: { abort: '.aborted' },
+  after: { timeout: [giveUpInDoubt, { target: '.timed_out' }] },
+  on: { abort: [giveUpInDoubt, { target: '.aborted' }] },
   states: {
     discovering: {
       initial: 'asking',
@@ -218,7 +264,7 @@ export const clientChart = setup({
           invoke: {
             src: 'discover',
             onDone: { target: 'discovered', actions: ['noteAbilities', 'forgetSetbacks'] },
-            onError: [retry, fail],
+            onError: [waitOut, retry, fail],
           },
         },
         waiting: backOff,
@@ -234,7 +280,9 @@ export const clientChart = setup({
     requesting: {
       initial: 'asking',
       states: {
-        asking: { invoke: { src: 'request', onDone: '#client.settled', onError: [retry, fail] } },
+        asking: {
+          invoke: { src: 'request', onDone: '#client.settled', onError: [waitOut, retry, fail] },
+        },
         waiting: backOff,
       },
     },
@@ -246,16 +294,14 @@ export const clientChart = setup({
           // failure nothing is sent, since the old pause could then be taken for a new one.
           invoke: {
             src: 'recall',
-            onDone: '#client.sending',
-            onError: [retry, { guard: 'isRefusal', target: '#client.sending' }, fail],
+            onDone: sendFirst,
+            onError: [waitOut, retry, { ...sendFirst, guard: 'isRefusal' }, fail],
           },
         },
         waiting: backOff,
       },
     },
     sending: {
-      entry: 'forgetSetbacks',
-      on: { abort: 'ambiguous' },
       invoke: {
         src: 'send',
         onDone: [
@@ -266,7 +312,37 @@ export const clientChart = setup({
           { guard: 'canStream', target: 'streaming', actions: 'noteSighting' },
           { target: 'polling.resting', actions: 'noteSighting' },
         ],
-        onError: [{ guard: 'mayHaveArrived', target: 'ambiguous', actions: 'noteSetback' }, fail],
+        onError: [
+          { guard: 'mayResend', target: 'resending', actions: ['noteSetback', 'noteDoubt'] },
+          { guard: 'mayHaveArrived', target: 'ambiguous', actions: 'noteSetback' },
+          ...stopResending,
+        ],
+      },
+    },
+    resending: {
+      initial: 'waiting',
+      states: {
+        waiting: {
+          after: { backoff: [{ guard: 'isInDoubt', target: 'checkingCard' }, ...sendAgain] },
+        },
+        checkingCard: {
+          invoke: {
+            src: 'rediscover',
+            onDone: [{ guard: 'hasStoppedDeduping', target: '#client.ambiguous' }, ...sendAgain],
+            onError: [waitOut, retry, { target: '#client.ambiguous', actions: 'noteSetback' }],
+          },
+        },
+        checkingTask: {
+          invoke: {
+            src: 'reread',
+            onDone: [
+              { guard: not('hasMovedOn'), target: '#client.sending' },
+              leaveInDoubt,
+              { target: '#client.overtaken' },
+            ],
+            onError: [waitOut, retry, ...stopResending],
+          },
+        },
       },
     },
     streaming: {
@@ -313,6 +389,8 @@ export const clientChart = setup({
     },
     settled: { type: 'final' },
     ambiguous: { type: 'final' },
+    /** Someone else may have answered the pause first, so this answer was not sent again. */
+    overtaken: { type: 'final' },
     timed_out: { type: 'final' },
     aborted: { type: 'final' },
     failed: { type: 'final' },

@@ -1,10 +1,17 @@
 import { type AgentExtension, STREAM_REPLAY_URI } from '../../machines/protocol/agent-card.js';
+import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
 import { OUTFITTER_URI } from '../../machines/protocol/lineage.js';
 import type { Limits } from '../services/services.js';
 import { structuredOutputCard } from './structured-output.js';
 
+const IDEMPOTENT_SEND: AgentExtension = {
+  uri: IDEMPOTENT_SEND_URI,
+  description:
+    'A message that is sent again with the same id gets its first task, and runs nothing',
+};
+
 /** The extensions that the runtime gives every agent, as its card declares them. */
-export function builtInExtensions({ maxSchemaBytes }: Limits): AgentExtension[] {
+export function builtInExtensions({ maxSchemaBytes, dedupe }: Limits): AgentExtension[] {
   return [
     {
       uri: STREAM_REPLAY_URI,
@@ -12,5 +19,6 @@ export function builtInExtensions({ maxSchemaBytes }: Limits): AgentExtension[] 
     },
     structuredOutputCard(maxSchemaBytes),
     { uri: OUTFITTER_URI, description: "Keeps a task's ticket run, lineage and evidence" },
+    ...(dedupe ? [IDEMPOTENT_SEND] : []),
   ];
 }

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { fromPromise } from 'xstate';
 import { clientChart, MAX_RESUBSCRIBES, Setback } from '../../machines/client.js';
 import { TroupeError } from '../../machines/protocol/errors.js';
-import { type Edge, timersOf, walk } from '../support/chart-walk.js';
+import { type Edge, nameOf, timersOf, walk } from '../support/chart-walk.js';
 
 const SIGHTINGS = [false, true].flatMap((isOutcome) =>
   [false, true].map((isSnapshot) => ({ taskId: 'task', isOutcome, isSnapshot })),
@@ -13,7 +13,10 @@ const OUTPUTS = {
     { streams: false, replays: false },
     { streams: true, replays: false },
     { streams: true, replays: true },
+    { streams: false, replays: false, dedupes: true },
   ],
+  rediscover: [{ dedupes: false }, { dedupes: true }],
+  reread: [{ hasMovedOn: false }, { hasMovedOn: true }],
   recall: [undefined],
   subscribe: [undefined],
   request: [undefined],
@@ -52,16 +55,25 @@ const answersTo = ({ id, src }) =>
 
 const timing = { timeoutMs: 60_000, silenceMs: 30_000, pollIntervalMs: 500, retries: 1 };
 
+/** With one more retry, since the failed send has used the first. */
+const RESEND = { resend: true, timing: { ...timing, retries: 2 } };
+
+const CALLS = [
+  { goal: 'send', timing },
+  { goal: 'send', taskId: 'task', timing },
+  { goal: 'start', timing },
+  { goal: 'watch', taskId: 'task', timing },
+  { goal: 'request', timing },
+];
+
 const { edges, untaken } = walk(clientChart.provide({ actors }), {
-  inputs: [
-    { goal: 'send', timing },
-    { goal: 'send', taskId: 'task', timing },
-    { goal: 'start', timing },
-    { goal: 'watch', taskId: 'task', timing },
-    { goal: 'request', timing },
-  ],
-  serializeState: ({ value, context: { streams, replays, mayHaveGap, resubscribes, failures } }) =>
-    JSON.stringify([value, streams, replays, mayHaveGap, resubscribes, failures > 0]),
+  inputs: [...CALLS, ...CALLS.map((input) => ({ ...input, ...RESEND }))],
+  serializeState({ value, context }) {
+    const { streams, replays, dedupes, isInDoubt, mayHaveGap, resubscribes, failures } = context;
+    const abilities = [streams, replays, dedupes];
+    const tries = Math.min(failures, context.timing.retries);
+    return JSON.stringify([value, abilities, isInDoubt, mayHaveGap, resubscribes, tries]);
+  },
   events: (snapshot) => [
     { type: 'abort' },
     ...timersOf(snapshot),
@@ -77,12 +89,20 @@ test('every transition of the client chart can be reached', () => {
   expect(untaken).toEqual([]);
 });
 
-test('a call moves in these ways and in no other, so nothing leads back to sending', () => {
+const byDefault = edges.filter(({ from }) => !from.context.resend);
+const withResend = edges.filter(({ from }) => from.context.resend);
+const isFailedSend = ({ from, event }: Edge) => from.matches('sending') && event.error;
+
+function movesOf(some: Edge[]) {
   const moves: Record<string, string[]> = {};
-  for (const { from, to } of edges.filter((edge) => !isGivingUp(edge))) {
+  for (const { from, to } of some.filter((edge) => !isGivingUp(edge))) {
     moves[stageOf(from)] = [...new Set([...(moves[stageOf(from)] ?? []), stageOf(to)])].sort();
   }
-  expect(moves).toEqual({
+  return moves;
+}
+
+test('a call moves in these ways and in no other, so nothing leads back to sending', () => {
+  expect(movesOf(byDefault)).toEqual({
     discovering: ['discovering', 'failed', 'polling', 'recalling', 'requesting', 'sending'],
     requesting: ['failed', 'requesting', 'settled'],
     recalling: ['failed', 'recalling', 'sending'],
@@ -93,16 +113,68 @@ test('a call moves in these ways and in no other, so nothing leads back to sendi
   });
 });
 
-test('giving up ends a call anywhere, and is ambiguous only while it sends', () => {
+test('resend adds one way back to sending, and none once the send has been answered', () => {
+  const moves = movesOf(byDefault);
+  expect(movesOf(withResend)).toEqual({
+    ...moves,
+    sending: [...moves.sending!, 'resending'].sort(),
+    resending: ['ambiguous', 'failed', 'overtaken', 'resending', 'sending'],
+  });
+});
+
+test('a send is repeated after a passing failure, if nothing ran or the peer dedupes', () => {
+  for (const { from, event, to } of withResend.filter(isFailedSend)) {
+    const { dedupes, failures, timing } = from.context;
+    const { mayHaveArrived, retry } = event.error.outlook;
+    const mayPass = retry === 'patiently' || (retry === 'briefly' && failures < timing.retries);
+    expect(to.matches('resending')).toBe(mayPass && (dedupes || !mayHaveArrived));
+  }
+});
+
+test('doubt begins with a send that may have arrived, and only an answer ends it', () => {
+  for (const edge of edges.filter(({ to }) => !isFinal(to))) {
+    const { from, event, to } = edge;
+    const begins = isFailedSend(edge) && event.error.outlook.mayHaveArrived;
+    const ends = from.matches('sending') && event.output;
+    expect(to.context.isInDoubt).toBe(Boolean(begins || (from.context.isInDoubt && !ends)));
+  }
+});
+
+test('a call in doubt ends only as ambiguous, or with an answer', () => {
+  const endings = edges.filter(({ from, to }) => from.context.isInDoubt && isFinal(to));
+  expect(new Set(endings.map(({ to }) => to.value))).toEqual(new Set(['ambiguous', 'settled']));
+});
+
+test('a resend in doubt first checks the card, and an answer first checks its question', () => {
+  const onward = withResend.filter(({ from, to }) => from.matches('resending') && !isFinal(to));
+  for (const { from, event, to } of onward.filter(({ to }) => !to.matches('resending.waiting'))) {
+    const { isInDoubt, taskId } = from.context;
+    const way = ['waiting', isInDoubt && 'checkingCard', taskId && 'checkingTask', 'sending'];
+    const steps = way.filter(Boolean);
+    expect(nameOf(to)).toBe(steps[steps.indexOf(nameOf(from)) + 1]);
+    expect(event.output?.dedupes === false || event.output?.hasMovedOn).toBeFalsy();
+  }
+});
+
+test('with resend, no outage ends a call but that of an ambiguous send', () => {
+  const outages = withResend.filter(({ event }) => event.error?.outlook.retry === 'patiently');
+  expect(outages.filter((edge) => isFinal(edge.to) && !isFailedSend(edge))).toEqual([]);
+});
+
+test('giving up ends a call anywhere, and is ambiguous only while it sends or is in doubt', () => {
   for (const { from, event, to } of edges.filter(isGivingUp)) {
     const plain = event.type === 'abort' ? 'aborted' : 'timed_out';
-    expect(to.value).toBe(from.matches('sending') ? 'ambiguous' : plain);
+    expect(to.value).toBe(from.matches('sending') || from.context.isInDoubt ? 'ambiguous' : plain);
   }
 });
 
 test('a send that fails is ambiguous exactly when it may have arrived', () => {
-  for (const { event, to } of edges.filter((e) => e.from.matches('sending') && e.event.error)) {
+  for (const { event, to } of byDefault.filter(isFailedSend)) {
     expect(to.value).toBe(event.error.outlook.mayHaveArrived ? 'ambiguous' : 'failed');
+  }
+  for (const { from, event, to } of withResend.filter((e) => isFailedSend(e) && isFinal(e.to))) {
+    const isInDoubt = from.context.isInDoubt || event.error.outlook.mayHaveArrived;
+    expect(to.value).toBe(isInDoubt ? 'ambiguous' : 'failed');
   }
 });
 

@@ -46,6 +46,21 @@ const commands = fc.oneof(
   command('advance the clock', 24, fc.constantFrom(200, 500, 3000, 30_000), (ms, _, call) =>
     call.advance(ms),
   ),
+  // Only between sends: no client can see what happens while its request is on the way.
+  command(
+    'stop deduping',
+    2,
+    fc.constant(''),
+    (_, remote) => remote.stopDeduping(),
+    (remote) => remote.isBetweenSends,
+  ),
+  command(
+    'another caller answers',
+    12,
+    fc.constantFrom('working', 'input_required'),
+    (state, remote) => remote.overtake(state),
+    (remote) => remote.isBetweenSends && remote.runs === 0 && remote.state === 'input_required',
+  ),
   command('abort', 1, fc.constant(''), (_, __, call) => call.abort()),
 );
 
@@ -56,14 +71,29 @@ const setting = fc.record({
   streams: fc.constantFrom(true, true, false),
   replays: fc.boolean(),
   lags: fc.boolean(),
+  dedupes: fc.constantFrom(true, true, false),
   jitter: fc.constantFrom(0, 0.999),
   firstMishaps: fc.oneof(fc.constant([]), mishaps),
 });
 
-test(
-  'however the network fails, a call sends once and ends with the truth',
+/** The same, but with the first failures aimed at the send, which few would otherwise meet. */
+const resending = fc.tuple(setting, fc.boolean()).map(([given, hitsTheSend]) => {
+  const reads = given.aim === 'answer a pause' ? [undefined, undefined] : [undefined];
+  const firstMishaps = [...(hitsTheSend ? reads : []), ...given.firstMishaps];
+  return { ...given, firstMishaps, resend: true };
+});
+
+test.each([
+  [
+    'a call sends once',
+    setting.map((given) => ({ ...given, resend: false })),
+    ['resending', 'overtaken'],
+  ],
+  ['a call that resends runs once', resending, []],
+])(
+  'however the network fails, %s and ends with the truth',
   { timeout: PATIENCE },
-  async () => {
+  async (_, settings, unreachable) => {
     const random = vi.spyOn(Math, 'random');
     onTestFinished(() => random.mockRestore());
     const tally = new Tally();
@@ -73,7 +103,7 @@ test(
       disableReplayLog: true,
     });
     await fc.assert(
-      fc.asyncProperty(setting, histories, fc.scheduler(), async (setting, history, scheduler) => {
+      fc.asyncProperty(settings, histories, fc.scheduler(), async (setting, history, scheduler) => {
         random.mockReset().mockReturnValue(setting.jitter);
         const clock = new ManualClock();
         const remote = new Remote(setting, scheduler, clock);
@@ -95,6 +125,6 @@ test(
       runs(1000, 10_000),
     );
     const stages = Object.keys(clientChart.states).map((stage) => `client ${stage}`);
-    expect(tally.missing(stages)).toEqual([]);
+    expect(tally.missing(stages)).toEqual(unreachable.map((stage) => `client ${stage}`));
   },
 );

@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { approvalRequest, defineProfile } from '../../index.js';
 import { answerWith, call, notingTool, serveProfile, startModel } from '../support/model.js';
+import { scriptedPeer, taskIn } from '../support/peers.js';
 import { resultText, rpcClient, stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -54,6 +55,19 @@ test('a remote child gets the task text and the lineage, and nothing else; its p
   expect(JSON.stringify(seen)).not.toMatch(/private/i);
   expect(JSON.stringify(events)).toContain('worker: halfway');
   expect(model.sent().at(-1)).toBe('tool: Built.');
+});
+
+test('with resend, a remote child that is busy gets the same message again', async () => {
+  const peer = await scriptedPeer(({ response, result }) =>
+    peer.asked.length === 1
+      ? response.writeHead(429).end()
+      : result({ task: taskIn('completed', 'Built.') }),
+  );
+  const subagents = { worker: remote(peer.url, { resend: true }) };
+  const { send, model } = await serveProfile({ subagents }, [delegate(), 'ok']);
+  await send('go');
+  expect(model.sent().at(-1)).toBe('tool: Built.');
+  expect(peer.asked[1]!.params).toEqual(peer.asked[0]!.params);
 });
 
 test("a remote child's chunks are joined as they were written, also beside data", async () => {

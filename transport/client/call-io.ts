@@ -1,6 +1,7 @@
 import { fromCallback, fromPromise } from 'xstate';
 import { isActive, type SendMessageRequest } from '../../machines/protocol/a2a.js';
 import { STREAM_REPLAY_URI } from '../../machines/protocol/agent-card.js';
+import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
 import {
   type Abilities,
   type ClientChart,
@@ -22,6 +23,8 @@ export type Plan = { name: string; taskId?: string } & (
   | { goal: 'request'; request(signal: AbortSignal): Promise<void> }
 );
 
+const dedupes = (peer: Peer): boolean => peer.extension(IDEMPOTENT_SEND_URI) !== undefined;
+
 /** The I/O of one call. It does what the chart asks, when the chart asks, and decides nothing. */
 export class CallIo {
   readonly #plan: Plan;
@@ -31,7 +34,7 @@ export class CallIo {
   /** Set by `discover`, which the chart runs first. */
   #peer!: Peer;
   #request!: SendMessageRequest;
-  #abilities: Abilities = { streams: false, replays: false };
+  #abilities: Abilities = { streams: false, replays: false, dedupes: false };
   #connection = new AbortController();
   #stream?: PeerStream;
   #lastEventId?: string;
@@ -51,6 +54,8 @@ export class CallIo {
       actors: {
         discover: fromPromise(({ signal }) => this.#discover(signal)),
         recall: fromPromise(({ signal }) => this.#recall(signal)),
+        rediscover: fromPromise(({ signal }) => this.#rediscover(signal)),
+        reread: fromPromise(({ signal }) => this.#reread(signal)),
         send: fromPromise(() => this.#send()),
         subscribe: fromPromise(() => this.#subscribe()),
         listen: fromCallback(({ sendBack }) => {
@@ -86,12 +91,24 @@ export class CallIo {
       this.#request = requestFor(peer, plan.draft, { streams, expectation: plan.expectation });
     }
     const replays = streams && peer.extension(STREAM_REPLAY_URI) !== undefined;
-    return (this.#abilities = { streams, replays });
+    return (this.#abilities = { streams, replays, dedupes: dedupes(peer) });
   }
 
   async #recall(signal: AbortSignal): Promise<void> {
     const task = await this.#peer.getTask({ id: this.#taskId }, signal);
     this.#view.recall(task, this.#request.message.messageId);
+  }
+
+  /** The request stays as it was made: a peer takes any change to it for another message. */
+  async #rediscover(signal: AbortSignal): Promise<Pick<Abilities, 'dedupes'>> {
+    this.#discovery.forget();
+    this.#peer = await this.#discovery.peer(signal);
+    return { dedupes: dedupes(this.#peer) };
+  }
+
+  async #reread(signal: AbortSignal): Promise<{ hasMovedOn: boolean }> {
+    const task = await this.#peer.getTask({ id: this.#taskId }, signal);
+    return { hasMovedOn: this.#view.hasMovedOn(task, this.#request.message.messageId) };
   }
 
   async #send(): Promise<Sighting> {

@@ -24,7 +24,7 @@ type Stop = { reason: unknown };
 
 /** Why a call has ended without an outcome. */
 function errorOf({ value, context }: SnapshotFrom<ClientChart>, stop?: Stop): TroupeError {
-  const { taskId, contextId, messageId, state, setback, timing } = context;
+  const { taskId, contextId, messageId, state, setback, timing, resend } = context;
   const known = { taskId, contextId, messageId, state };
   const failure = setback instanceof Setback ? setback.error : setback;
   if (value === 'failed') {
@@ -34,8 +34,13 @@ function errorOf({ value, context }: SnapshotFrom<ClientChart>, stop?: Stop): Tr
         : new A2ATransportError(messageOf(failure), { reason: 'UNKNOWN', cause: failure });
     return Object.assign(error, known, { taskId: taskId ?? error.taskId });
   }
+  if (value === 'overtaken') {
+    const problem = `task ${taskId} may have moved on from the question that this message answers, so it was not sent again; read the task`;
+    return new A2ATransportError(problem, { ...known, reason: 'TASK_MOVED_ON', cause: failure });
+  }
   const wasCutShort = value === 'timed_out' || value === 'aborted';
-  let rest = messageId !== undefined && wasCutShort ? '; nothing was sent' : '';
+  const nothing = resend ? '; nothing ran' : '; nothing was sent';
+  let rest = messageId !== undefined && wasCutShort ? nothing : '';
   if (state) rest = `; task ${taskId} was ${stateName(state)} and is not canceled`;
   const last = failure === undefined ? '' : ` (the last request failed: ${messageOf(failure)})`;
   const gaveUp = stop
@@ -48,10 +53,15 @@ function errorOf({ value, context }: SnapshotFrom<ClientChart>, stop?: Stop): Tr
         cause: failure,
       });
   if (value !== 'ambiguous') return gaveUp;
-  const cause = failure ?? gaveUp;
+  const cause = context.gaveUp ? gaveUp : failure;
+  const since = context.isInDoubt ? 'resending has stopped' : 'was not sent again';
   return new A2AAmbiguousSendError(
-    `message ${messageId} may or may not have reached the agent, and was not sent again: ${messageOf(cause)}`,
-    { ...known, cause },
+    `message ${messageId} may or may not have reached the agent, and ${since}: ${messageOf(cause)}`,
+    {
+      ...known,
+      taskId: taskId ?? (cause instanceof TroupeError ? cause.taskId : undefined),
+      cause,
+    },
   );
 }
 
@@ -140,12 +150,14 @@ export class Caller {
   #inputOf(plan: Plan, ownTimeoutMs: number | undefined): ClientInput {
     const { taskTimeoutMs, requestTimeoutMs: silenceMs, pollIntervalMs, retries } = this.#settings;
     const { goal, taskId } = plan;
-    const timeoutMs = ownTimeoutMs ?? (goal === 'request' ? 0 : taskTimeoutMs);
+    const { resend } = this.#settings;
+    // A read ends by its few retries, unless it is to wait out an outage.
+    const timeoutMs = ownTimeoutMs ?? (goal === 'request' && !resend ? 0 : taskTimeoutMs);
     if (!duration.accepts(timeoutMs)) {
       throw new A2AConfigError(`timeoutMs must be ${duration.expects}`);
     }
     const { messageId, contextId } = 'draft' in plan ? plan.draft.message : {};
     const timing = { timeoutMs: timeoutMs || Infinity, silenceMs, pollIntervalMs, retries };
-    return { goal, taskId, contextId, messageId, timing };
+    return { goal, taskId, contextId, messageId, resend, timing };
   }
 }

@@ -181,7 +181,7 @@ export function remoteOf(caller: Caller): Remote {
 
 /**
  * A client for any A2A agent. It sends each message at most once, and follows the task through
- * broken connections and restarts.
+ * broken connections and restarts. With `resend`, it sends one again where that is safe.
  *
  * @example
  * const remote = connect({

@@ -29,9 +29,14 @@ export class Discovery {
         maxResponseBytes: this.#settings.maxResponseBytes,
       });
     } catch (error) {
-      this.#kept = undefined;
+      this.forget();
       throw error;
     }
+  }
+
+  /** The next call reads the card again. */
+  forget(): void {
+    this.#kept = undefined;
   }
 
   async card(signal: AbortSignal): Promise<AgentCard> {

@@ -61,7 +61,7 @@ export class A2ATransportError extends TroupeError implements Refusal {
   }
 }
 
-/** The message may or may not have arrived, and was not sent again. See `messageId`. */
+/** The message may or may not have arrived, and is not sent again. See `messageId`. */
 export class A2AAmbiguousSendError extends TroupeError {}
 
 /** The wait ran out. The remote task was not canceled. */

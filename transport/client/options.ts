@@ -14,6 +14,7 @@ import {
   type OptionTable,
   size,
   text,
+  toggle,
   type Values,
   valuesOf,
   wholeNumber,
@@ -53,6 +54,12 @@ export const CLIENT_OPTIONS = {
     kind: wholeNumber(0),
     default: '5',
     describe: 'How often a read is tried again; a watched task is read until the timeout',
+  },
+  resend: {
+    flag: 'resend',
+    kind: toggle,
+    default: 'false',
+    describe: 'Wait out a restart until the timeout, and send a message again where that is safe',
   },
   maxResponseBytes: {
     flag: 'max-response-bytes',

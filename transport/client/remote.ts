@@ -18,7 +18,7 @@ import type { Content } from '../../runtime/agent.js';
 
 /** An agent somewhere else. Nothing is fetched until the first call. */
 export interface Remote {
-  /** Sends a message, at most once, and waits until the task has completed. */
+  /** Sends a message, at most once unless `resend` is on, and waits until the task has completed. */
   invoke<S extends Schema | undefined = undefined>(
     content: Content,
     options?: InvokeOptions<S>,

@@ -74,6 +74,7 @@ export interface RemoteProfile extends Pick<Card, 'description' | 'name'> {
     clientCertFile?: string;
     clientKeyFile?: string;
     cardKeyFile?: string;
+    resend?: boolean;
     /** These three are seconds, or text such as `6h`. */
     requestTimeout?: number | string;
     taskTimeout?: number | string;

@@ -13,6 +13,7 @@ export interface Intent {
   aim: 'send' | 'start' | 'answer a pause' | 'watch' | 'read';
   timeoutMs: number;
   retries: number;
+  resend: boolean;
 }
 
 const GOALS = { 'answer a pause': 'send', read: 'request' };
@@ -38,7 +39,7 @@ export class Call {
     this.#remote = remote;
     this.#scheduler = scheduler;
     this.#clock = clock;
-    const { aim, timeoutMs, retries } = intent;
+    const { aim, timeoutMs, retries, resend } = intent;
     this.#deadline = clock.now() + timeoutMs;
     const taskId = aim === 'send' || aim === 'start' ? undefined : TASK_ID;
     if (taskId) remote.write();
@@ -52,9 +53,10 @@ export class Call {
     const discover = (signal) => remote.request('card', signal, () => remote);
     const request = (signal) => remote.getTask({}, signal);
     const plan: any = { goal, taskId, request, draft: { message: message('work', { taskId }) } };
-    const io = new CallIo(plan, { card: discover, peer: discover } as any, this.#view, Infinity);
+    const discovery: any = { card: discover, peer: discover, forget() {} };
+    const io = new CallIo(plan, discovery, this.#view, Infinity);
     const timing = { timeoutMs, retries, silenceMs: 30_000, pollIntervalMs: 500 };
-    this.#actor = createActor(io.chart(), { clock, input: { goal, taskId, timing } });
+    this.#actor = createActor(io.chart(), { clock, input: { goal, taskId, resend, timing } });
     this.#actor.subscribe({
       next: ({ value }) =>
         this.stages.add(typeof value === 'string' ? value : Object.keys(value)[0]!),
@@ -94,9 +96,12 @@ export class Call {
 
   async #check() {
     await setImmediate();
-    const { violations, sends, text, connections } = this.#remote;
+    const { violations, sends, runs, text, connections } = this.#remote;
     if (violations.length > 0) throw violations[0];
-    assert(sends <= (['watch', 'read'].includes(this.#intent.aim) ? 0 : 1), 'nothing is resent');
+    const { aim, resend } = this.#intent;
+    const allowed = ['watch', 'read'].includes(aim) ? 0 : resend ? Infinity : 1;
+    assert(sends <= allowed, 'nothing is resent unasked');
+    assert(runs <= 1, 'nothing runs twice');
     assert(text.startsWith(this.#told.texts.result ?? ''), 'no chunk is told twice or skipped');
     const isOver = this.#aborted || this.#clock.now() >= this.#deadline;
     assert(this.ending || !isOver, 'an abort or the timeout ends the call at once');
@@ -111,13 +116,21 @@ export class Call {
 
   /** The way that the call ended must be the truth about what happened. */
   #judge(ending: string) {
-    const { sends, sendOutcome, lastFailure, state, text } = this.#remote;
-    const { aim } = this.#intent;
-    const isInDoubt =
-      sends > 0 && sendOutcome !== 'answered' && (MISHAPS[sendOutcome!]?.mayHaveArrived ?? true);
+    const { sends, runs, sendOutcome, hadDoubtfulSend, lastFailure, state, text } = this.#remote;
+    const { aim, resend } = this.#intent;
+    const mayHaveArrived = hadDoubtfulSend || (MISHAPS[sendOutcome!]?.mayHaveArrived ?? true);
+    const isInDoubt = sends > 0 && sendOutcome !== 'answered' && mayHaveArrived;
     assert.equal(ending === 'ambiguous', isInDoubt, `${ending} after the send was ${sendOutcome}`);
     if (sendOutcome === 'answered') {
       assert.equal(this.#actor.getSnapshot().context.taskId, TASK_ID, 'the task id is kept');
+    }
+    if (!isInDoubt && sendOutcome !== 'answered') assert.equal(runs, 0, 'nothing ran');
+    if (ending === 'overtaken') {
+      const { isOvertaken, wasSentBlind } = this.#remote;
+      assert(
+        isOvertaken || wasSentBlind,
+        'an answer is held back only if its question may be gone',
+      );
     }
     if (ending === 'aborted') assert(this.#aborted, 'only its caller aborts a call');
     if (ending === 'timed_out') assert(this.#clock.now() >= this.#deadline, 'no early timeout');
@@ -126,6 +139,8 @@ export class Call {
       const isWatching = sendOutcome === 'answered' || (aim === 'watch' && this.#view.task);
       const isFinal = lastFailure.request === 'get' && MISHAPS[lastFailure.mishap].retry;
       assert(!isWatching || (isFinal && isFinal !== 'patiently'), 'a watch rides out an outage');
+      const isOutage = MISHAPS[lastFailure.mishap].retry === 'patiently';
+      assert(!resend || !isOutage, 'with resend, any call rides out an outage');
     }
     if (ending === 'settled' && aim !== 'start' && aim !== 'read') {
       assert(!this.#remote.isAtWork && (sends > 0 || aim === 'watch'), 'settled at the outcome');

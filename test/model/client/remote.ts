@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import type fc from 'fast-check';
 import { STREAM_REPLAY_URI } from '../../../machines/protocol/agent-card.js';
+import { IDEMPOTENT_SEND_URI } from '../../../machines/protocol/extensions.js';
 import { type Outlook, Setback } from '../../../machines/client.js';
 import { TroupeError } from '../../../machines/protocol/errors.js';
 import { deferred } from '../../../runtime/deferred.js';
@@ -25,6 +26,7 @@ export type Break = 'cut' | 'ends early' | 'goes silent' | 'heartbeat';
 export interface Traits {
   streams: boolean;
   replays: boolean;
+  dedupes: boolean;
   /** It goes on showing a pause for a while after the answer has come. */
   lags: boolean;
 }
@@ -43,9 +45,16 @@ export class Remote {
   state = 'none';
   text = '';
   sends = 0;
-  hasMessage = false;
-  /** How the send ended, as far as the client was told. */
+  /** How often the message has started work. */
+  runs = 0;
+  /** How the last send ended, as far as the client was told. */
   sendOutcome?: 'answered' | Mishap;
+  /** A send before the last failed in such a way that it may have arrived. */
+  hadDoubtfulSend = false;
+  /** Another caller has answered the pause that the call is answering. */
+  isOvertaken = false;
+  /** The first send followed a read that was refused, so the client never saw the pause. */
+  wasSentBlind = false;
   lastFailure?: { request: string; mishap: Mishap };
   /** The signal of each request in flight and each open stream. */
   readonly connections = new Set<AbortSignal>();
@@ -53,6 +62,9 @@ export class Remote {
   readonly #scheduler: fc.Scheduler;
   readonly #clock: ManualClock;
   readonly #log: object[] = [];
+  readonly #history: object[] = [];
+  #firstRequest?: string;
+  #dedupes: boolean;
   #status: object = {};
   #notBefore = 0;
   #hasRefusedARead = false;
@@ -61,6 +73,7 @@ export class Remote {
 
   constructor(traits: Traits, scheduler: fc.Scheduler, clock: ManualClock) {
     this.#traits = traits;
+    this.#dedupes = traits.dedupes;
     this.#scheduler = scheduler;
     this.#clock = clock;
     this.card = { capabilities: { streaming: traits.streams }, defaultOutputModes: ['text/plain'] };
@@ -68,6 +81,21 @@ export class Remote {
 
   get isAtWork() {
     return this.state === 'working' || this.state === 'answered';
+  }
+
+  /** The last send has failed, and the call has not yet asked anything else. */
+  get isBetweenSends() {
+    return this.lastFailure?.request === 'send' && this.sendOutcome !== undefined;
+  }
+
+  /** As a restart with other settings would. */
+  stopDeduping() {
+    this.#dedupes = false;
+  }
+
+  overtake(state: string) {
+    this.isOvertaken = true;
+    this.become(state);
   }
 
   become(state: string) {
@@ -90,7 +118,11 @@ export class Remote {
   }
 
   extension(uri: string) {
-    return this.#traits.replays && uri === STREAM_REPLAY_URI ? { uri } : undefined;
+    const declared = {
+      [STREAM_REPLAY_URI]: this.#traits.replays,
+      [IDEMPOTENT_SEND_URI]: this.#dedupes,
+    };
+    return declared[uri] ? { uri } : undefined;
   }
 
   request<T>(name: string, signal: AbortSignal, serve: () => T): Promise<T> {
@@ -107,14 +139,13 @@ export class Remote {
     return this.request('get', signal, () => this.#snapshot());
   }
 
-  async send(_: unknown, streams: boolean, signal: AbortSignal) {
-    this.sends++;
+  async send(request: any, streams: boolean, signal: AbortSignal) {
+    if (this.sends++ > 0) this.#checkResend(request);
+    else this.wasSentBlind = this.lastFailure?.mishap === 'refused';
+    this.#firstRequest ??= JSON.stringify(request);
+    this.sendOutcome = undefined;
     const opening = await this.request('send', signal, () => {
-      this.hasMessage = true;
-      // No client could tell the old pause from a new one without having been shown it.
-      if (this.#traits.lags && this.state !== 'none' && !this.#hasRefusedARead)
-        this.state = 'answered';
-      else this.become('working');
+      if (this.runs === 0 || !this.#dedupes) this.#run(request.message);
       return { task: this.#snapshot(), after: this.#log.length };
     }).catch((error) => {
       if (!signal.aborted) this.sendOutcome = error.message;
@@ -131,6 +162,32 @@ export class Remote {
       return { task: this.#snapshot(), after: this.#log.length };
     });
     return this.#stream(opening, signal, true);
+  }
+
+  #checkResend(request: object) {
+    const last = MISHAPS[this.sendOutcome!];
+    this.hadDoubtfulSend ||= last?.mayHaveArrived;
+    try {
+      assert(last && last.retry !== 'never', `no resend after the send was ${this.sendOutcome}`);
+      assert(this.#dedupes || !this.hadDoubtfulSend, 'a resend in doubt needs a peer that dedupes');
+      assert.equal(JSON.stringify(request), this.#firstRequest, 'a resend is the same message');
+      assert(!this.isOvertaken || this.#isTerminal, 'an answer never reaches a later question');
+    } catch (error) {
+      this.violations.push(error);
+    }
+  }
+
+  #run(message: object) {
+    if (this.#isTerminal) {
+      this.lastFailure = { request: 'send', mishap: 'refused' };
+      throw setback('refused');
+    }
+    this.runs++;
+    this.#history.push(message);
+    // No client could tell the old pause from a new one without having been shown it.
+    if (this.#traits.lags && this.state !== 'none' && !this.#hasRefusedARead)
+      this.state = 'answered';
+    else this.become('working');
   }
 
   get #isTerminal() {
@@ -193,6 +250,12 @@ export class Remote {
 
   #snapshot() {
     const artifacts = this.text ? [this.#artifact(this.text)] : [];
-    return { id: TASK_ID, contextId: 'context', status: this.#status, artifacts };
+    return {
+      id: TASK_ID,
+      contextId: 'context',
+      status: this.#status,
+      artifacts,
+      history: [...this.#history],
+    };
   }
 }

@@ -57,7 +57,11 @@ function remoteAgent(spell: Spelling): z.ZodType {
     [`${name}Ms`, z.number()],
   ]);
   const files = { caFile: text, clientCertFile: text, clientKeyFile: text, cardKeyFile: text };
-  return fields(spell, { endpoint: text }, { auth, ...files, ...Object.fromEntries(times) });
+  return fields(
+    spell,
+    { endpoint: text },
+    { auth, resend: z.boolean(), ...files, ...Object.fromEntries(times) },
+  );
 }
 
 export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {

@@ -1,0 +1,5 @@
+/** A retry that keeps the finished steps of a failed task. A resumable agent's card declares it. */
+export const KEEP_STEPS_URI = 'urn:a2a-troupe:keep-steps:v1';
+
+/** A message that is sent again under its id runs once. The card declares it while dedupe is on. */
+export const IDEMPOTENT_SEND_URI = 'urn:a2a-troupe:idempotent-send:v1';
