@@ -59,10 +59,11 @@ test.each([
 ])('troupe %j resends after a 429', async (args, variables) => {
   const history = [{ messageId: 'm', role: 'ROLE_USER', parts: [{ text: 'go' }] }];
   const sends: string[] = [];
-  const peer = await scriptedPeer(({ method, params, result, response }) => {
-    if (method === 'GetTask') return result({ ...taskIn('failed'), history });
+  const peer = await scriptedPeer((asked) => {
+    const { method, params, response } = asked;
+    if (method === 'GetTask') return asked.result({ ...taskIn('failed'), history });
     if (sends.push(params.message.messageId) === 1) return response.writeHead(429).end();
-    return result({ task: taskIn('completed', 'done') });
+    return asked.result({ task: taskIn('completed', 'done') });
   });
   const how = { env: { ...env, ...variables }, input: 'go\n' };
   expect((await launch([...args, '-a', peer.url], how).ended).code).toBe(0);

@@ -76,12 +76,15 @@ const setting = fc.record({
   firstMishaps: fc.oneof(fc.constant([]), mishaps),
 });
 
-/** The same, but with the first failures aimed at the send, which few would otherwise meet. */
-const resending = fc.tuple(setting, fc.boolean()).map(([given, hitsTheSend]) => {
-  const reads = given.aim === 'answer a pause' ? [undefined, undefined] : [undefined];
-  const firstMishaps = [...(hitsTheSend ? reads : []), ...given.firstMishaps];
-  return { ...given, firstMishaps, resend: true };
-});
+/** Few of those settings would make a send fail, so two in three of these aim at that. */
+const resending = fc
+  .tuple(setting, fc.constantFrom(undefined, 'send', 'answer a pause'), mishap)
+  .map(([given, aim, ofTheSend]) => {
+    if (!aim) return { ...given, resend: true };
+    const reads = aim === 'send' ? [undefined] : [undefined, undefined];
+    const firstMishaps = [...reads, ofTheSend, ...given.firstMishaps];
+    return { ...given, aim, firstMishaps, resend: true };
+  });
 
 test.each([
   [

@@ -58,10 +58,10 @@ test('a remote child gets the task text and the lineage, and nothing else; its p
 });
 
 test('with resend, a remote child that is busy gets the same message again', async () => {
-  const peer = await scriptedPeer(({ response, result }) =>
+  const peer = await scriptedPeer((asked) =>
     peer.asked.length === 1
-      ? response.writeHead(429).end()
-      : result({ task: taskIn('completed', 'Built.') }),
+      ? asked.response.writeHead(429).end()
+      : asked.result({ task: taskIn('completed', 'Built.') }),
   );
   const subagents = { worker: remote(peer.url, { resend: true }) };
   const { send, model } = await serveProfile({ subagents }, [delegate(), 'ok']);
