@@ -53,6 +53,7 @@ export type {
   Remote,
   Result,
   ResultOf,
+  RetryOptions,
   Schema,
   WatchOptions,
 } from './transport/client/remote.js';

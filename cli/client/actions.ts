@@ -13,6 +13,7 @@ import {
   LIST_FLAGS,
   OUTCOME_FLAGS,
   readClientFlags,
+  RETRY_FLAGS,
   START_FLAGS,
   tokensOf,
 } from './flags.js';
@@ -63,7 +64,8 @@ export async function send(run: Run): Promise<number> {
 }
 
 export async function retryTask(run: Run): Promise<number> {
-  const options = { ...(await startOptions(run)), ...run.callOptions() };
+  const retry = readClientFlags(RETRY_FLAGS, run.argv);
+  const options = { ...(await startOptions(run)), ...retry, ...run.callOptions() };
   return start(run, ...(await planRetry(run.caller, taskIdOf(run), options)));
 }
 

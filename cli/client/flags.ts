@@ -71,6 +71,10 @@ export const START_FLAGS = {
   metadata: option('metadata', text('JSON'), "The message's metadata, a JSON object"),
 };
 
+export const RETRY_FLAGS = {
+  keepSteps: option('keep-steps', toggle, "Go on from the failed task's finished steps"),
+};
+
 /** Their order matters, so they are read from `tokensOf`. */
 export const PART_FLAGS = {
   text: option('text', text('TEXT'), 'Add a text part'),

@@ -12,6 +12,7 @@ import {
   OUTCOME_FLAGS,
   OUTPUT_FLAGS,
   PART_FLAGS,
+  RETRY_FLAGS,
   START_FLAGS,
   WAIT_FLAGS,
 } from '../client/flags.js';
@@ -75,7 +76,13 @@ export const callCommands = [
       WAIT_FLAGS,
       OUTCOME_FLAGS,
     ),
-    call('task retry ID', "Start a new attempt from a task's input", 'retryTask', ...STARTING),
+    call(
+      'task retry ID',
+      "Start a new attempt from a task's input",
+      'retryTask',
+      ...STARTING,
+      RETRY_FLAGS,
+    ),
   ]),
   group('card', "Show an agent's card", [
     call('card get', 'Fetch and show an Agent Card', 'getCard', OUTPUT_FLAGS, CARD_FLAGS),

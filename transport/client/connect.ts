@@ -10,10 +10,10 @@ import type { TaskView } from '../../machines/client-view.js';
 import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
 import { parseListTasks } from '../../runtime/operations/requests.js';
-import { checkKeys } from '../../runtime/option-kinds.js';
+import { checkKeys, toggle } from '../../runtime/option-kinds.js';
 import { Caller } from './caller.js';
 import { conversationWith } from './conversation.js';
-import { type AnyInvokeOptions, draftOf, retryOf } from './message.js';
+import { type AnyInvokeOptions, type AnyRetryOptions, draftOf, retryOf } from './message.js';
 import { clientSettingsOf, type ConnectOptions } from './options.js';
 import { resultOf } from './outcome.js';
 import type { Peer } from './peer.js';
@@ -112,13 +112,15 @@ function filterOf(filter: ListTasksRequest): ListTasksRequest {
 export async function planRetry(
   caller: Caller,
   id: string,
-  options: AnyInvokeOptions,
+  options: AnyRetryOptions,
 ): Promise<[Content, AnyInvokeOptions]> {
-  const { signal, timeoutMs } = options;
+  checkKeys('retryTask option', options, [...INVOKE_KEYS, 'keepSteps']);
+  const { signal, timeoutMs, keepSteps = false } = options;
+  if (!toggle.accepts(keepSteps)) throw new A2AConfigError(`keepSteps must be ${toggle.expects}`);
   const about = { name: 'getTask', taskId: idOf(id) };
   return ask(caller, about, { signal, timeoutMs }, async (reading) => {
     const peer = await caller.discovery.peer(reading);
-    return retryOf(await peer.getTask({ id }, reading), peer.locatorOf(id), options);
+    return retryOf(await peer.getTask({ id }, reading), peer, options);
   });
 }
 

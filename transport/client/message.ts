@@ -8,12 +8,8 @@ import {
   type Task,
 } from '../../machines/protocol/a2a.js';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
-import {
-  type Lineage,
-  OUTFITTER_KEY,
-  OUTFITTER_URI,
-  type TaskLocator,
-} from '../../machines/protocol/lineage.js';
+import { KEEP_STEPS_URI } from '../../machines/protocol/extensions.js';
+import { type Lineage, OUTFITTER_KEY, OUTFITTER_URI } from '../../machines/protocol/lineage.js';
 import type { Content } from '../../runtime/agent.js';
 import {
   STRUCTURED_OUTPUT_KEY,
@@ -22,10 +18,11 @@ import {
 import { copyJson, isObject } from '../../runtime/json.js';
 import { parseSendMessage } from '../../runtime/operations/requests.js';
 import type { Peer } from './peer.js';
-import type { InvokeOptions, Schema } from './remote.js';
+import type { InvokeOptions, RetryOptions, Schema } from './remote.js';
 import { type Expectation, structuredRequest } from './structured.js';
 
 export type AnyInvokeOptions = InvokeOptions<Schema | undefined>;
+export type AnyRetryOptions = RetryOptions<Schema | undefined>;
 
 function lineageOf({ parent, lineage }: AnyInvokeOptions): Lineage | undefined {
   if (parent && !parent.lineage) throw new Error("parent must be the calling agent's turn");
@@ -80,7 +77,9 @@ export function requestFor(
   return { ...request, metadata: { [STRUCTURED_OUTPUT_KEY]: payload } };
 }
 
-function firstMessageOf(task: Task, hasSchema: boolean): Message {
+const FROM_THE_START = 'to run it from the start, leave out keepSteps (--keep-steps)';
+
+function firstMessageOf(task: Task, peer: Peer, { schema, keepSteps }: AnyRetryOptions): Message {
   const { id: taskId, contextId, status } = task;
   const refuse = (problem: string): never => {
     const about = { taskId, contextId, state: status.state };
@@ -88,8 +87,17 @@ function firstMessageOf(task: Task, hasSchema: boolean): Message {
   };
   if (isActive(status.state))
     refuse(`it is still ${stateName(status.state)}; watch it or cancel it`);
+  if (keepSteps && !peer.extension(KEEP_STEPS_URI)) {
+    refuse(`the agent keeps no steps, as its card lacks ${KEEP_STEPS_URI}; ${FROM_THE_START}`);
+  }
+  if (keepSteps && status.state !== 'TASK_STATE_FAILED') {
+    refuse(
+      `only a failed task keeps its steps, and it is ${stateName(status.state)}; ${FROM_THE_START}`,
+    );
+  }
   const first = task.history?.find(({ role }) => role === 'ROLE_USER');
-  if (first?.extensions?.includes(STRUCTURED_OUTPUT_URI) && !hasSchema) {
+  // With its steps, the agent keeps the failed task's schema too.
+  if (first?.extensions?.includes(STRUCTURED_OUTPUT_URI) && schema === undefined && !keepSteps) {
     refuse('it asked for structured output, and a task does not show its schema; give it again');
   }
   return first ?? refuse('the agent did not keep its input');
@@ -98,11 +106,18 @@ function firstMessageOf(task: Task, hasSchema: boolean): Message {
 /** The content and options of a new attempt at a task. The old attempt's evidence stays with it. */
 export function retryOf(
   task: Task,
-  locator: TaskLocator,
-  options: AnyInvokeOptions,
+  peer: Peer,
+  given: AnyRetryOptions,
 ): [Content, AnyInvokeOptions] {
-  const first = firstMessageOf(task, options.schema !== undefined);
-  const { [OUTFITTER_KEY]: claimed, ...metadata } = first.metadata ?? {};
+  const first = firstMessageOf(task, peer, given);
+  const { keepSteps, ...options } = given;
+  // Each attempt asks for its own schema and steps, so it inherits neither request.
+  const { [OUTFITTER_KEY]: claimed, [KEEP_STEPS_URI]: _, ...metadata } = first.metadata ?? {};
+  const inherited = first.extensions?.filter(
+    (uri) => uri !== KEEP_STEPS_URI && uri !== STRUCTURED_OUTPUT_URI,
+  );
+  const extensions = options.extensions ?? inherited;
+  const kept = keepSteps && { [KEEP_STEPS_URI]: { taskId: task.id } };
   const stored = task.metadata?.[OUTFITTER_KEY] ?? claimed;
   const old: Lineage = isObject(stored) ? stored : {};
   const { ticketRunId, policyDigest, parent } = old;
@@ -112,10 +127,10 @@ export function retryOf(
     {
       ...options,
       contextId: options.contextId ?? task.contextId,
-      extensions: options.extensions ?? first.extensions,
+      extensions: keepSteps ? [...(extensions ?? []), KEEP_STEPS_URI] : extensions,
       referenceTaskIds: options.referenceTaskIds ?? first.referenceTaskIds,
-      metadata: { ...metadata, ...options.metadata },
-      lineage: { ...lineage, retryOf: old.task ?? locator },
+      metadata: { ...metadata, ...options.metadata, ...kept },
+      lineage: { ...lineage, retryOf: old.task ?? peer.locatorOf(task.id) },
     },
   ];
 }

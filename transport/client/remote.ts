@@ -43,7 +43,7 @@ export interface Remote {
   /** Starts a new task from the first message of one that is no longer running. */
   retryTask<S extends Schema | undefined = undefined>(
     taskId: string,
-    options?: InvokeOptions<S>,
+    options?: RetryOptions<S>,
   ): Promise<ResultOf<S>>;
   /** Sends a message and returns the agent's first answer, without waiting for the work. */
   startTask(
@@ -93,6 +93,11 @@ export interface InvokeOptions<S extends Schema | undefined = undefined> extends
   extensions?: string[];
   referenceTaskIds?: string[];
   acceptedOutputModes?: string[];
+}
+
+export interface RetryOptions<S extends Schema | undefined = undefined> extends InvokeOptions<S> {
+  /** Goes on from the finished steps of a failed task. The agent must be resumable. */
+  keepSteps?: boolean;
 }
 
 /** A JSON Schema, or a Standard Schema that can be written as one. */
