@@ -76,6 +76,8 @@ export class TaskView {
   hasMovedOn(task: Task, messageId: string): boolean {
     const { status } = task;
     if (isTerminal(status.state) || hasTaken(task, messageId)) return false;
+    // The first read was refused, so there is nothing to compare with.
+    if (!this.#task) return true;
     return this.#answered ? !same(status, this.#answered) : isPaused(status.state);
   }
 

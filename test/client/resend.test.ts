@@ -182,6 +182,13 @@ test.each(Object.entries(CUTS))(
   },
 );
 
+test('an answer is not resent if its question could not be read the first time', async () => {
+  const working: Answer = (asked) => asked.result(taskIn('working'));
+  const peer = await scriptedPeer(inTurn(status(403), BUSY, working));
+  const error = await failureOf(remoteAt(peer.url, { resend }).continueTask('t1', 'yes'));
+  expect([error.reason, peer.asked.length]).toEqual(['TASK_MOVED_ON', 3]);
+});
+
 test.each([
   [BUSY, { name: 'A2ATransportError', reason: 'TASK_MOVED_ON' }],
   [DROP, { name: 'A2AAmbiguousSendError' }],
