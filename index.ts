@@ -63,6 +63,7 @@ export type {
   Remote,
   Result,
   ResultOf,
+  RetryOptions,
   Schema,
   WatchOptions,
 } from './transport/client/remote.js';

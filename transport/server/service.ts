@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Middleware } from 'koa';
 import type { Task } from '../../machines/protocol/a2a.js';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
@@ -24,11 +25,15 @@ import { DEFAULT_NAME, DEFAULT_VERSION } from '../card/card.js';
 import type { Backend } from '../http/exchange.js';
 import { publicBaseUrl } from '../card/interfaces.js';
 import { callbackUrlUnder } from '../http/callbacks.js';
+import { type BindingChange, changeToAdopt } from './binding-change.js';
 import { stderrLogger } from './log.js';
 import { type Exposition, measure } from '../metrics/metrics.js';
 import { routesOf } from '../http/routes.js';
 import { agentOf, type Servable } from './servable.js';
 import type { Settings } from './settings.js';
+
+/** How long a request waits for a server that is starting. */
+const START_WAIT_MS = 10_000;
 
 export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
   if (typeof given === 'string') return { binding: given };
@@ -58,7 +63,7 @@ async function notifierOf({ push, pushAllow }: Settings): Promise<Notifier | und
 
 /**
  * An agent with its routes and its runtime, put together in the order that start-up needs:
- * `prepare` validates and locks, the routes answer 503, and `start` recovers.
+ * `prepare` validates and locks, the routes hold their requests, and `start` recovers.
  */
 export class Service implements Backend {
   readonly agent: CardFields;
@@ -70,13 +75,16 @@ export class Service implements Backend {
   readonly secrets: Secrets;
   readonly middleware: Middleware;
   readonly #agent: Agent;
+  /** Aborts once the start is over, whether it worked or not. */
+  readonly #starting = new AbortController();
   #directory?: StateDirectory;
+  #change?: BindingChange;
   #runtime?: Runtime;
   #report?: () => Promise<Exposition>;
 
   private constructor(
     agent: Agent,
-    parts: Omit<Backend, 'agent' | 'listening' | 'operations' | 'refusal'>,
+    parts: Omit<Backend, 'agent' | 'listening' | 'started' | 'operations' | 'refusal'>,
   ) {
     this.#agent = agent;
     this.agent = cardFieldsOf(agent);
@@ -106,7 +114,8 @@ export class Service implements Backend {
     if (settings.stateDir === undefined) return service;
     try {
       service.#directory = new StateDirectory(settings.stateDir);
-      service.#directory.checkBinding(bindingOf(agent, settings.binding), rebindCommand);
+      const binding = bindingOf(agent, settings.binding);
+      service.#change = await changeToAdopt(service.#directory, binding, settings, rebindCommand);
       return service;
     } catch (error) {
       service.abandon();
@@ -140,6 +149,7 @@ export class Service implements Backend {
     const runtime = new Runtime({ ...systemServices(), ...services });
     try {
       await runtime.start();
+      this.#adoptChange();
     } catch (error) {
       await runtime.close(0);
       const message = `state directory ${limits.stateDir} could not be recovered: ${messageOf(error)}`;
@@ -147,11 +157,21 @@ export class Service implements Backend {
     }
     this.#runtime = runtime;
     if (limits.metrics) this.#report = measure(runtime.operator, limits.stateDir);
+    this.#starting.abort();
   }
 
   /** Lets go of a service that never started. */
   abandon(): void {
     this.#directory?.release();
+    this.#starting.abort();
+  }
+
+  async started(callerLeft: AbortSignal): Promise<void> {
+    if (this.#runtime) return;
+    const signal = AbortSignal.any([callerLeft, this.#starting.signal]);
+    await sleep(START_WAIT_MS, undefined, { signal }).catch(() => {});
+    callerLeft.throwIfAborted();
+    if (!this.#runtime) throw this.#notOpen();
   }
 
   operations(): Operations {
@@ -195,6 +215,15 @@ export class Service implements Backend {
 
   async #openStore(): Promise<Store> {
     if (!this.#directory) return keyedStore(new MemoryKeyspace());
-    return this.#directory.open(bindingOf(this.#agent, this.settings.binding));
+    const old = this.#change && this.#directory.binding;
+    return this.#directory.open(old ?? bindingOf(this.#agent, this.settings.binding));
+  }
+
+  /** The last step of a start, so that one which fails leaves the binding as it was. */
+  #adoptChange(): void {
+    if (!this.#change) return;
+    this.#directory?.bind(bindingOf(this.#agent, this.settings.binding));
+    const { changes, pausedTasks } = this.#change;
+    this.log.info({ changes, pausedTasks }, 'adopted the changed agent');
   }
 }
