@@ -87,9 +87,9 @@ export const REBIND_OPTIONS = {
   keepPaused: {
     ...decision,
     flag: 'keep-paused',
-    describe: 'The changed agent will carry on the paused tasks',
+    describe: 'The changed agent will carry on the paused, queued and resumable tasks',
   },
-  failPaused: { ...decision, flag: 'fail-paused', describe: 'Fail the paused tasks' },
+  failPaused: { ...decision, flag: 'fail-paused', describe: 'Fail those tasks' },
   dropSessions: {
     ...decision,
     flag: 'drop-sessions',

@@ -368,3 +368,9 @@ export function storedForm(snapshot: LiveSnapshot): TaskSnapshot {
     context: isMidTurn ? context : { turn, run, holdsMemo, resumable },
   };
 }
+
+/** Whether the server that stored this meant for the next to go on with the turn. */
+export function outlastsItsServer(stored: TaskSnapshot): boolean {
+  const { resumable = false, isKept = false } = stored.context;
+  return resumable || (isKept && !taskChart.resolveState(stored).matches({ working: 'running' }));
+}

@@ -17,6 +17,7 @@ import { Signals } from './steps/signals.js';
 import { boundsOf } from './tasks/commit.js';
 import { Deadlines, eachPause } from './tasks/deadlines.js';
 import { Feed } from './tasks/feed.js';
+import { tasksLeftOver } from './tasks/left-over.js';
 import { LiveTasks } from './tasks/live-tasks.js';
 import { Recovery } from './tasks/recovery.js';
 import { partsOf } from './turn/agent-values.js';
@@ -66,15 +67,18 @@ export class Runtime {
     });
   }
 
-  /** Recovers, and applies today's bounds. No operation may be called until this has resolved. */
-  async start(): Promise<void> {
+  /**
+   * Recovers, and applies today's bounds. No operation may be called until this has resolved.
+   * `beforeWork` is called when all that can fail is done, and no agent has run yet.
+   */
+  async start(beforeWork?: () => void): Promise<void> {
     const { store, limits } = this.#services;
     const recovery = new Recovery(this.#services, this.#sessions, this.#tasks);
     await recovery.interrupt();
     await this.#deadlines.start();
     await store.upkeep.trim(boundsOf(limits));
     await this.#deliveries.start();
-    // Last, so that a start which fails has begun no work.
+    beforeWork?.();
     await recovery.goOn();
     this.#alarms.start();
   }
@@ -109,15 +113,21 @@ export class Runtime {
     throw new ProtocolError('UNSUPPORTED_OPERATION', problem, { taskId, state: record.state });
   }
 
-  /** Resolves once the agent has released what their memos name, or has had long enough to. */
-  async failPausedTasks(reason: string): Promise<void> {
-    const { store, clock, log } = this.#services;
+  /**
+   * Fails the tasks that are paused, or that a next start would go on with. Resolves with the ids of
+   * those whose memos the agent has failed to release, or has not in time.
+   */
+  async failUnfinished(reason: string): Promise<string[]> {
+    const { store, clock } = this.#services;
+    const tasks = this.#tasks;
     const command = { type: 'abort', note: say(reason) } as const;
-    await eachPause(store, Infinity, (taskId) => this.#tasks.command(taskId, { command }));
-    await this.#tasks.settled();
-    if (!(await within(clock, ABANDON_MS, this.#tasks.aftermath.settled()))) {
-      log.error({}, "the agent's abandon() did not return in time");
-    }
+    const fail = (taskId: string): Promise<unknown> => tasks.command(taskId, { command });
+    const unreleased = tasks.aftermath.watchAbandons();
+    await eachPause(store, Infinity, fail);
+    for await (const page of tasksLeftOver(store)) await Promise.all(page.map(fail));
+    await tasks.settled();
+    await within(clock, ABANDON_MS, tasks.aftermath.settled());
+    return [...unreleased];
   }
 
   /** Shuts down, giving admitted turns `graceMs` to end. A later call can only shorten that. */

@@ -1,4 +1,5 @@
 import type { CommandModule } from 'yargs';
+import { TroupeError } from '../../machines/protocol/errors.js';
 import { exit, UsageError } from '../exit.js';
 import { declareFlags, readFlags } from '../flags.js';
 import { AGENT_OPTIONS, REBIND_OPTIONS } from '../options.js';
@@ -35,6 +36,12 @@ export const stateRebindCommand: CommandModule<object, { dir: string; file: stri
       dropSessions && `dropped ${done.droppedSessions} session(s)`,
     ];
     process.stdout.write(`${lines.filter(Boolean).join('\n')}\n`);
+    if (done.unreleased) {
+      throw new TroupeError(
+        `what ${done.unreleased.length} of them held may not have been released, such as a subagent's ` +
+          `task; the log above says why, and troupe state export shows the memo of each`,
+      );
+    }
     await exit(0);
   },
 };

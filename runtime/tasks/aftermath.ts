@@ -6,6 +6,7 @@ import type { LiveTask } from './live-task.js';
 export class Aftermath {
   readonly #services: Services;
   readonly #abandoning = new Set<Promise<void>>();
+  #unreleased?: Set<string>;
 
   constructor(services: Services) {
     this.#services = services;
@@ -20,6 +21,11 @@ export class Aftermath {
   /** Resolves when each call of `abandon` so far has. */
   async settled(): Promise<void> {
     await Promise.all(this.#abandoning);
+  }
+
+  /** From now on, the set holds the id of each task whose `abandon` has not gone well. */
+  watchAbandons(): ReadonlySet<string> {
+    return (this.#unreleased ??= new Set());
   }
 
   #log({ identity, status, turn }: LiveTask, since: number): void {
@@ -38,10 +44,12 @@ export class Aftermath {
   async #abandon(task: LiveTask): Promise<void> {
     const { agent, log, secrets } = this.#services;
     const { taskId } = task.identity;
+    this.#unreleased?.add(taskId);
     const reading = this.#memoOf(task);
     const abandoning = reading
       .then(async (memo) => {
         if (memo !== undefined) await agent.abandon?.(memo);
+        this.#unreleased?.delete(taskId);
       })
       .catch((error: unknown) => {
         log.error({ taskId, stack: secrets.stackOf(error) }, "the agent's abandon() failed");

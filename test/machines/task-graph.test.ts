@@ -7,11 +7,32 @@ const COMMANDS = 'message resume start committed cancel interrupt abort stop com
 const OF_A_TURN =
   'tookMemo leftMemo progress annotate output complete askForInput askForAuth reject fail expire';
 
+const reportsOfSteps = [
+  { type: 'record', entries: [{ type: 'ended', outcome: { type: 'value' } }] },
+  { type: 'wait', waits: { until: 5, callbacks: ['bank'] } },
+  { type: 'wait', name: 'ask', waits: { until: 5, callbacks: [], ask: 'ok' } },
+  { type: 'halted' },
+  { type: 'doubt' },
+];
+
+/** A report of this run, of the turn before, and in a resumable turn of the run before. */
+const fromEachRun = ({ context: { turn, run } }, report) =>
+  [{ turn, run }, { turn: turn - 1, run }, ...(run ? [{ turn, run: run - 1 }] : [])].map(
+    (id, index) => ({ note: {}, ...report, ...id, key: `${report.name ?? report.type} ${index}` }),
+  );
+
 const events = (snapshot) => [
   ...COMMANDS.split(' ').map((type) => ({ type, note: {} })),
-  ...OF_A_TURN.split(' ').flatMap((type) =>
-    [0, -1].map((age) => ({ type, note: {}, turn: snapshot.context.turn + age })),
-  ),
+  ...OF_A_TURN.split(' ').flatMap((type) => fromEachRun(snapshot, { type })),
+  ...(snapshot.context.resumable
+    ? [
+        ...reportsOfSteps.flatMap((report) => fromEachRun(snapshot, report)),
+        { type: 'interrupt', name: 'out of time', isShutdown: true },
+        { type: 'signal', signal: { name: 'bank', at: 1 } },
+        { type: 'wake', now: 5 },
+        { type: 'wake', name: 'wake early', now: 0 },
+      ]
+    : []),
   ...[
     { name: 'commitFailed', lost: {} },
     { name: 'commitFailed again', lost: { failedCommits: 1 } },
@@ -28,22 +49,61 @@ const events = (snapshot) => [
   ...timersOf(snapshot).map((timer) => ({ ...timer, name: 'timeout' })),
 ];
 
-const serializeState = ({ value, context: { turn, input, holdsMemo = false } }) =>
-  JSON.stringify([value, Math.min(turn, 2), input, holdsMemo]);
+const serializeState = ({ value, context }) => {
+  const { turn, run, input, holdsMemo = false, resumable, recoveries, waits } = context;
+  return JSON.stringify([
+    value,
+    Math.min(turn, 2),
+    !run,
+    input,
+    holdsMemo,
+    resumable,
+    recoveries,
+    waits,
+  ]);
+};
 
-const chartWith = (keepsQueued: boolean) =>
+const chartWith = (keepsQueued: boolean, isResumable = false) =>
   taskChart.provide({
-    guards: { keepsQueued: () => keepsQueued },
+    guards: {
+      keepsQueued: () => keepsQueued,
+      agentIsResumable: () => isResumable,
+      isOutOfRecoveries: ({ context }) => context.recoveries === 1,
+    },
     actors: { probe: fromPromise(() => new Promise<void>(() => {})) },
   });
 
-const [plain, keeping] = [false, true].map((keeps) =>
-  walk(chartWith(keeps), { serializeState, events }),
-) as [ReturnType<typeof walk>, ReturnType<typeof walk>];
-const edges = [...plain.edges, ...keeping.edges];
+const plain = walk(chartWith(false), { serializeState, events });
+const keeping = walk(chartWith(true), { serializeState, events });
+const resuming = walk(chartWith(true, true), { serializeState, events });
+const edges = [...plain.edges, ...keeping.edges, ...resuming.edges];
 
-const INTERRUPT = 'task.submitted on interrupt';
-const isStale = ({ event, from }: Edge) => event.turn < from.context.turn;
+const stored = [
+  ...new Map(
+    edges
+      .filter(({ to }) => !to.hasTag('unstored'))
+      .map(({ to }) => JSON.parse(JSON.stringify(storedForm(to))))
+      .map((snapshot) => [serializeState(snapshot), snapshot]),
+  ).values(),
+];
+
+/** What the next start does with each stored snapshot, on a server of each kind. */
+const restarts = [
+  [false, false],
+  [true, false],
+  [false, true],
+  [true, true],
+].flatMap(([keeps, isResumable]) => {
+  const chart = chartWith(keeps!, isResumable);
+  return stored.map((snapshot) => {
+    const fromState = chart.resolveState(snapshot);
+    const interrupt = (state) => (state === fromState ? [{ type: 'interrupt' }] : []);
+    return { keeps, isResumable, ...walk(chart, { fromState, serializeState, events: interrupt }) };
+  });
+});
+
+const isStale = ({ event, from }: Edge) =>
+  event.turn < from.context.turn || event.run < from.context.run;
 const changes = ({ from, to, effects }: Edge) => effects.length > 0 || nameOf(from) !== nameOf(to);
 const isOf = (type: string) => (effect) => effect.type === type;
 
@@ -63,10 +123,10 @@ function movesOf(among: Edge[]) {
 }
 
 test('every transition of the task chart can be reached', () => {
-  const timesUntaken = (name: string, { untaken }) => untaken.filter((one) => one === name).length;
-  // The two ways to keep a queued task are for one walk alone, and the way to fail it for the other.
-  expect(plain.untaken).toEqual(['task.submitted on stop', ...Array(2).fill(INTERRUPT)]);
-  expect([keeping.untaken.length, timesUntaken(INTERRUPT, keeping)]).toEqual([1, 1]);
+  const walks = [keeping, resuming, ...restarts];
+  expect(
+    plain.untaken.filter((one) => walks.every(({ untaken }) => untaken.includes(one))),
+  ).toEqual([]);
 });
 
 test('a task moves in these ways and in no other', () => {
@@ -78,8 +138,8 @@ test('a task moves in these ways and in no other', () => {
     'commitFailed again': 'outage strand',
     'commitFailed again, on damage': 'damaged strand',
   };
-  const { probing, outage, damaged, ...stored } = movesOf(plain.edges);
-  expect(stored).toEqual({
+  const { probing, outage, damaged, ...others } = movesOf(plain.edges);
+  expect(others).toEqual({
     new: { ...always, message: 'submitted', commitFailed: 'probing' },
     submitted: { ...always, start: 'committing', interrupt: 'failed' },
     committing: { ...always, committed: 'running runTurn', interrupt: 'failed' },
@@ -112,11 +172,52 @@ test('a task moves in these ways and in no other', () => {
 test('--keep-queued changes only what a restart does to a queued task', () => {
   const moves = movesOf(plain.edges);
   const submitted = { ...moves.submitted, stop: 'released', interrupt: 'auth_required' };
-  expect(movesOf(keeping.edges)).toEqual({ ...moves, submitted });
+  const { parked, ...others } = movesOf(keeping.edges);
+  const committing = { ...moves.committing, stop: 'parked save' };
+  expect(others).toEqual({ ...moves, submitted, committing });
+  expect(parked).toMatchObject({ committed: 'released' });
   for (const { from, to } of keeping.edges.filter(({ event }) => event.type === 'interrupt')) {
     if (!from.matches('submitted')) continue;
     expect(to.value).toBe(from.context.input === 'credential' ? 'auth_required' : 'submitted');
   }
+});
+
+test('a resumable turn waits, resumes and gives up in these ways', () => {
+  const moves = movesOf(resuming.edges.filter(({ from }) => from.context.resumable));
+  expect(moves).toMatchObject({
+    running: {
+      record: 'running save',
+      signal: 'running save',
+      wait: 'waiting endTurn',
+      ask: 'input_required endTurn',
+      doubt: 'failed endTurn',
+      stop: 'running haltTurn',
+      halted: 'parked endTurn save',
+      'out of time': 'parked endTurn save',
+      interrupt: 'auth_required endTurn save | failed endTurn | queued endTurn save',
+    },
+    waiting: { signal: 'waiting save', wake: 'auth_required | queued', cancel: 'canceled' },
+    queued: { start: 'committing save', stop: 'released' },
+    input_required: {
+      message: 'auth_required answer | submitted answer',
+      wake: 'auth_required | queued',
+    },
+  });
+  for (const name of ['message', 'start', 'committed', 'wake early'])
+    expect(moves.waiting).not.toHaveProperty(name);
+});
+
+test('a restart fails a turn that had begun, unless its agent resumes and it has recoveries left', () => {
+  const seen = new Set<boolean>();
+  for (const { keeps, isResumable, edges } of restarts) {
+    for (const { from, to } of edges.filter((edge) => edge.from.matches({ working: 'running' }))) {
+      const { resumable, recoveries } = from.context;
+      const goesOn = !!(keeps && isResumable && resumable && !recoveries);
+      expect(to.matches('failed')).toBe(!goesOn);
+      seen.add(goesOn);
+    }
+  }
+  expect(seen.size).toBe(2);
 });
 
 test('a memo is abandoned exactly when its task fails or is canceled before a turn takes it', () => {
@@ -127,13 +228,14 @@ test('a memo is abandoned exactly when its task fails or is canceled before a tu
 });
 
 test('no stored snapshot calls the agent, unless it is first told to start', () => {
-  const storable = edges.map(({ to }) => to).filter((snapshot) => !snapshot.hasTag('unstored'));
-  const stored = new Set(storable.map((snapshot) => JSON.stringify(storedForm(snapshot))));
-  expect(storable.map(nameOf)).toContain('committing');
-  for (const json of stored) {
-    const chart = chartWith(true);
+  expect(edges.map(({ to }) => nameOf(to))).toContain('committing');
+  const chart = chartWith(true, true);
+  const oneOfEach = new Map(
+    stored.map((one) => [JSON.stringify([one.value, one.context.resumable]), one]),
+  );
+  for (const snapshot of oneOfEach.values()) {
     const onward = walk(chart, {
-      fromState: chart.resolveState(JSON.parse(json)),
+      fromState: chart.resolveState(snapshot),
       serializeState,
       events: (snapshot) => events(snapshot).filter(({ type }) => type !== 'start'),
     });
@@ -161,6 +263,6 @@ test('on every path, each turn that ran has ended unless it is the one running',
   for (const { earlier, effects, to } of edges) {
     const count = (type: string) => [...earlier, ...effects].filter(isOf(type)).length;
     expect(count('runTurn') - count('endTurn')).toBe(nameOf(to) === 'running' ? 1 : 0);
-    expect(count('runTurn')).toBeLessThanOrEqual(to.context.turn);
+    expect(count('runTurn')).toBeLessThanOrEqual(to.context.run ?? to.context.turn);
   }
 });

@@ -95,3 +95,21 @@ test('rebind has abandoned the pauses that it fails by the time that it returns'
   await rebind({ ...agent, version: '2', abandon }, { stateDir, paused: 'fail' });
   expect(agent.released).toEqual(['held']);
 });
+
+test('rebind abandons a pause whose answer was kept in a queue, and names what it could not release', async () => {
+  const [agent, stateDir] = [puppet(), newStateDir()];
+  const server = await startServer(agent, { stateDir, keepQueued: true, maxConcurrency: 1 });
+  const { id } = await server.start('ask');
+  const turn = await agent.turn('ask');
+  turn.end(turn.inputRequired('?', 'held'));
+  await server.reaches(id, 'input_required');
+  await server.start('takes the slot');
+  await server.start('yes', { taskId: id });
+  await server.close({ graceMs: 0 });
+  const changed = { ...agent, version: '2', abandon: (memo) => Promise.reject(new Error(memo)) };
+  await expect(rebind(changed, { stateDir })).rejects.toThrow('--keep-paused');
+  expect(await rebind(changed, { stateDir, paused: 'fail' })).toMatchObject({
+    pausedTasks: 1,
+    unreleased: [id],
+  });
+});

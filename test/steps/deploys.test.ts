@@ -1,12 +1,13 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import type { Turn } from '../../index.js';
+import { rebind, type Turn } from '../../index.js';
 import { deferred } from '../../runtime/deferred.js';
 import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { launch, troupeServe } from '../support/command.js';
-import { folder } from '../support/files.js';
-import { never, serveSteps, untilAborted } from '../support/resumable.js';
+import { copyDirectory } from '../fixtures/every-kind.js';
+import { folder, newStateDir } from '../support/files.js';
+import { never, resumable, serveSteps, untilAborted } from '../support/resumable.js';
 import { brief, resultText, SECRET, stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -170,3 +171,28 @@ test.each([1, 3])(
     expect(deaths()).toBe(max + 1);
   },
 );
+
+test('rebind treats queued, waiting and resumable tasks as it treats paused ones', async () => {
+  const server = await serveSteps((turn) =>
+    turn.text === 'sleeps'
+      ? turn.sleep('nap', 1e9)
+      : turn.step('long', untilAborted, { idempotent: true }),
+  );
+  const ids: string[] = [];
+  for (const text of ['sleeps', 'runs', 'is queued'])
+    ids.push((await server.start(text, { contextId: 'c' })).id);
+  await server.reaches(ids[1]!, 'working');
+  await server.close({ graceMs: 0 });
+  const [changed, { stateDir }] = [resumable(() => 'new code', { version: '2' }), server];
+  await expect(rebind(changed, { stateDir })).rejects.toThrow(
+    '3 paused, queued or resumable task(s)',
+  );
+  const copy = copyDirectory(stateDir, newStateDir());
+
+  await rebind(changed, { stateDir, paused: 'fail' });
+  const failed = await startServer(changed, { stateDir });
+  for (const id of ids) expect(statusText(await failed.get(id))).toContain('The agent was changed');
+  await rebind(changed, { stateDir: copy, paused: 'keep' });
+  const kept = await startServer(changed, { stateDir: copy });
+  expect(resultText(await kept.reaches(ids[2]!, 'completed'))).toBe('new code');
+});

@@ -38,7 +38,7 @@ export function walk(chart: AnyStateMachine, { inputs = [undefined], ...options 
     if (seen.type === '@xstate.microstep') for (const one of seen._transitions) taken.add(one);
   };
 
-  function edgeAfter(input: unknown, path: any[], event): Edge {
+  function edgeAfter(input: unknown, path: any[], given): Edge {
     const actor = createActor(chart, {
       input,
       inspect,
@@ -48,7 +48,11 @@ export function walk(chart: AnyStateMachine, { inputs = [undefined], ...options 
     const effects: unknown[] = [];
     actor.on('*', (effect) => effects.push(effect));
     actor.start();
-    for (const step of path) actor.send(step.event);
+    // States that serialise alike may count differently, so an event with a key is made anew.
+    const here = (one) =>
+      one.key ? options.events(actor.getSnapshot()).find(({ key }) => key === one.key) : one;
+    for (const step of path) actor.send(here(step.event));
+    const event = here(given);
     const [from, earlier] = [actor.getSnapshot(), effects.splice(0)];
     actor.send(event);
     const to = actor.getSnapshot();
@@ -65,8 +69,9 @@ export function walk(chart: AnyStateMachine, { inputs = [undefined], ...options 
   );
   const untaken = [chart.root, ...getStateNodes(chart.root)]
     .flatMap(transitionsOf)
-    .filter((transition) => !taken.has(transition))
-    .map(({ source, eventType }) => `${source.id} on ${eventType || 'always'}`);
+    .flatMap((one, index) =>
+      taken.has(one) ? [] : `${index}: ${one.source.id} on ${one.eventType || 'always'}`,
+    );
   return { edges, untaken };
 }
 

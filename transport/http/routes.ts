@@ -65,7 +65,7 @@ export function routesOf(
   }
   if (signer) route('get', CARD_KEYS_PATH, (ctx) => void (ctx.body = { keys: [signer.publicKey] }));
 
-  router.post(`${CALLBACKS_PATH}/:token`, restErrors, takeCallback(backend, signals));
+  router.post(`${CALLBACKS_PATH}/:token`, restErrors, started, takeCallback(backend, signals));
 
   const rpcPath = settings.rpcPath.replace(/(?<=.)\/$/, '');
   route('post', rpcPath, rpcErrors, guard, body, jsonRpc(backend));

@@ -1,5 +1,6 @@
 /** What it takes for a changed agent to have a state directory, at a start or in `rebind`. */
 import { PAUSED_STATES } from '../../machines/protocol/a2a.js';
+import { tasksLeftOver } from '../../runtime/tasks/left-over.js';
 import { type Binding, bindingChanges } from '../../storage/binding.js';
 import { openReadOnly } from '../../storage/lmdb/read-only.js';
 import { differentAgent, type StateDirectory } from '../../storage/lmdb/state-directory.js';
@@ -9,15 +10,20 @@ import type { Settings } from './settings.js';
 export interface BindingChange {
   /** A phrase for each fact that changed. */
   changes: string[];
+  /** With the queued, waiting and resumable ones, which are treated alike. */
   pausedTasks: number;
+  /** The same, in words. */
+  tasks: string;
   sessions: number;
   /** The adapter changed, and there are sessions that the old one wrote. */
   mustDropSessions: boolean;
 }
 
 /** The unfinished tasks that a changed agent must either carry on or fail. */
-function tasksToDecideOn({ tasks }: StoreReader): Promise<number> {
-  return tasks.count({ states: PAUSED_STATES });
+async function tasksToDecideOn(store: StoreReader): Promise<{ paused: number; others: number }> {
+  let others = 0;
+  for await (const page of tasksLeftOver(store)) others += page.length;
+  return { paused: await store.tasks.count({ states: PAUSED_STATES }), others };
 }
 
 /** Changes nothing on disk. */
@@ -28,12 +34,14 @@ export async function changeOf(
 ): Promise<BindingChange> {
   // Not the server's way in, which would migrate a directory that may yet be refused.
   const store = await openReadOnly(stateDir);
-  const [pausedTasks, sessions] = await Promise.all([
+  const [{ paused, others }, sessions] = await Promise.all([
     tasksToDecideOn(store),
     store.sessions.count(),
   ]).finally(() => store.close());
   const mustDropSessions = old.adapter !== binding.adapter && sessions > 0;
-  return { changes: bindingChanges(old, binding), pausedTasks, sessions, mustDropSessions };
+  const pausedTasks = paused + others;
+  const tasks = `${pausedTasks} ${others > 0 ? 'paused, queued or resumable' : 'paused'} task(s)`;
+  return { changes: bindingChanges(old, binding), pausedTasks, tasks, sessions, mustDropSessions };
 }
 
 /** A refusal's advice, as the command or a program spells it. */
@@ -73,10 +81,10 @@ function forProgram({ stateDir, binding }: Settings, change: BindingChange): Spe
 
 /** The rebinding comes last, where it is easy to copy. */
 function adviceOn(change: BindingChange, { adopt, failPaused, rebind }: Spelling): string {
-  const { pausedTasks, sessions, mustDropSessions } = change;
+  const { pausedTasks, tasks, sessions, mustDropSessions } = change;
   const paused =
     pausedTasks > 0
-      ? `Its ${pausedTasks} paused task(s) would be kept; rebinding with ${failPaused} instead fails them. `
+      ? `Its ${tasks} would be kept; rebinding with ${failPaused} instead fails them. `
       : '';
   const ways = mustDropSessions
     ? `The new adapter cannot read its ${sessions} stored session(s), and ${adopt} drops none. ` +

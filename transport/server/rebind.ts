@@ -12,7 +12,10 @@ import { type ServeOptions, settingsOf } from './settings.js';
 
 export interface RebindOptions extends Pick<ServeOptions, 'binding'> {
   stateDir: string;
-  /** Whether the changed agent can answer for paused tasks. Required if there are any. */
+  /**
+   * Whether the changed agent can answer for tasks that are paused, kept in a queue or in the middle
+   * of a resumable turn. Required if there are any.
+   */
   paused?: 'keep' | 'fail';
   /** Empties every session. Required if there are any and the binding's `adapter` changed. */
   dropSessions?: boolean;
@@ -23,12 +26,14 @@ export interface Rebound {
   changes: string[];
   pausedTasks: number;
   droppedSessions: number;
+  /** The failed tasks whose `abandon` threw or hung, if there are any. The log says why. */
+  unreleased?: string[];
 }
 
 /** Finds what rebinding would do, and refuses if that takes a decision which was not given. */
 async function planOf(old: Binding, binding: Binding, options: RebindOptions): Promise<Rebound> {
   const { stateDir, paused, dropSessions } = options;
-  const { changes, pausedTasks, sessions, mustDropSessions } = await changeOf(
+  const { changes, pausedTasks, tasks, sessions, mustDropSessions } = await changeOf(
     stateDir,
     old,
     binding,
@@ -36,7 +41,7 @@ async function planOf(old: Binding, binding: Binding, options: RebindOptions): P
   const questions: string[] = [];
   if (changes.length > 0 && pausedTasks > 0 && !paused) {
     questions.push(
-      `it has ${pausedTasks} paused task(s): add --keep-paused if the changed agent can carry ` +
+      `it has ${tasks}: add --keep-paused if the changed agent can carry ` +
         'them on, or --fail-paused (in a program, paused: "keep" or "fail")',
     );
   }
@@ -79,11 +84,11 @@ export async function rebind(servable: Servable, options: RebindOptions): Promis
     };
     const services = { agent: idle, store, log, limits: settingsOf({}), secrets: new Secrets() };
     runtime = new Runtime({ ...services, ...systemServices(), severalPrincipals: false });
-    if (paused === 'fail')
-      await runtime.failPausedTasks('The agent was changed while this task was paused.');
+    const reason = 'The agent was changed while this task was paused or waiting.';
+    const unreleased = paused === 'fail' ? await runtime.failUnfinished(reason) : [];
     if (dropSessions) await store.sessions.clear();
     directory.bind(binding); // last, so that a crash before it leaves the directory refused
-    return plan;
+    return unreleased.length > 0 ? { ...plan, unreleased } : plan;
   } finally {
     await runtime?.close(0);
     directory.release();

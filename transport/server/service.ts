@@ -148,8 +148,7 @@ export class Service implements Backend {
     };
     const runtime = new Runtime({ ...systemServices(), ...services });
     try {
-      await runtime.start();
-      this.#adoptChange();
+      await runtime.start(() => this.#adoptChange());
     } catch (error) {
       await runtime.close(0);
       const message = `state directory ${limits.stateDir} could not be recovered: ${messageOf(error)}`;
@@ -219,7 +218,7 @@ export class Service implements Backend {
     return this.#directory.open(old ?? bindingOf(this.#agent, this.settings.binding));
   }
 
-  /** The last step of a start, so that one which fails leaves the binding as it was. */
+  /** Late, so that a start which fails leaves the binding as it was, but before the new code runs. */
   #adoptChange(): void {
     if (!this.#change) return;
     this.#directory?.bind(bindingOf(this.#agent, this.settings.binding));
