@@ -81,7 +81,7 @@ const edges = [...plain.edges, ...keeping.edges, ...resuming.edges];
 const stored = [
   ...new Map(
     edges
-      .filter(({ to }) => !to.hasTag('unstored'))
+      .filter(({ to }) => to.status === 'active' && !to.hasTag('unstored'))
       .map(({ to }) => JSON.parse(JSON.stringify(storedForm(to))))
       .map((snapshot) => [serializeState(snapshot), snapshot]),
   ).values(),

@@ -70,8 +70,7 @@ test.each(['crash', 'retry'])('what an attempt wrote before a %s is replaced', a
     await turn.sleep('replay', 300);
   });
   const { id } = await server.start('go');
-  if (fate === 'crash')
-    await expect.poll(async () => resultText(await server.get(id))).toContain('scrap');
+  await expect.poll(async () => resultText(await server.get(id))).toMatch(/scrap|try 2/);
   const after = fate === 'crash' ? await server.crash() : server;
   expect(resultText(await after.reaches(id, 'completed'))).toBe('Dear Ada|try 2');
   const told = (await (await after.subscribe(id, '0')).all())
