@@ -61,7 +61,7 @@ export function walk(chart: AnyStateMachine, { inputs = [undefined], ...options 
   }
 
   const edges = inputs.flatMap((input) =>
-    getShortestPaths(chart, { ...options, input })
+    getShortestPaths(chart, { ...options, input, stopWhen: ({ status }) => status !== 'active' })
       .filter(({ state }) => state.status === 'active')
       .flatMap(({ state, steps: [_start, ...path] }) =>
         options.events(state).map((event) => edgeAfter(input, path, event)),
