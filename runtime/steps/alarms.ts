@@ -1,4 +1,5 @@
 import type { Waiter } from '../../storage/records.js';
+import { StoreDamaged } from '../../storage/store.js';
 import { type Deferred, deferred } from '../deferred.js';
 import type { Timer } from '../services/clock.js';
 import type { Services } from '../services/services.js';
@@ -87,7 +88,10 @@ export class Alarms {
 
   async #wake(taskId: string): Promise<void> {
     const now = this.#services.clock.now();
-    await this.#tasks.command(taskId, { command: { type: 'wake', now } });
+    await this.#tasks.command(taskId, { command: { type: 'wake', now } }).catch((error) => {
+      if (error instanceof StoreDamaged) this.#services.store.news.emit('damage', error);
+      throw error;
+    });
     this.#awake++;
     void this.#tasks.whenSettled(taskId).then(() => {
       this.#awake--;

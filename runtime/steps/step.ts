@@ -1,4 +1,5 @@
 /** `turn.step`: its attempts, their retries, and what is recorded of each. */
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import type { Step, StepError, StepOutcome } from '../../machines/step-log.js';
 import { deferred } from '../deferred.js';
@@ -28,6 +29,8 @@ export class StepCall {
   readonly #pending: Pending;
   readonly #fn: (context: StepContext) => unknown;
   readonly #options: StepOptions;
+  /** A retry begins from a timer, and belongs in the same trace as the first attempt. */
+  readonly #asAsked = AsyncLocalStorage.snapshot();
 
   constructor(
     replay: Replay,
@@ -173,7 +176,9 @@ export class StepCall {
       retry: at - replay.host.clock.now() > LONGEST_SHORT_DELAY_MS ? 'long' : 'short',
       dueAt: () => at,
       end: () =>
-        replay.hasEnded ? replay.conclude(pending, { type: 'error', error }) : void this.#attempt(),
+        replay.hasEnded
+          ? replay.conclude(pending, { type: 'error', error })
+          : void this.#asAsked(() => this.#attempt()),
     });
   }
 }

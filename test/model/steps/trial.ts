@@ -147,8 +147,9 @@ export class Trial {
       isRedeployed: this.#isRedeployed,
       enter: (...args: Parameters<Trial['enter']>) =>
         server.isDead ? forEver() : this.enter(...args),
-      expectCallback: (token: string, place: string) =>
-        void (server.isDead || this.#callbacks.set(token, place)),
+      expectCallback: (token: string, place: string) => {
+        if (!server.isDead) this.#callbacks.set(token, place);
+      },
     };
     server.runtime = new Runtime({
       ...systemServices(),
