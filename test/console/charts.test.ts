@@ -37,6 +37,18 @@ test.each(CHARTS)(
   },
 );
 
+test('where one event leads to several states, each arrow says under what condition', async () => {
+  const { stdout } = await troupe(['chart', 'task']);
+  for (const arrow of [
+    /running --> input_required: wait \[asks\]/,
+    /waiting --> working_queued: wake \[isDue\]/,
+    /running --> working_queued: interrupt \[otherwise\]/,
+    /running --> failed: .*interrupt \[not resumes\], interrupt \[isOutOfRecoveries\]/,
+  ]) {
+    expect(stdout).toMatch(arrow);
+  }
+});
+
 test('an unknown chart or format is refused with the known ones', async () => {
   const [chart, format] = await Promise.all([
     troupe(['chart', 'turn']),

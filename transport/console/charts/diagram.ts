@@ -10,11 +10,16 @@ export interface Box {
   children: Box[];
 }
 
+export interface Cause {
+  event: string;
+  condition?: string;
+}
+
 /** All the transitions from one state to another. */
 export interface Arrow {
   from: string;
   to: string;
-  events: string[];
+  causes: Cause[];
 }
 
 export interface Diagram {
@@ -31,19 +36,31 @@ function boxOf({ id, stateNode, children }: DirectedGraphNode): Box {
   return { id, name: stateNode.key, final, initial, children: children.map(boxOf) };
 }
 
-/** A guard that is a function, or is put together from others, has no name to show. */
-function conditionOf(guard: AnyTransitionDefinition['guard']): string | undefined {
-  if (typeof guard === 'function') return '…';
-  if (typeof guard !== 'object') return guard;
-  return [guard.type, ...Object.values(guard.params ?? {})].join(' ');
+type Guard = AnyTransitionDefinition['guard'];
+
+/** Every report of a task's agent has this guard, which only drops the late ones. */
+const UNSAID = 'isCurrentRun';
+
+/** XState's `and`, `or` and `not` are functions of those names. Any other has no name to show. */
+function conditionOf(guard: Guard): string | undefined {
+  if (guard === undefined || guard === UNSAID) return undefined;
+  if (typeof guard === 'string') return guard;
+  if (typeof guard === 'object')
+    return [guard.type, ...Object.values(guard.params ?? {})].join(' ');
+  const guards = 'guards' in guard ? (guard.guards as Guard[]) : undefined;
+  const parts = guards?.flatMap((part) => conditionOf(part) ?? []);
+  if (!parts) return '…';
+  if (guard.name === 'not') return `not ${parts.join('')}`;
+  return guard.name === 'or' ? `(${parts.join(' or ')})` : parts.join(' and ');
 }
 
-/** An event that XState itself names says little, so it is shortened and given its condition. */
-function labelOf({ eventType, guard }: AnyTransitionDefinition): string {
-  if (eventType !== '' && !eventType.startsWith('xstate.')) return eventType;
+/** An event that XState itself names is shortened. */
+function causeOf({ eventType, guard, source }: AnyTransitionDefinition): Cause {
   const [, kind = 'always', delay] = eventType.split('.');
-  const condition = conditionOf(guard);
-  return [kind, kind === 'after' && delay, condition && `[${condition}]`].filter(Boolean).join(' ');
+  const isOwn = eventType !== '' && !eventType.startsWith('xstate.');
+  const event = isOwn ? eventType : kind === 'after' ? `after ${delay}` : kind;
+  const hasRivals = (source.transitions.get(eventType)?.length ?? 0) > 1;
+  return { event, condition: conditionOf(guard) ?? (hasRivals ? 'otherwise' : undefined) };
 }
 
 /** Those with a target. The graph's edges lack the eventless ones. */
@@ -61,10 +78,17 @@ function arrowsOf(node: DirectedGraphNode, inherited: AnyTransitionDefinition[])
   const all = [...own, ...inherited];
   const targets = new Set<AnyStateNode>(own.flatMap(({ target }) => target ?? []));
   const arrows = Array.from(targets, (to) => {
-    const events = all.filter(({ target }) => target?.includes(to)).map(labelOf);
-    return { from: node.id, to: to.id, events: [...new Set(events)] };
+    const causes = all.filter(({ target }) => target?.includes(to)).map(causeOf);
+    return { from: node.id, to: to.id, causes };
   });
   return [...node.children.flatMap((child) => arrowsOf(child, all)), ...arrows];
+}
+
+export function labelsOf({ causes }: Arrow): string[] {
+  const labels = causes.map(({ event, condition }) =>
+    condition ? `${event} [${condition}]` : event,
+  );
+  return [...new Set(labels)];
 }
 
 export function diagramOf(chart: AnyStateMachine): Diagram {

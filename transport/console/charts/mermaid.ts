@@ -1,4 +1,4 @@
-import { ANY_STATE, type Box, type Diagram } from './diagram.js';
+import { ANY_STATE, type Box, type Diagram, labelsOf } from './diagram.js';
 
 const nameOf = (id: string): string => id.split('.').slice(1).join('_') || 'any';
 
@@ -21,7 +21,7 @@ export function toMermaid({ root, arrows }: Diagram): string {
     ...(arrows.some(({ from }) => from === root.id) ? [`  state "${ANY_STATE}" as any`] : []),
     ...statesOf(root),
     ...arrows.map(
-      ({ from, to, events }) => `  ${nameOf(from)} --> ${nameOf(to)}: ${events.join(', ')}`,
+      (arrow) => `  ${nameOf(arrow.from)} --> ${nameOf(arrow.to)}: ${labelsOf(arrow).join(', ')}`,
     ),
   ];
   return `${lines.join('\n')}\n`;

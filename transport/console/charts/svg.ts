@@ -1,11 +1,12 @@
 import { type Graph, instance } from '@viz-js/viz';
-import { ANY_STATE, type Arrow, type Box, type Diagram } from './diagram.js';
+import { ANY_STATE, type Arrow, type Box, type Diagram, labelsOf } from './diagram.js';
 
 type Cluster = NonNullable<Graph['subgraphs']>[number];
 type Edge = NonNullable<Graph['edges']>[number];
 
 const FONT = { fontname: 'Helvetica', fontsize: 12 };
 const INK = '#57606a';
+const LINE_CHARS = 30;
 
 const isCompound = ({ children }: Box): boolean => children.length > 0;
 const everyBox = (box: Box): Box[] => [box, ...box.children.flatMap(everyBox)];
@@ -27,7 +28,9 @@ function contentsOf({ children }: Box): Pick<Cluster, 'nodes' | 'subgraphs'> {
 }
 
 /** Graphviz joins only nodes, so an arrow of a compound state is cut off at that state's border. */
-function edgeOf(root: Box, { from, to, events }: Arrow): Edge {
+function edgeOf(root: Box, arrow: Arrow): Edge {
+  const { from, to } = arrow;
+  const labels = labelsOf(arrow);
   const compounds = new Map(
     everyBox(root)
       .slice(1)
@@ -45,7 +48,7 @@ function edgeOf(root: Box, { from, to, events }: Arrow): Edge {
   const attributes = {
     id: `${from}--${to}`,
     dir: leadsBack ? 'back' : 'forward',
-    label: events.join(events.length > 3 ? '\n' : ', '),
+    label: labels.join(labels.join('').length > LINE_CHARS ? '\n' : ', '),
     ...(compounds.has(tail) && { ltail: `cluster ${tail}` }),
     ...(compounds.has(head) && { lhead: `cluster ${head}` }),
   };
@@ -75,7 +78,7 @@ export async function toSvg({ root, arrows }: Diagram): Promise<string> {
     edgeAttributes: { ...FONT, fontsize: 10, arrowsize: 0.6, color: INK, fontcolor: INK },
     nodes: [start, ...nodes, ...(arrows.some(({ from }) => from === root.id) ? [any] : [])],
     subgraphs,
-    edges: [{ from: start.name, to: root.initial ?? root.id, events: [] }, ...arrows].map((arrow) =>
+    edges: [{ from: start.name, to: root.initial ?? root.id, causes: [] }, ...arrows].map((arrow) =>
       edgeOf(root, arrow),
     ),
   };
