@@ -61,6 +61,11 @@ export interface TaskSnapshot {
   context: StoredContext;
 }
 
+/** Such as `submitted` or `working.waiting`. */
+export function chartStateOf({ value }: TaskSnapshot): string {
+  return typeof value === 'string' ? value : Object.entries(value).flat().map(String).join('.');
+}
+
 /** Which server was cut off, and when that was found, as an ISO 8601 time. */
 export interface Interruption {
   bootId: string;

@@ -1,3 +1,4 @@
+import { withoutCallbackTokens } from '../../machines/callback-token.js';
 import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
 
 const SECRET_NAME = /(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)/i;
@@ -5,14 +6,6 @@ const SECRET_NAME = /(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS
 const POINTER_NAME = /_(FILE|PATH|DIR|ENV|HEADER|URL)$/i;
 const SHORTEST_GUESSED_SECRET = 8;
 const MAX_CAUSES = 5;
-
-/** Marks the secret part of a callback's URL, so that it is known wherever it turns up. */
-export const CALLBACK_TOKEN_PREFIX = 'tcb_';
-const CALLBACK_TOKEN = new RegExp(`${CALLBACK_TOKEN_PREFIX}[\\w-]{43}`, 'g');
-
-export function withoutCallbackTokens(text: string): string {
-  return text.replace(CALLBACK_TOKEN, '[redacted]');
-}
 
 /** Keeps secrets out of the text of errors, on its way to a caller, a log or the store. */
 export class Secrets {
@@ -29,8 +22,9 @@ export class Secrets {
         ? value
         : [],
     );
-    // Longest first, or a secret that holds another would be left half visible.
+    // Also as JSON spells them. Longest first, or one that holds another would be left half visible.
     return [...this.#known, ...guessed, ...more]
+      .flatMap((secret) => [...new Set([secret, JSON.stringify(secret).slice(1, -1)])])
       .toSorted((a, b) => b.length - a.length)
       .reduce(
         (clean, secret) => clean.replaceAll(secret, '[redacted]'),

@@ -6,7 +6,7 @@ import type { Report } from '../../machines/task-terms.js';
 import type { Turn } from '../agent.js';
 import { copyJson } from '../json.js';
 import { eventsOf, recordOf } from '../operations/reading.js';
-import { withoutCallbackTokens } from '../services/secrets.js';
+import { withoutCallbackTokens } from '../../machines/callback-token.js';
 import type { SessionArtifacts } from '../turn/session-artifacts/contract.js';
 import type { TaskIdentity, TurnDraft, TurnHost } from '../turn/turn-draft.js';
 import type { DurableSteps } from './contract.js';

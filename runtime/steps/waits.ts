@@ -4,7 +4,7 @@ import { type Message, textOf } from '../../machines/protocol/a2a.js';
 import type { Signal, Step, StepNews } from '../../machines/step-log.js';
 import { asksForApproval, verdictOf } from '../agents/subagents/approval.js';
 import { copyJson } from '../json.js';
-import { CALLBACK_TOKEN_PREFIX } from '../services/secrets.js';
+import { CALLBACK_TOKEN_PREFIX } from '../../machines/callback-token.js';
 import { partsOf } from '../turn/agent-values.js';
 import { deadlineOf, wakeTimeOf } from './arguments.js';
 import type { Answer, Callback } from './contract.js';

@@ -8,6 +8,7 @@ import { BLOB, everyKindAgent, ODD_CONTEXT, TIMELESS } from '../fixtures/every-k
 import { WEBHOOK_SECRETS, writeEveryKind } from '../fixtures/every-kind.js';
 import { troupe, troupeServe } from '../support/command.js';
 import { contentsOf, folder } from '../support/files.js';
+import { serveSteps } from '../support/resumable.js';
 import { resultText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -93,6 +94,27 @@ test('export gives the artifacts of a session, whatever its name', async () => {
   const lines = linesOf((await troupe(['state', 'export', 'state'], { cwd })).stdout);
   const owners = lines.filter(({ type }) => type === 'artifact').map(({ contextId }) => contextId);
   expect(new Set(owners)).toEqual(new Set(contexts));
+});
+
+test('export gives the steps of a task that has any, whole and without tokens', async () => {
+  const long = 'x'.repeat(10_000);
+  const server = await serveSteps(async (turn) => {
+    if (turn.text === 'plain') return;
+    const { url, wait } = await turn.callback('settled');
+    await turn.step('pay', () => ({ long, [url]: url }));
+    await wait({ timeoutMs: 60_000 });
+  });
+  const [plain, { id }] = [await server.send('plain'), await server.start('refund')];
+  await server.waits(id);
+  const { stdout } = await troupe(['state', 'export', server.stateDir]);
+  const lineOf = (taskId: string) => linesOf(stdout).find(({ task }) => task?.id === taskId);
+  expect(lineOf(plain.id)).not.toHaveProperty('steps');
+  expect(lineOf(id).steps).toMatchObject([
+    { name: 'settled', kind: 'callback', state: 'done' },
+    { name: 'pay', kind: 'step', state: 'done', attempts: 1, result: { long } },
+    { name: 'settled', kind: 'wait', state: 'waiting', until: expect.any(Number) },
+  ]);
+  expect(stdout).not.toContain('tcb_');
 });
 
 test('an empty name is not taken for the working directory', async () => {

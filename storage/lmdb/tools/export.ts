@@ -1,3 +1,4 @@
+import { stepViewsOf } from '../../../machines/step-view.js';
 import { foldTask } from '../../../machines/task-log.js';
 import { checkDataFile } from '../data-file/check.js';
 import { keys, type SessionRow } from '../../keyed/layout.js';
@@ -21,7 +22,8 @@ async function taskLine(reading: Reading, record: TaskRecord): Promise<ExportLin
   }));
   const task = foldTask(record, await reading.log(record));
   const memo = (await reading.store.tasks.carry(taskId))?.memo;
-  return { type: 'task', principal, task, memo, webhooks };
+  const steps = stepViewsOf(record, await reading.store.tasks.steps(taskId));
+  return { type: 'task', principal, task, memo, webhooks, ...(steps.length > 0 && { steps }) };
 }
 
 async function* sessionLines(

@@ -1,0 +1,90 @@
+/** A task's steps as an operator sees them, in the console and in an export. */
+import { withoutCallbackTokens } from './callback-token.js';
+import { isTerminal, type Json, type Part, type TaskState } from './protocol/a2a.js';
+import { type Step, type StepEntry, type StepError, type StepKind, StepLog } from './step-log.js';
+import { chartStateOf, type TaskSnapshot } from './task-terms.js';
+
+export const STEP_STATES = [
+  'running',
+  'waiting',
+  /** Between two attempts. */
+  'retrying',
+  'done',
+  'failed',
+  'timed_out',
+  /** It was cut off, and nobody knows what it did. */
+  'in_doubt',
+  /** It was cut off, and is idempotent, so it may run again. */
+  'cut_off',
+  /** Its turn ended while it waited. */
+  'abandoned',
+] as const;
+
+export type StepState = (typeof STEP_STATES)[number];
+
+export interface StepView {
+  /** Counts a task's steps from 1, in the order that they began. */
+  number: number;
+  turn: number;
+  name: string;
+  kind: StepKind;
+  state: StepState;
+  attempts: number;
+  idempotent?: boolean;
+  beganAt: number;
+  endedAt?: number;
+  /** When a sleep ends, a wait runs out, or the next attempt is due. */
+  until?: number;
+  question?: Part[];
+  result?: Json;
+  /** That of its last attempt. */
+  error?: StepError;
+  cutOffBy?: 'restart' | 'timeout';
+}
+
+const ENDS = { value: 'done', error: 'failed', timeout: 'timed_out', doubt: 'in_doubt' } as const;
+
+/** A step's id begins with its turn. A wait's is a count, a colon, and the id of its callback. */
+const turnOf = ({ step }: Step): number => Number(/\d+(?= )/.exec(step)?.[0]);
+
+/** With no callback's token, wherever the agent has put one. */
+export function stepViewsOf(
+  { state, snapshot }: { state: TaskState; snapshot: TaskSnapshot },
+  entries: readonly StepEntry[],
+): StepView[] {
+  const { resumable, turn } = snapshot.context;
+  const isRunning = chartStateOf(snapshot) === 'working.running';
+  const lastRun = entries.findLast((entry) => entry.type === 'run');
+
+  // The log says only that a step began. Whether it still goes on follows from its task.
+  function stateOf(step: Step): StepState {
+    if (step.end) return ENDS[step.end.outcome.type];
+    const goesOn = resumable && !isTerminal(state) && turnOf(step) === turn;
+    if (step.retry) return goesOn ? 'retrying' : 'abandoned';
+    if (step.kind !== 'step') return goesOn ? 'waiting' : 'abandoned';
+    if (goesOn && isRunning && step.bootId === lastRun?.bootId) return 'running';
+    return step.idempotent ? 'cut_off' : 'in_doubt';
+  }
+
+  return Array.from(new StepLog(entries).steps.values(), (step, index) => {
+    const { name, kind, attempts, idempotent, beganAt, question, retry, end } = step;
+    const outcome = end?.outcome;
+    const view: StepView = {
+      number: index + 1,
+      turn: turnOf(step),
+      name,
+      kind,
+      state: stateOf(step),
+      attempts,
+      idempotent,
+      beganAt,
+      endedAt: end?.at,
+      until: retry?.at ?? step.until,
+      question,
+      result: outcome?.type === 'value' ? outcome.value : undefined,
+      error: outcome?.type === 'error' ? outcome.error : retry?.error,
+      cutOffBy: outcome?.type === 'doubt' ? outcome.cutOffBy : undefined,
+    };
+    return JSON.parse(withoutCallbackTokens(JSON.stringify(view))) as StepView;
+  });
+}
