@@ -11,7 +11,7 @@ const SLOW = [
   'test/client/cut-connections.test.ts',
   // Suites in which nearly every test starts programs: the built command, or a coding agent.
   'test/cli/{calls,resend,serve,state-*}.test.ts',
-  'test/console/{listener,views}.test.ts',
+  'test/console/{listener,steps,views}.test.ts',
   'test/profiles/{examples,file}.test.ts',
   'test/adapters/acp*.test.ts',
   'test/e2e/package.test.ts',

@@ -31,7 +31,7 @@ export interface Activity {
 
 export interface SessionActivity extends SessionId {
   /** The state of the session chart. */
-  state: 'waiting' | 'running' | 'stopping' | 'stuck';
+  state: 'restored' | 'waiting' | 'running' | 'stopping' | 'stuck';
   /** The task whose turn holds the session. */
   holder: string | null;
   queue: string[];

@@ -110,7 +110,7 @@ export class LiveSession implements Ticket {
 
   activity(): SessionActivity[] {
     const { value: state, context } = this.actor.getSnapshot();
-    if (state === 'restored' || state === 'idle') return [];
+    if (state === 'idle') return [];
     const { principal, contextId } = this;
     return [{ principal, contextId, state, holder: context.holder, queue: context.queue }];
   }

@@ -1,6 +1,6 @@
 import type { Page } from 'playwright-core';
 import { expect, test } from 'vitest';
-import { expectText, expectTexts, useBrowser } from '../support/browser.js';
+import { expectMarked, expectText, expectTexts, useBrowser } from '../support/browser.js';
 import { lineage, serveWithConsole, troupeInspect } from '../support/console.js';
 import { newStateDir } from '../support/files.js';
 import { resultText } from '../support/rpc.js';
@@ -8,12 +8,6 @@ import { resultText } from '../support/rpc.js';
 const open = useBrowser();
 
 const expectTitles = (page: Page) => expectTexts(page.locator('.row .title'));
-const expectMarked = (page: Page, selector: string) =>
-  expect.poll(() =>
-    page
-      .locator(`.task .chart ${selector}`)
-      .evaluateAll((all) => all.map(({ id }) => String(id)).toSorted()),
-  );
 
 test('tasks appear and change as they are stored, with nothing loaded from elsewhere', async () => {
   const { consoleUrl, start, cancel } = await serveWithConsole();

@@ -4,16 +4,16 @@ import { expect, test } from 'vitest';
 import { taskChart } from '../../machines/task.js';
 import { expectText, useBrowser } from '../support/browser.js';
 import { launch } from '../support/command.js';
-import { serveWithConsole } from '../support/console.js';
+import { serveStepsWithConsole, serveWithConsole } from '../support/console.js';
 import { folder, ROOT } from '../support/files.js';
 import { SECRET } from '../support/rpc.js';
 import { startStatelyStandIn } from '../support/stately-stand-in.js';
 
 const open = useBrowser();
 
-async function startBridge() {
+async function startBridge(serve = serveWithConsole) {
   const stately = await startStatelyStandIn();
-  const server = await serveWithConsole([], stately.url);
+  const server = await serve([], stately.url);
   const home = await open(server.consoleUrl);
   await expectText(home.getByRole('status')).toBe('Live');
 
@@ -59,7 +59,11 @@ test('actors that were already alive show up, with their names, charts and state
   await sees(`task ${id}`).toEqual([{ working: 'running' }]);
   await sees('session ').toEqual(['running']);
   const { definition } = (await received()).find(({ name }) => name === `task ${id}`);
-  expect(JSON.parse(definition)).toEqual(JSON.parse(JSON.stringify(taskChart.config)));
+  // The package sends a function, such as XState's `and`, as its name.
+  const config = JSON.stringify(taskChart.config, (_, value) =>
+    typeof value === 'function' ? { type: value.name } : value,
+  );
+  expect(JSON.parse(definition)).toEqual(JSON.parse(config));
   await cancel(id);
   await sees(`task ${id}`).toContain('canceled');
 });
@@ -72,6 +76,24 @@ test("an agent's own calls show up, whether they began before the view or after"
   await sees('client').toContainEqual({ streaming: 'listening' });
   await send(`call ${url} hello`);
   await sees('client').toContain('settled');
+});
+
+test('waiting and resuming show up, without the name, result, question or error of a step', async () => {
+  const { send, start, openView } = await startBridge(serveStepsWithConsole);
+  const { frame, sees } = await openView();
+  const sleeper = await send('sleep 300 PRIVATE');
+  for (const state of [{ working: 'waiting' }, { working: 'queued' }, 'completed']) {
+    await sees(`task ${sleeper.id}`).toContainEqual(state);
+  }
+  const { id } = await send('refund PRIVATE');
+  await start('yes PRIVATE', { taskId: id });
+  await sees(`task ${id}`).toContainEqual({ working: 'waiting' });
+
+  const posted = await frame.evaluate<any[]>('posted');
+  expect(posted.map(({ event }) => event?.type)).toEqual(
+    expect.arrayContaining(['record', 'wait', 'wake']),
+  );
+  expect(JSON.stringify(posted)).not.toMatch(/PRIVATE|approve|settled|E_NO|tcb_/);
 });
 
 test("all that is posted fits the package's event types, and holds nobody's words", async () => {

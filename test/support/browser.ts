@@ -1,4 +1,4 @@
-import type { Browser, Locator } from 'playwright-core';
+import type { Browser, Locator, Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { launchChromium } from './chromium.mjs';
 
@@ -30,3 +30,12 @@ export const expectTexts = (locator: Locator) => expect.poll(() => locator.allTe
 
 export const expectText = (locator: Locator) =>
   expect.poll(async () => (await locator.allTextContents()).join('\n'));
+
+/** The same for the ids of parts of the task's chart. */
+export const expectMarked = (page: Page, selector: string) =>
+  expect.poll(() =>
+    page
+      .locator('.task .chart')
+      .locator(selector)
+      .evaluateAll((all) => all.map(({ id }) => String(id)).toSorted()),
+  );

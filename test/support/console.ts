@@ -5,6 +5,9 @@ import { folder } from './files.js';
 import { rpcClient, SECRET } from './rpc.js';
 
 export const CONSOLE_AGENT = join(import.meta.dirname, 'console-agent.mjs');
+const STEPS_AGENT = join(import.meta.dirname, 'console-steps-agent.mjs');
+
+export const BANK_KEY = 'the "key"\nto the bank';
 
 /** Asks a console what its page would. */
 function consoleClient(consoleUrl: string) {
@@ -35,6 +38,7 @@ async function printedUrl(output: { stdout: string; stderr: string }) {
 export async function serveWithConsole(
   args: string[] = [],
   statelyUrl = 'http://127.0.0.1/unused',
+  agent = CONSOLE_AGENT,
 ) {
   const callers = [
     { principal: 'alice', secret_env: 'ALICE' },
@@ -43,7 +47,7 @@ export async function serveWithConsole(
   const credentials = join(folder({ 'callers.json': JSON.stringify(callers) }), 'callers.json');
   const server = await troupeServe(
     [
-      CONSOLE_AGENT,
+      agent,
       '--inspect',
       '--inspect-stately-url',
       statelyUrl,
@@ -51,11 +55,14 @@ export async function serveWithConsole(
       credentials,
       ...args,
     ],
-    { env: { TROUPE_SECRET: undefined, ALICE: SECRET, BOB: 'bob-secret' } },
+    { env: { TROUPE_SECRET: undefined, ALICE: SECRET, BOB: 'bob-secret', BANK_KEY } },
   );
   const bob = rpcClient(server.url, { authorization: 'Bearer bob-secret' });
   return { ...server, bob, ...consoleClient(await printedUrl(server.output)) };
 }
+
+export const serveStepsWithConsole = (args?: string[], statelyUrl?: string) =>
+  serveWithConsole(args, statelyUrl, STEPS_AGENT);
 
 export async function troupeInspect(directory: string) {
   const running = launch(['inspect', directory]);

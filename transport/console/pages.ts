@@ -6,6 +6,7 @@ import type { Context } from 'koa';
 import { sessionChart } from '../../machines/session.js';
 import { taskChart } from '../../machines/task.js';
 import { diagramOf } from './charts/diagram.js';
+import { outlineOf } from './charts/outline.js';
 import { toSvg } from './charts/svg.js';
 import { OWN_CONTENT_ONLY } from './guard.js';
 import type { Live } from './subject.js';
@@ -29,9 +30,10 @@ function pageOf(ctx: Context, script: string, body: string): string {
 }
 
 async function chartTemplates(): Promise<string> {
-  const templates = [taskChart, sessionChart].map(async (chart) => {
-    const svg = await toSvg(diagramOf(chart));
-    return `<template id="${chart.id}-template">${svg.slice(svg.indexOf('<svg'))}</template>`;
+  const diagrams = [outlineOf(diagramOf(taskChart)), diagramOf(sessionChart)];
+  const templates = diagrams.map(async (diagram) => {
+    const svg = await toSvg(diagram);
+    return `<template id="${diagram.root.id}-template">${svg.slice(svg.indexOf('<svg'))}</template>`;
   });
   return (await Promise.all(templates)).join('');
 }

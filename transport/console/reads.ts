@@ -3,6 +3,7 @@ import type { Context } from 'koa';
 import { invalidParams, taskNotFound } from '../../machines/protocol/protocol-error.js';
 import type { NumberedEvent } from '../../machines/task-log.js';
 import { listingOf } from './listing.js';
+import { stepsOf } from './steps.js';
 import type { Subject } from './subject.js';
 import { storedTask, taskViewOf } from './task-view.js';
 import { Titles } from './titles.js';
@@ -54,6 +55,7 @@ export function addReads(router: Router, subject: Subject): void {
     tasks: (query) => listingOf(subject.store(), titles, query),
     task: (query) => taskViewOf(subject, titles, query.get('task') ?? ''),
     log: (query) => logPageOf(subject, query),
+    steps: (query) => stepsOf(subject, query),
     sessions: () => sessionsOf(subject, titles),
     principals: async () =>
       (await subject.store().tasks.principals()).toSorted().slice(0, SHOWN.principals),

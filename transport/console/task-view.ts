@@ -3,6 +3,8 @@ import { propertyOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
 import { taskNotFound } from '../../machines/protocol/protocol-error.js';
 import { foldTask } from '../../machines/task-log.js';
+import { chartStateOf } from '../../machines/task-terms.js';
+import { outlastsItsServer } from '../../machines/task.js';
 import type { TaskRecord } from '../../storage/records.js';
 import type { StoreReader } from '../../storage/store.js';
 import { rowOf } from './listing.js';
@@ -40,12 +42,17 @@ async function waitOf(
   titles: Titles,
   record: TaskRecord,
 ): Promise<Wait | undefined> {
-  const { taskId, state, statusAt } = record;
+  const { taskId, state, statusAt, snapshot } = record;
+  const until = snapshot.context.waits?.until;
   if (isPaused(state)) {
     const timeoutMs = live?.service.settings.pauseTimeoutMs;
-    return { for: 'caller', deadline: timeoutMs ? statusAt + timeoutMs : undefined };
+    const deadline = timeoutMs ? statusAt + timeoutMs : Infinity;
+    return { for: 'caller', deadline: deadline < (until ?? Infinity) ? deadline : undefined };
   }
-  if (!live) return isActive(state) ? { for: 'server' } : undefined;
+  if (chartStateOf(snapshot) === 'working.waiting') return { for: 'steps', until };
+  if (!live) {
+    return isActive(state) ? { for: 'server', goesOn: outlastsItsServer(snapshot) } : undefined;
+  }
 
   const { sessions, slots } = live.service.operator().activity();
   if (!isActive(state)) {
@@ -54,6 +61,7 @@ async function waitOf(
   }
   const session = sessions.find(({ queue }) => queue.includes(taskId));
   if (!session) return undefined;
+  if (session.state === 'restored') return { for: 'recovery' };
   const { holder, queue } = session;
   const ahead = [...(holder ? [holder] : []), ...queue.slice(0, queue.indexOf(taskId))];
   const [first, behind] = [ahead[0], ahead.at(-1)];
@@ -67,7 +75,7 @@ async function waitOf(
   };
 }
 
-/** All but the task's log, which the page reads piece by piece and keeps. */
+/** All but the task's log and its steps, which the page reads apart and keeps. */
 export async function taskViewOf(
   subject: Subject,
   titles: Titles,
@@ -78,7 +86,10 @@ export async function taskViewOf(
   return {
     ...(await rowOf(titles, record)),
     lastEvent: record.lastEvent,
+    revision: record.revision,
+    chartState: chartStateOf(record.snapshot),
     turn: record.snapshot.context.turn,
+    recoveries: record.snapshot.context.recoveries,
     ticketRunId: record.ticketRunId,
     links: await linksOf(store, record),
     wait: await waitOf(subject, titles, record),

@@ -1,5 +1,6 @@
 /** What the console's server tells its page. */
 import type { TaskState } from '../../machines/protocol/a2a.js';
+import type { StepState, StepView } from '../../machines/step-view.js';
 
 /** The principal of the tasks that the console starts. No credential gives one of this kind. */
 export const OPERATOR = 'operator:local';
@@ -41,11 +42,16 @@ export type Wait =
   /** `first` is what the whole queue waits on, and is `behind` itself when nothing is between. */
   | { for: 'task'; behind: TaskName; ahead: number; first: TaskName; session: SessionState }
   | { for: 'slot'; slots: Slots }
+  /** `deadline` is when it fails unanswered. There is none if one of its own waits ends sooner. */
   | { for: 'caller'; deadline?: number }
+  /** A sleep, a callback or a retry's delay. `until` is when the first of them is due. */
+  | { for: 'steps'; until?: number }
+  /** Its session is held back after a start, while tasks that may have caused a crash go first. */
+  | { for: 'recovery' }
   /** The task has ended, and its agent still runs and holds the session. */
   | { for: 'agent' }
   /** The task is stored as submitted or working, and only a server could say more. */
-  | { for: 'server' };
+  | { for: 'server'; goesOn: boolean };
 
 export interface Link {
   relation: 'parent' | 'retryOf' | 'supersedes';
@@ -57,13 +63,36 @@ export interface Link {
 
 export interface TaskView extends TaskRow {
   lastEvent: number;
+  revision: number;
+  /** That of its stored snapshot, such as `working.waiting`. */
+  chartState: string;
   turn: number;
+  /** How often in a row a server has died under it with no step finished. */
+  recoveries?: number;
   ticketRunId?: string;
   links: Link[];
   wait?: Wait;
 }
 
-export type SessionState = 'idle' | 'waiting' | 'running' | 'stopping' | 'stuck';
+/** What an agent or a caller wrote is text here, without secrets and cut short. */
+export interface StepRow extends Omit<StepView, 'question' | 'result' | 'error'> {
+  question?: string;
+  result?: string;
+  error?: string;
+}
+
+export interface Steps {
+  steps: StepRow[];
+  /** Counted from 1. */
+  page: number;
+  pages: number;
+  /** Of all the task's steps, as are the `waits`. */
+  counts: [StepState, number][];
+  /** The first few that are waiting or between attempts, the soonest due first. */
+  waits: StepRow[];
+}
+
+export type SessionState = 'restored' | 'idle' | 'waiting' | 'running' | 'stopping' | 'stuck';
 
 export interface SessionRow {
   principal: string;

@@ -1,11 +1,12 @@
 import type { NumberedEvent } from '../../../machines/task-log.js';
-import type { Listing, Overview, Sessions, TaskView } from '../views.js';
+import type { Listing, Overview, Sessions, Steps, TaskView } from '../views.js';
 
 interface Reads {
   overview: Overview;
   tasks: Listing;
   task: TaskView;
   log: NumberedEvent[];
+  steps: Steps;
   sessions: Sessions;
   principals: string[];
 }

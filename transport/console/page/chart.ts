@@ -1,3 +1,5 @@
+import { stateName } from '../../../machines/protocol/a2a.js';
+import type { NumberedEvent } from '../../../machines/task-log.js';
 import { h } from './dom.js';
 
 /** The chart as the server drew it from the machine. Its states are `task.working.running`. */
@@ -30,23 +32,50 @@ function markMove(svg: SVGSVGElement, from: string, to: string): void {
   }
 }
 
-/** `states` are the stored ones, in order. Once `working` is stored, the chart is in `running`. */
-export function taskChart(states: string[]): HTMLElement {
-  const svg = copyOf('task');
-  const path = ['new', ...states]
-    .flatMap((state) => (state === 'working' ? ['working.committing', 'working.running'] : state))
-    .map((state) => `task.${state}`);
-  let from = 'start';
-  for (const id of path) {
-    markMove(svg, from, id);
-    for (const holder of lineOf(id).slice(0, -1)) mark(svg, holder, 'taken');
-    from = id;
+const STARTING = ['working.committing', 'working.running'];
+
+/** The states that the log shows a task to have been in. It does not show a restart. */
+function pathOf(log: NumberedEvent[]): string[] {
+  const path = ['new'];
+  let last = '';
+  for (const { event } of log) {
+    if (!('status' in event)) continue;
+    const state = stateName(event.status.state);
+    if (state !== 'working') {
+      if (state !== last) path.push(state);
+    } else if (last === 'submitted') {
+      path.push(...STARTING);
+    } else if (last !== 'working') {
+      path.push('working.queued', ...STARTING);
+    } else if (!event.status.message && !event.metadata) {
+      // Only the end of a wait says `working` again and nothing else.
+      path.push('working.waiting', 'working.queued', ...STARTING);
+    }
+    last = state;
   }
-  mark(svg, from, 'current');
-  const label = `Statechart. Path taken: ${states.join(', ')}`;
+  return path;
+}
+
+/** `current` is the state of the task's stored snapshot. */
+export function taskChart(log: NumberedEvent[], current: string): HTMLElement {
+  const svg = copyOf('task');
+  const path = pathOf(log);
+  // A task that has woken is `working` before it has started again.
+  if (current === 'working.queued' && path.at(-3) === current) path.splice(-STARTING.length);
+  if (path.at(-1) !== current) path.push(current);
+  const ids = path.map((state) => `task.${state}`);
+  const moves = new Set(ids.map((id, index) => `${ids[index - 1] ?? 'start'} ${id}`));
+  for (const move of moves) {
+    const [from = '', to = ''] = move.split(' ');
+    markMove(svg, from, to);
+    for (const holder of lineOf(to).slice(0, -1)) mark(svg, holder, 'taken');
+  }
+  mark(svg, `task.${current}`, 'current');
+  const label = `Statechart. Now in ${current}. Has been in: ${[...new Set(path)].join(', ')}`;
+  const state = current.split('.')[0];
   return h(
     'figure',
-    { class: 'chart', role: 'img', 'aria-label': label, 'data-state': states.at(-1) },
+    { class: 'chart', role: 'img', 'aria-label': label, 'data-state': state },
     svg,
   );
 }

@@ -5,7 +5,7 @@ import { fillFilters, filters } from './filters.js';
 import { follow } from './follow.js';
 import { onKey } from './keys.js';
 import { masthead } from './masthead.js';
-import { here } from './place.js';
+import { here, LATEST_STEPS } from './place.js';
 import { sessionsView } from './sessions.js';
 import { stateChips, taskRows } from './task-list.js';
 import { TaskPane } from './task-pane.js';
@@ -65,7 +65,7 @@ function draw(): void {
 }
 
 async function readListing(): Promise<void> {
-  const query = { ...here(), task: '' };
+  const query = { ...here(), ...LATEST_STEPS, task: '' };
   listing = await read('tasks', query).catch((error: unknown) => {
     if (error instanceof Refusal) return error;
     throw error;

@@ -1,11 +1,12 @@
 import type { Part, TaskState } from '../../../machines/protocol/a2a.js';
-import type { TaskView, Wait } from '../views.js';
+import type { StepRow, Steps, TaskView, Wait } from '../views.js';
 import { parts } from './content.js';
 import { type Child, h } from './dom.js';
 import { hrefOf } from './place.js';
-import { counted, duration, taskLink } from './words.js';
+import { counted, duration, moment, number, taskLink } from './words.js';
 
 const FIRST_IS = {
+  restored: 'is being recovered',
   idle: 'is about to start',
   waiting: 'is waiting for a slot',
   running: 'is running',
@@ -18,7 +19,7 @@ const ENDINGS: Partial<Record<TaskState, string>> = {
   TASK_STATE_REJECTED: 'The agent rejected it',
 };
 
-function reasonOf(wait: Wait, { state }: TaskView): [heading: string, detail: Child] {
+function reasonOf(wait: Wait, { state }: TaskView, isLive: boolean): [string, detail: Child] {
   switch (wait.for) {
     case 'task': {
       const { ahead, behind, first, session } = wait;
@@ -52,6 +53,19 @@ function reasonOf(wait: Wait, { state }: TaskView): [heading: string, detail: Ch
         `The agent asked for ${need}, and holds no slot meanwhile.${limit}`,
       ];
     }
+    case 'steps':
+      return [
+        wait.until === undefined ? 'Waiting for a callback' : 'Waiting',
+        [
+          wait.until !== undefined && ['It wakes by ', moment(wait.until), '. '],
+          isLive ? 'It holds no slot meanwhile.' : 'It goes on only while a server runs here.',
+        ],
+      ];
+    case 'recovery':
+      return [
+        'Held back after a restart',
+        'Tasks that may have caused a crash go on first, one at a time.',
+      ];
     case 'agent':
       return [
         'Its agent has not stopped',
@@ -64,20 +78,53 @@ function reasonOf(wait: Wait, { state }: TaskView): [heading: string, detail: Ch
     case 'server':
       return [
         'Unfinished in this directory',
-        'Unless a server is running it now, it fails as interrupted when one next starts here.',
+        `Unless a server is running it now, it ${
+          wait.goesOn
+            ? 'is kept for the next that starts'
+            : 'fails as interrupted when one next starts'
+        } here.`,
       ];
   }
 }
 
+function whyQueuedAgain({ chartState, recoveries }: TaskView): Child {
+  if (chartState !== 'working.queued') return undefined;
+  const cause = recoveries
+    ? `a restart (${counted(recoveries, 'interruption')} with no step finished)`
+    : 'a wait or a shutdown';
+  return h('p', {}, `It is queued again after ${cause}, and keeps its finished steps.`);
+}
+
+function waitOf({ kind, name, state, until, attempts }: StepRow): Child {
+  const named = h('b', {}, h('bdi', {}, name));
+  const time = until === undefined ? undefined : moment(until);
+  if (state === 'retrying')
+    return ['Attempt ', number(attempts + 1), ' of ', named, ' is due ', time];
+  if (kind === 'sleep') return ['The sleep ', named, ' ends ', time];
+  return [
+    kind === 'ask' ? 'The question ' : 'The wait for the callback ',
+    named,
+    time ? [' runs out ', time] : ' has no deadline of its own',
+  ];
+}
+
+function waitList({ waits }: Steps): Child {
+  const items = waits.map((step) => h('li', {}, waitOf(step), '.'));
+  return items.length > 0 && h('ul', {}, items);
+}
+
 /** Why the task waits, or why it came to nothing. `said` is the message of its present status. */
-export function notice(task: TaskView, said: Part[] | undefined): Child {
-  const ending = ENDINGS[task.state];
-  if (!task.wait && !ending) return undefined;
-  const [heading, detail] = task.wait ? reasonOf(task.wait, task) : [ending];
+export function notice(task: TaskView, steps: Steps, isLive: boolean, said?: Part[]): Child {
+  const { wait, state } = task;
+  const ending = ENDINGS[state];
+  if (!wait && !ending) return undefined;
+  const [heading, detail] = wait ? reasonOf(wait, task, isLive) : [ending];
   return h(
     'aside',
     { class: 'notice' },
     h('p', {}, h('strong', {}, heading), detail),
+    whyQueuedAgain(task),
+    (wait?.for === 'steps' || wait?.for === 'caller') && waitList(steps),
     said && h('blockquote', {}, parts(said)),
   );
 }

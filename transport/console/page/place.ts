@@ -8,9 +8,14 @@ const NOWHERE = {
   context: '',
   ticketRun: '',
   before: '',
+  stepState: '',
+  stepPage: '',
 };
 
 export type Place = typeof NOWHERE;
+
+/** Which steps are shown is chosen anew for each task. */
+export const LATEST_STEPS = { stepState: '', stepPage: '' };
 
 /** Spread into a change of place, to start from an unfiltered list. */
 export const ALL_TASKS = {
@@ -27,7 +32,8 @@ export function here(): Place {
 }
 
 export function hrefOf(change: Partial<Place>): string {
-  const set = Object.entries({ ...here(), ...change }).filter(([, value]) => value !== '');
+  const place = { ...here(), ...('task' in change && LATEST_STEPS), ...change };
+  const set = Object.entries(place).filter(([, value]) => value !== '');
   return `#${new URLSearchParams(set)}`;
 }
 

@@ -1,10 +1,14 @@
-import type { SessionRow, Sessions } from '../views.js';
+import type { SessionRow, Sessions, SessionState } from '../views.js';
 import { sessionChart } from './chart.js';
 import { type Child, h } from './dom.js';
 import { ALL_TASKS, hrefOf } from './place.js';
 import { counted, empty, number, taskLink } from './words.js';
 
 const COLUMNS = ['Session', 'State', 'Held by', 'Queue'];
+const IN_WORDS: Partial<Record<SessionState, string>> = {
+  waiting: 'waiting for a slot',
+  restored: 'being recovered',
+};
 
 function row({ principal, contextId, state, holder, queue, queued }: SessionRow): HTMLElement {
   const href = hrefOf({ ...ALL_TASKS, principal, context: contextId, task: '' });
@@ -13,15 +17,7 @@ function row({ principal, contextId, state, holder, queue, queued }: SessionRow)
     'tr',
     { 'data-key': JSON.stringify([principal, contextId]) },
     h('td', {}, h('a', { href }, contextId), h('bdi', { class: 'quiet' }, principal)),
-    h(
-      'td',
-      {},
-      h(
-        'span',
-        { class: 'badge', 'data-state': state },
-        state === 'waiting' ? 'waiting for a slot' : state,
-      ),
-    ),
+    h('td', {}, h('span', { class: 'badge', 'data-state': state }, IN_WORDS[state] ?? state)),
     h('td', {}, holder && taskLink(holder)),
     h(
       'td',

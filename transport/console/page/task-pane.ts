@@ -9,6 +9,7 @@ import { h, show } from './dom.js';
 import { KEYS } from './keys.js';
 import { notice } from './notice.js';
 import { go, here } from './place.js';
+import { type ReadSteps, readSteps, stepTable } from './step-table.js';
 import { taskFacts } from './task-facts.js';
 import { type Stay, staysOf, timeline } from './timeline.js';
 import { badge, empty, titleOf } from './words.js';
@@ -16,6 +17,7 @@ import { badge, empty, titleOf } from './words.js';
 interface Found {
   task?: TaskView;
   log?: NumberedEvent[];
+  steps?: ReadSteps;
   /** Why the task that was asked for cannot be shown. */
   refusal?: string;
 }
@@ -43,6 +45,7 @@ export class TaskPane {
   readonly #problem = h('p', { class: 'problem', role: 'alert' });
   readonly #summary = h('div', { class: 'summary' });
   readonly #chart = h('section');
+  readonly #stepTable = h('section', { class: 'steps' });
   readonly #timeline = h('section');
   readonly #content = h('section');
   readonly #composer = new Composer();
@@ -54,10 +57,12 @@ export class TaskPane {
     this.#summary,
     this.#composer.element,
     this.#chart,
+    this.#stepTable,
     h('div', { class: 'columns' }, this.#timeline, this.#content),
   );
   #task?: TaskView;
   #log: NumberedEvent[] = [];
+  #steps?: ReadSteps;
   #stays: Stay[] = [];
   #refusal?: string;
 
@@ -89,11 +94,11 @@ export class TaskPane {
 
   /** `now` is the last moment of which the page has news. */
   draw(writable: boolean, now: number): void {
-    const task = this.#task;
+    const [task, steps] = [this.#task, this.#steps];
     this.element.classList.toggle('blank', !task);
     this.#cancel.hidden = !writable || !task || isTerminal(task.state);
     this.#composer.offer(writable && !this.#refusal ? purposeFor(task) : undefined);
-    if (!task) {
+    if (!task || !steps) {
       show(
         this.#summary,
         this.#refusal
@@ -104,8 +109,13 @@ export class TaskPane {
     }
     show(this.#heading, h('bdi', {}, titleOf(task)), badge(task.state));
     this.#summary.dataset.state = stateName(task.state);
-    show(this.#summary, taskFacts(task), notice(task, this.#stays.at(-1)?.opening));
+    show(
+      this.#summary,
+      taskFacts(task),
+      notice(task, steps, writable, this.#stays.at(-1)?.opening),
+    );
     const until = task.wait?.for === 'server' ? undefined : now;
+    show(this.#stepTable, stepTable(steps, until));
     show(this.#timeline, h('h2', {}, 'Timeline'), timeline(this.#stays, until));
   }
 
@@ -118,20 +128,23 @@ export class TaskPane {
       // What came after `task` was read waits for the next read, so that the two agree.
       log = log.concat(more).slice(0, task.lastEvent);
     }
-    return { task, log };
+    return { task, log, steps: await readSteps(task, this.#steps) };
   }
 
-  #take({ task, log = [], refusal }: Found): void {
+  #take({ task, log = [], steps, refusal }: Found): void {
     if (task?.taskId !== this.#task?.taskId) {
       this.#problem.textContent = '';
       this.element.scrollTop = 0;
-      for (const part of [this.#heading, this.#chart, this.#timeline, this.#content]) show(part);
+      const parts = [this.#heading, this.#chart, this.#stepTable, this.#timeline, this.#content];
+      for (const part of parts) show(part);
     }
     if (task && log !== this.#log) {
       this.#stays = staysOf(log);
-      show(this.#chart, taskChart(this.#stays.map(({ state }) => stateName(state))));
       show(this.#content, content(foldTask(task, log)));
     }
-    [this.#task, this.#log, this.#refusal] = [task, log, refusal];
+    if (task && (log !== this.#log || task.chartState !== this.#task?.chartState)) {
+      show(this.#chart, taskChart(log, task.chartState));
+    }
+    [this.#task, this.#log, this.#steps, this.#refusal] = [task, log, steps, refusal];
   }
 }

@@ -28,6 +28,14 @@ export function ago(time: number): HTMLElement {
   return h('time', { title: new Date(time).toLocaleString() }, text);
 }
 
+/** A time to come, or one that has just passed. */
+export function moment(time: number): HTMLElement {
+  const [date, ms] = [new Date(time), time - Date.now()];
+  const text = date.toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'medium' });
+  const distance = ms > 0 ? `in ${duration(ms)}` : `${duration(-ms)} ago`;
+  return h('time', { title: date.toISOString() }, `${text} (${distance})`);
+}
+
 export const stateWords = (state: TaskState): string => stateName(state).replace('_', ' ');
 
 export function badge(state: TaskState): HTMLElement {
