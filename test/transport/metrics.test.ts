@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { measure } from '../../transport/metrics/metrics.js';
 import { newStateDir } from '../support/files.js';
 import { puppet } from '../support/puppet.js';
+import { resumable } from '../support/resumable.js';
 import { startRuntime } from '../support/runtime.js';
 import { startServer } from '../support/server.js';
 
@@ -35,6 +36,28 @@ test('/metrics counts tasks, queues, streams, turns and commits from the start',
     troupe_storage_errors_total: 0,
   });
   expect(samples.troupe_storage_bytes).toBeGreaterThan(8192);
+});
+
+test('troupe_step_seconds counts each attempt at a step, and no wait or replay', async () => {
+  const flaky = ({ attempt }) => attempt > 1 || Promise.reject(new Error('no'));
+  const server = await startServer(
+    resumable(async (turn) => {
+      await turn.step('a private name', flaky, { retries: 1, retryDelayMs: 0 });
+      await turn.ask('ok', '?');
+      await turn.step('last', () => {});
+    }),
+  );
+  const scrape = async () =>
+    (await fetch(`${server.url}/metrics`, { headers: server.headers })).text();
+  const { id } = await server.send('go');
+  expect(samplesIn(await scrape()).troupe_step_seconds_count).toBe(2);
+  await server.send('yes', { taskId: id });
+
+  const text = await scrape();
+  expect(text).toContain('# TYPE troupe_step_seconds histogram');
+  expect(text).not.toContain('private');
+  expect(samplesIn(text).troupe_step_seconds_count).toBe(3);
+  expect(samplesIn(text).troupe_step_seconds_sum).toBeGreaterThan(0);
 });
 
 test('a failed commit is counted', async () => {

@@ -7,6 +7,7 @@ import {
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../index.js';
 import { puppet } from '../support/puppet.js';
+import { resumable } from '../support/resumable.js';
 import { message, SECRET } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -66,4 +67,66 @@ test("a queued turn is in its own caller's trace, and a failure is named but not
   expect(second.status).toEqual({ code: SpanStatusCode.ERROR });
   expect(second.attributes['error.type']).toBe('RangeError');
   expect(JSON.stringify([second.attributes, second.events])).not.toContain('private');
+});
+
+test("a step's span is a child of its turn's, and the parent of a call made inside it", async () => {
+  const worker = await startServer(() => 'done');
+  const auth = { scheme: 'bearer', provider: () => SECRET } as const;
+  const remote = connect({ endpoint: worker.url, auth });
+  onTestFinished(() => remote.close());
+  const delegate = async () => (await remote.invoke('work')).text;
+  const server = await startServer(
+    resumable(async (turn) => {
+      await Promise.all(['left', 'right'].map((name) => turn.step(name, delegate)));
+      await turn.step('last', () => {});
+    }),
+  );
+  const { id } = await server.send('go');
+
+  const spans = exporter.getFinishedSpans() as any[];
+  const childrenOf = (parent) =>
+    spans.filter((span) => span.parentSpanContext?.spanId === parent.spanContext().spanId);
+  const turn = spans.find((span) => span.name === 'troupe.turn' && !span.parentSpanContext);
+  const steps = childrenOf(turn);
+  expect(steps.map(({ name, kind }) => [name, kind])).toEqual(
+    Array(3).fill(['troupe.step', SpanKind.INTERNAL]),
+  );
+  const calls = steps.map((step) => [
+    step.attributes['troupe.step.name'],
+    childrenOf(step).map(({ name }) => name),
+  ]);
+  expect(Object.fromEntries(calls)).toEqual({
+    left: ['troupe.invoke'],
+    right: ['troupe.invoke'],
+    last: [],
+  });
+  expect(steps.map(({ attributes }) => attributes['a2a.task.id'])).toEqual([id, id, id]);
+});
+
+test("each attempt at a step has a span in the caller's trace, and a replayed step has none", async () => {
+  const flaky = ({ attempt }) => attempt > 1 || Promise.reject(new RangeError('private words'));
+  const server = await startServer(
+    resumable(async (turn) => {
+      await turn.step('flaky', flaky, { retries: 1, retryDelayMs: 0 });
+      await turn.sleep('nap', 50);
+      await turn.step('woken', () => {});
+    }),
+  );
+  await server.call('SendMessage', { message: message('go') }, traceparent('c'));
+
+  const steps = exporter.getFinishedSpans().filter(({ name }) => name === 'troupe.step');
+  expect(
+    steps.map(({ attributes, status }) => [
+      attributes['troupe.step.name'],
+      attributes['troupe.step.attempt'],
+      status.code,
+      attributes['error.type'],
+    ]),
+  ).toEqual([
+    ['flaky', 1, SpanStatusCode.ERROR, 'RangeError'],
+    ['flaky', 2, SpanStatusCode.UNSET, undefined],
+    ['woken', 1, SpanStatusCode.UNSET, undefined],
+  ]);
+  for (const step of steps) expect(step.spanContext().traceId).toBe('c'.repeat(32));
+  expect(JSON.stringify(steps.map((one) => [one.attributes, one.events]))).not.toContain('private');
 });
