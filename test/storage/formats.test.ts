@@ -1,9 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { TASK_STATES } from '../../machines/protocol/a2a.js';
+import { KEEP_STEPS_URI } from '../../machines/protocol/extensions.js';
+import { systemClock } from '../../runtime/services/clock.js';
+import { FORMAT } from '../../storage/lmdb/manifest.js';
 import { openReadOnly } from '../../storage/lmdb/read-only.js';
 import { verifyState } from '../../storage/lmdb/tools/verify.js';
+import { everyStepAgent, FIRST_FORMAT_WITH_STEPS, NAP_MS } from '../fixtures/every-kind-of-step.js';
+import { writeEveryKindOfStep } from '../fixtures/every-kind-of-step.js';
 import { BLOB, copyDirectory, everyKindAgent, ODD_CONTEXT } from '../fixtures/every-kind.js';
 import { TIMELESS, writeEveryKind } from '../fixtures/every-kind.js';
 import { newStateDir, ROOT } from '../support/files.js';
@@ -13,16 +18,18 @@ import { startServer } from '../support/server.js';
 
 const dataOf = (task) => task.artifacts.at(-1).parts[0].data;
 
-const committed = (format: number) => async (stateDir: string) => {
-  const fixture = join(ROOT, 'test', 'fixtures', `format-${format}`);
-  copyDirectory(fixture, stateDir);
-  return JSON.parse(readFileSync(join(fixture, 'told.json'), 'utf8'));
-};
+const committed =
+  (format: number, part = '') =>
+  async (stateDir: string) => {
+    const fixture = join(ROOT, 'test', 'fixtures', `format-${format}`, part);
+    copyDirectory(fixture, stateDir);
+    return JSON.parse(readFileSync(join(fixture, 'told.json'), 'utf8'));
+  };
 
-const RELEASED_FORMATS = [1];
+const FORMATS = Array.from({ length: FORMAT }, (_, index) => index + 1);
 
 describe.each([
-  ...RELEASED_FORMATS.map((format) => [`format ${format}`, committed(format)] as const),
+  ...FORMATS.map((format) => [`format ${format}`, committed(format)] as const),
   ['today', writeEveryKind] as const,
 ])('a directory of %s', (_, fill) => {
   async function opened(options = {}) {
@@ -121,5 +128,87 @@ describe.each([
     const left = (await server.list()).tasks.map(({ id }) => id);
     expect(new Set(left)).toEqual(new Set([tasks.asking.id, tasks.authorizing.id, tasks.owed.id]));
     expect((await verifyState(stateDir)).problems).toEqual([]);
+  });
+});
+
+describe.each([
+  ...FORMATS.filter((format) => format >= FIRST_FORMAT_WITH_STEPS).map(
+    (format) => [`format ${format}`, committed(format, 'steps')] as const,
+  ),
+  ['today', writeEveryKindOfStep] as const,
+])("a resumable agent's directory of %s", (_, fill) => {
+  /** Serves it so long after it was written, however old it is. */
+  async function opened(afterMs = 0) {
+    const stateDir = newStateDir();
+    const told = await fill(stateDir);
+    expect((await verifyState(stateDir)).problems).toEqual([]);
+    const shift = told.at + afterMs - Date.now();
+    const clock = vi.spyOn(systemClock, 'now').mockImplementation(() => Date.now() + shift);
+    onTestFinished(() => clock.mockRestore());
+    const { agent, calls } = everyStepAgent();
+    const server = await startServer(agent, { ...TIMELESS, stateDir });
+    const callsOf = (text: string) => calls.filter((call) => call.text === text);
+    return {
+      ...told,
+      server,
+      callsOf,
+      resultOf: async ({ id }) => resultText(await server.reaches(id, 'completed')),
+      /** The task's last call before the directory was written. */
+      lastCallOf: (text: string) => told.calls.findLast((call) => call.text === text),
+    };
+  }
+
+  test('shows each waiting or failed task as it was told', async () => {
+    const { server, tasks } = await opened();
+    for (const name of ['sleeping', 'retrying', 'calledBack', 'asking', 'failed']) {
+      expect(await server.get(tasks[name].id)).toEqual(tasks[name]);
+    }
+  });
+
+  test('wakes a sleeper and a retry once they are due', async () => {
+    const { tasks, resultOf, callsOf, lastCallOf } = await opened(NAP_MS);
+    expect([await resultOf(tasks.sleeping), callsOf('sleep')]).toEqual(['first, done', []]);
+    expect(await resultOf(tasks.retrying)).toBe('first, done');
+    expect(callsOf('retry')).toEqual([{ ...lastCallOf('retry'), attempt: 2 }]);
+  });
+
+  test("takes a POST to a callback's old URL, and has kept a signal that came early", async () => {
+    const { server, tasks, callbackPath, resultOf, callsOf } = await opened();
+    const { status } = await fetch(server.url + callbackPath, { method: 'POST', body: 'posted' });
+    expect([status, await resultOf(tasks.calledBack), callsOf('callback')]).toEqual([
+      200,
+      'first, posted, signalled, done',
+      [],
+    ]);
+  });
+
+  test('takes the answer to an approval by its old id', async () => {
+    const { server, tasks, callsOf } = await opened();
+    const { id: taskId, status } = tasks.asking;
+    const parts = [{ data: { approved: true, id: status.message.parts[1].data.id } }];
+    const task = await server.send('', { taskId, parts });
+    expect([resultText(task), callsOf('ask')]).toEqual(['first, true, done', []]);
+  });
+
+  test('runs a cut-off idempotent step again with its key, and then the queue in order', async () => {
+    const { server, tasks, resultOf, callsOf, lastCallOf } = await opened();
+    expect(await resultOf(tasks.cutOff)).toBe('first, again, done');
+    expect(callsOf('idempotent')).toEqual([{ ...lastCallOf('idempotent'), attempt: 2 }]);
+    const history = dataOf(await server.send('recall', { contextId: 'busy' }));
+    expect(history).toEqual(['idempotent', 'second', 'third']);
+  });
+
+  test('fails a task that was cut off in an ordinary step, and names the step', async () => {
+    const { server, tasks, callsOf } = await opened();
+    const task = await server.reaches(tasks.inDoubt.id, 'failed');
+    expect(statusText(task)).toContain('The step "long" was cut off');
+    expect(callsOf('ordinary')).toEqual([]);
+  });
+
+  test("keeps a failed task's finished steps and keys for a retry", async () => {
+    const { server, tasks, callsOf, lastCallOf } = await opened();
+    const metadata = { [KEEP_STEPS_URI]: { taskId: tasks.failed.id } };
+    expect(resultText(await server.send('', { metadata }))).toBe('first, done');
+    expect(callsOf('fail')).toMatchObject([{ step: 'flaky', key: lastCallOf('fail').key }]);
   });
 });
