@@ -14,8 +14,13 @@ export interface Errand {
   heard: any[];
 }
 
-const WAYS = ['blocking', 'blocking', 'immediate', 'streaming', 'streaming', 'canceled'] as const;
-const KINDS = ['quick', 'quick', 'slow', 'slow', 'ask', 'throw'];
+/** What a load draws from: the agent's kinds of work, and the ways to ask for it. */
+interface Mix {
+  kinds: readonly string[];
+  ways: readonly Errand['way'][];
+  /** Of the errands' names, which are their message ids too. */
+  prefix: string;
+}
 
 /** What a dead server looks like to `fetch`. Any other error is the server's own, and a failure. */
 const isCutOff = (error: unknown) =>
@@ -24,11 +29,13 @@ const isCutOff = (error: unknown) =>
 /** Clients that work as fast as they can, and write down all that they are told. */
 export class Load {
   readonly #pick: <T>(choices: readonly T[]) => T;
+  readonly #mix: Mix;
   readonly #paused: { caller: string; taskId: string }[] = [];
   #errands = 0;
 
-  constructor(pick: <T>(choices: readonly T[]) => T) {
+  constructor(pick: <T>(choices: readonly T[]) => T, mix: Mix) {
     this.#pick = pick;
+    this.#mix = mix;
   }
 
   /** `underWay` resolves after so many errands; `ended` once the server has gone. */
@@ -53,14 +60,15 @@ export class Load {
   }
 
   #next(caller: string, contexts: string[]): Errand {
-    const name = `e${++this.#errands}`;
+    const { kinds, ways, prefix } = this.#mix;
+    const name = `${prefix}${++this.#errands}`;
     const waiting = this.#paused.findIndex((task) => task.caller === caller);
     const follows = waiting >= 0 && this.#pick([true, false, false, false, false]);
     const fields = follows
       ? { taskId: this.#paused.splice(waiting, 1)[0]!.taskId }
       : { contextId: this.#pick(contexts) };
-    const sent = message(`${name} ${this.#pick(KINDS)}`, { messageId: name, ...fields });
-    return { name, caller, message: sent, way: this.#pick(WAYS), shown: [], heard: [] };
+    const sent = message(`${name} ${this.#pick(kinds)}`, { messageId: name, ...fields });
+    return { name, caller, message: sent, way: this.#pick(ways), shown: [], heard: [] };
   }
 
   async #run(client: Client, { caller, message, way, shown, heard }: Errand) {

@@ -1,69 +1,33 @@
-import { hash } from 'node:crypto';
-import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { LOCK_FILE } from '../../storage/lmdb/directory-files.js';
-import { launch } from '../support/command.js';
-import { DEEP, PATIENCE, SEED, Tally } from '../support/depth.js';
-import { folder } from '../support/files.js';
-import { resultText, rpcClient, stateOf, statusText } from '../support/rpc.js';
+import { openReadOnly } from '../../storage/lmdb/read-only.js';
+import { PATIENCE, Tally } from '../support/depth.js';
+import { resultText, stateOf, statusText } from '../support/rpc.js';
 import { type Client, type Errand, Load } from './kill-load.js';
+import { CALLERS, effectsIn, folderFor, isFinished, killWhileStarting } from './kill-rig.js';
+import { pick, replay, ROUNDS, serve, tasksOf } from './kill-rig.js';
 
-const ROUNDS = DEEP ? 200 : 4;
-const CLIENTS = 32;
-const CALLERS = ['alice', 'bob'];
-const SERVE = 'serve agent.mjs --state-dir state --credentials-file callers.json'.split(' ');
-const ENV = {
-  ALICE: 'secret-of-alice',
-  BOB: 'secret-of-bob',
-  TROUPE_PORT: '0',
-  TROUPE_MAX_TASKS_PER_PRINCIPAL: '1000000',
-};
+const MIX = {
+  kinds: ['quick', 'quick', 'slow', 'slow', 'ask', 'throw'],
+  ways: ['blocking', 'blocking', 'immediate', 'streaming', 'streaming', 'canceled'],
+  prefix: 'e',
+} as const;
 
-const isFinished = (task) => ['completed', 'failed', 'canceled'].includes(stateOf(task));
 const namesIn = (task): string[] => task.history.map(({ messageId }) => messageId);
 
-let draws = 0;
-const draw = (below: number) => hash('sha1', `${SEED} ${draws++}`, 'buffer').readUInt32BE() % below;
-
-async function tasksOf(client: Client, filter = {}) {
-  const tasks: any[] = [];
-  let pageToken = '';
-  do {
-    const page = await client.list({ ...filter, pageToken, pageSize: 100, includeArtifacts: true });
-    tasks.push(...page.tasks);
-    pageToken = page.nextPageToken;
-  } while (pageToken);
-  return tasks;
+async function queuedIn(cwd: string) {
+  const store = await openReadOnly(join(cwd, 'state'));
+  const query = { states: ['TASK_STATE_SUBMITTED'], order: 'oldest', limit: 10_000 } as const;
+  const queued = await store.tasks.list(query);
+  await store.close();
+  return queued.map(({ taskId }) => taskId);
 }
 
-/** With no deadline of its own: a deep run goes on for long, on a machine that has other work. */
-async function serve(cwd: string) {
-  const { child, output, ended, kill } = launch(SERVE, { cwd, env: ENV });
-  await Promise.race([once(child.stdout, 'data'), ended]);
-  const [url] = output.stdout.split('\n');
-  if (!url) throw new Error(`troupe serve failed: ${output.stderr}`);
-  return { url, kill };
-}
-
-async function killWhileStarting(cwd: string) {
-  const starting = launch(SERVE, { cwd, env: ENV });
-  // It signs the lock just before it opens the database and recovers.
-  const signature = () => readFileSync(join(cwd, 'state', LOCK_FILE), 'utf8');
-  const { child } = starting;
-  while (child.exitCode === null && Number.parseInt(signature()) !== child.pid) await setTimeout(2);
-  await setTimeout(draw(30));
-  expect((await starting.kill('SIGKILL')).signal).toBe('SIGKILL');
-}
-
-/** The task's log from its start, up to the event that `isLast` picks. */
-async function replay(client: Client, task, isLast: (event) => boolean) {
-  const stream = await client.subscribe(task.id, '0');
-  for (let event = await stream.next(); event && !isLast(event);) event = await stream.next();
-  await stream.close();
-  return stream.seen;
+/** In the order that a task moves, so that none slips between the two lists. */
+async function underWay(client: Client) {
+  const submitted = await tasksOf(client, { status: 'TASK_STATE_SUBMITTED' });
+  return [...submitted, ...(await tasksOf(client, { status: 'TASK_STATE_WORKING' }))];
 }
 
 async function expectKept(client: Client, { name, shown, heard }: Errand) {
@@ -103,24 +67,13 @@ test(
   'kill -9 under load loses nothing told and runs nothing twice',
   { timeout: PATIENCE },
   async () => {
-    const cwd = folder({
-      'agent.mjs': readFileSync(join(import.meta.dirname, 'kill-agent.mjs')),
-      'callers.json': JSON.stringify(
-        CALLERS.map((principal) => ({ principal, secret_env: principal.toUpperCase() })),
-      ),
-      effects: '',
-    });
-    const readEffects = () =>
-      readFileSync(join(cwd, 'effects'), 'utf8')
-        .split('\n')
-        .filter(Boolean)
-        .map((line) => JSON.parse(line));
+    const cwd = folderFor('kill-agent.mjs');
+    const readEffects = () => effectsIn(cwd);
     const tally = new Tally();
-    const load = new Load((choices) => choices[draw(choices.length)]!);
+    const load = new Load(pick, MIX);
     const finished = new Map<string, unknown>();
     let server = await serve(cwd);
-    const clientOf = (caller: string) =>
-      rpcClient(server.url, { authorization: `Bearer secret-of-${caller}` });
+    const clientOf = (caller: string) => server.clientOf(caller);
 
     for (let round = 0; round < ROUNDS; round++) {
       // Each context lives through two kills.
@@ -128,16 +81,7 @@ test(
         `${round}-${index}`,
         `${round + 1}-${index}`,
       ]);
-      const callers = Array.from({ length: CLIENTS }, (_, index) => CALLERS[index % 2]!);
-      const { underWay, ended } = load.start(
-        callers.map((caller) => [caller, clientOf(caller)]),
-        contexts,
-        1 + draw(150),
-      );
-      await underWay;
-      await setTimeout(draw(20));
-      expect((await server.kill('SIGKILL')).signal).toBe('SIGKILL');
-      const errands = await ended;
+      const errands = await server.killUnder(load, contexts);
       tally.step('kills under load', 20);
 
       if (round % 4 === 1) {
@@ -146,15 +90,20 @@ test(
       }
 
       const ranBefore = readEffects().length;
-      server = await serve(cwd);
-      for (const caller of CALLERS) {
-        for (const status of ['TASK_STATE_SUBMITTED', 'TASK_STATE_WORKING']) {
-          expect(await tasksOf(clientOf(caller), { status })).toEqual([]);
-        }
+      const keepsQueued = round % 4 >= 2;
+      const kept = keepsQueued ? await queuedIn(cwd) : [];
+      if (kept.length > 0) tally.add('queued turns kept', kept.length);
+      server = await serve(cwd, keepsQueued ? ['--keep-queued'] : []);
+      for (const client of CALLERS.map(clientOf)) {
+        if (keepsQueued) while ((await underWay(client)).length > 0) await setTimeout(20);
+        expect(await underWay(client)).toEqual([]);
       }
       const answered = errands.filter(({ shown }) => shown.length > 0);
       await Promise.all(answered.map((errand) => expectKept(clientOf(errand.caller), errand)));
-      expect(readEffects().length, 'nothing is replayed').toBe(ranBefore);
+      const ranSince = readEffects()
+        .slice(ranBefore)
+        .map(({ taskId }) => taskId);
+      expect(ranSince.toSorted(), 'only what was kept runs').toEqual(kept.toSorted());
 
       // Every message goes again, as from a client that cannot know whether it arrived.
       await Promise.all(
@@ -189,8 +138,12 @@ test(
     const stored = new Map(all.flat().map((task) => [task.id, task]));
     for (const [id, task] of finished) expect(stored.get(id)).toEqual(task);
     tally.add('turns run', readEffects().length);
-    expect(tally.missing(['messages answered', 'messages cut off', 'tasks interrupted'])).toEqual(
-      [],
-    );
+    const wanted = [
+      'messages answered',
+      'messages cut off',
+      'tasks interrupted',
+      'queued turns kept',
+    ];
+    expect(tally.missing(wanted)).toEqual([]);
   },
 );
