@@ -6,5 +6,5 @@ test('the benchmark runs every row, with every answer checked', { timeout: 300_0
   const program = [process.execPath, join(import.meta.dirname, 'run.mjs')];
   const { code, stdout, stderr } = await launch(['--quick'], { program }).ended;
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
-  expect(stdout.match(/^### /gm)).toHaveLength(8);
+  expect(stdout.match(/^### /gm)).toHaveLength(11);
 });

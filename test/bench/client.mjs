@@ -1,6 +1,7 @@
 /** The load. Every response is checked, so a server cannot win by answering wrongly. */
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
 import { createParser } from 'eventsource-parser';
 import { Pool } from 'undici';
 
@@ -12,8 +13,8 @@ const HEADERS = {
   'a2a-version': '1.0',
 };
 
-const send = (text, contextId) => ({
-  message: { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ text }], contextId },
+const send = (text, contextId, taskId) => ({
+  message: { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ text }], contextId, taskId },
 });
 
 export class Client {
@@ -55,9 +56,32 @@ export class Client {
     return this.ask(`echo ${Math.random()}`);
   }
 
-  async pause() {
-    const { task } = await this.call('SendMessage', send('pause'));
+  /** A blocking send, which must pause with `question`. With `taskId`, it answers that task. */
+  async pause(text = 'pause', question = 'Go on?', taskId) {
+    const { task } = await this.call('SendMessage', send(text, undefined, taskId));
     assert.equal(task.status.state, 'TASK_STATE_INPUT_REQUIRED');
+    assert.equal(task.status.message.parts[0].text, question);
+    return task;
+  }
+
+  /** Resolves once a new task is asleep until `time`. */
+  async sleep(time) {
+    const request = { ...send(`sleep ${time}`), configuration: { returnImmediately: true } };
+    let { id, status } = (await this.call('SendMessage', request)).task;
+    while (!status.message) {
+      await setTimeout(5);
+      ({ status } = await this.call('GetTask', { id }));
+    }
+    assert.equal(status.message.parts[0].text, `Waiting until ${new Date(time).toISOString()}.`);
+  }
+
+  async count(status) {
+    return (await this.call('ListTasks', { status, pageSize: 1 })).totalSize;
+  }
+
+  /** What steps-agent.mjs has seen of its steps. */
+  async report() {
+    return (await this.call('SendMessage', send('report'))).task.artifacts[0].parts[0].data;
   }
 
   async #listen(text, onResult) {

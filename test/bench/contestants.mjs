@@ -10,7 +10,9 @@ import { Client, SECRET } from './client.mjs';
 const here = (path) => join(import.meta.dirname, path);
 
 export const TROUPE = here('../../dist/cli/main.js');
-const SERVE = [TROUPE, 'serve', here('agent.mjs'), '--port', '0'];
+const serve = (agent = 'agent.mjs') => [TROUPE, 'serve', here(agent), '--port', '0'];
+
+export const ROOM_FOR_ALL = ['--max-tasks-per-principal', '1000000', '--max-sessions', '1000000'];
 
 const PROBE = ['--expose-gc', '--import', here('probe.mjs')];
 
@@ -21,8 +23,8 @@ export const SDK_ON_SQLITE = 'SDK, SQLite';
 export const BARE = 'Bare Koa';
 
 const COMMANDS = {
-  [DURABLE]: (directory) => [...SERVE, '--state-dir', directory],
-  [IN_MEMORY]: () => SERVE,
+  [DURABLE]: (directory, agent) => [...serve(agent), '--state-dir', directory],
+  [IN_MEMORY]: () => serve(),
   [SDK_IN_MEMORY]: () => [here('peers/sdk-server.mjs')],
   [SDK_ON_SQLITE]: (directory) => [here('peers/sdk-server.mjs'), directory],
   [BARE]: () => [here('bare-koa.mjs')],
@@ -41,10 +43,15 @@ export const newDirectory = () => join(mkdtempSync(join(scratch, 'run-')), 'stat
 /** Starts a contestant, hands it to `work`, and stops it with `signal`. */
 export async function withServer(name, work, how = {}) {
   const { directory = newDirectory(), flags = [], signal = 'SIGTERM', probed = true } = how;
-  const [program, ...args] = COMMANDS[name](directory);
+  const [program, ...args] = COMMANDS[name](directory, how.agent);
   const child = fork(program, [...args, ...flags], {
     execArgv: [...(probed ? PROBE : []), ...process.execArgv],
-    env: { ...process.env, TROUPE_SECRET: SECRET, TROUPE_SHUTDOWN_GRACE: '0' },
+    env: {
+      ...process.env,
+      TROUPE_SECRET: SECRET,
+      TROUPE_SHUTDOWN_GRACE: '0',
+      BENCH_AHEAD_MS: how.aheadMs,
+    },
     // Troupe logs each task as it does by default; nobody reads that here.
     stdio: ['ignore', 'pipe', name.startsWith('Troupe') ? 'ignore' : 'inherit', 'ipc'],
   });

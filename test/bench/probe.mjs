@@ -1,5 +1,9 @@
-/** Loaded into each server, so that the benchmark can ask what it has used. */
+/** Loaded into each server, so that the benchmark can ask what it has used, and set its clock. */
 import { isMainThread } from 'node:worker_threads';
+
+const { now } = Date;
+const aheadMs = Number(process.env.BENCH_AHEAD_MS);
+if (aheadMs > 0) Date.now = () => now() + aheadMs;
 
 if (isMainThread) {
   process.on('message', (question) => {

@@ -9,6 +9,7 @@ import {
   CONTESTANTS,
   DURABLE,
   newDirectory,
+  ROOM_FOR_ALL,
   SDK_IN_MEMORY,
   SDK_ON_SQLITE,
   TROUPE,
@@ -16,9 +17,9 @@ import {
 } from './contestants.mjs';
 import { alternate, inParallel, lasting, median, timeOf, times, typicalTime } from './measure.mjs';
 import { ratio, table, verdict } from './report.mjs';
+import { dueTogether, resumption, sleepers } from './step-rows.mjs';
 
 const PAGE_SIZE = 50;
-const ROOM_FOR_ALL = ['--max-tasks-per-principal', '1000000', '--max-sessions', '1000000'];
 
 async function throughput({ rounds, scale }) {
   const FULL = `${DURABLE}, at its default bounds`;
@@ -237,5 +238,8 @@ export const ROWS = {
   stored,
   openStreams,
   pausedTasks,
+  sleepers,
+  dueTogether,
+  resumption,
   startUp,
 };
