@@ -14,7 +14,7 @@ const SLOW = [
   'test/console/{listener,views}.test.ts',
   'test/profiles/{examples,file}.test.ts',
   'test/adapters/acp*.test.ts',
-  'test/e2e/package.test.ts',
+  'test/e2e/{package,refund,restart}.test.ts',
 ];
 
 const project = (name: string, include: string[], exclude: string[] = []) => ({
