@@ -1,4 +1,4 @@
-/** A resumable task's private log. Its entries are part of the stored format. */
+/** A task's private log. Its entries are part of the stored format. */
 import type { Json, Part } from './protocol/a2a.js';
 
 /** A `wait` is one call of a callback's `wait`. */
@@ -58,7 +58,22 @@ export interface Signal {
   value?: Json;
 }
 
+/** A profile's call of a tool, for operators: once with its arguments, and once with its result. */
+export interface ToolTrace {
+  id: string;
+  name: string;
+  input?: Json;
+  output?: Json;
+  /** The model was told the output as an error. */
+  failed?: boolean;
+}
+
+export type ToolCallRecord = ToolTrace & { beganAt: number; endedAt?: number };
+
 export type StepNews =
+  | ({ type: 'tool' } & ToolTrace)
+  /** What the agent is to be told to abandon, should the task end from here on. */
+  | { type: 'holds'; memos: Json[] }
   /** `run` was called. */
   | { type: 'run'; bootId: string }
   /** A wait began, or an attempt at a step is about to. */
@@ -102,6 +117,9 @@ export class StepLog {
   readonly signals = new Map<string, Signal>();
   /** The signals that a wait has taken. */
   readonly taken = new Set<string>();
+  /** By id. */
+  readonly toolCalls = new Map<string, ToolCallRecord>();
+  holds: Json[] = [];
   hasCallbacks = false;
   #bootId = '';
   #ends = 0;
@@ -113,6 +131,13 @@ export class StepLog {
   add(entry: StepEntry): void {
     if (entry.type === 'run') return void (this.#bootId = entry.bootId);
     if (entry.type === 'signal') return void this.signals.set(entry.id, entry);
+    if (entry.type === 'holds') return void (this.holds = entry.memos);
+    if (entry.type === 'tool') {
+      const { type: _, at, ...trace } = entry;
+      const { input = trace.input, beganAt = at } = this.toolCalls.get(entry.id) ?? {};
+      const endedAt = trace.output === undefined ? undefined : at;
+      return void this.toolCalls.set(entry.id, { ...trace, input, beganAt, endedAt });
+    }
     const known = this.steps.get(entry.step);
     if (entry.type === 'began') {
       const { type: _, at, ...began } = entry;

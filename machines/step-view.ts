@@ -2,6 +2,7 @@
 import { withoutCallbackTokens } from './callback-token.js';
 import { isTerminal, type Json, type Part, type TaskState } from './protocol/a2a.js';
 import { type Step, type StepEntry, type StepError, type StepKind, StepLog } from './step-log.js';
+import type { ToolCallRecord } from './step-log.js';
 import { chartStateOf, type TaskSnapshot } from './task-terms.js';
 
 export const STEP_STATES = [
@@ -25,9 +26,11 @@ export type StepState = (typeof STEP_STATES)[number];
 export interface StepView {
   /** Counts a task's steps from 1, in the order that they began. */
   number: number;
-  turn: number;
+  /** A tool call has none: it may begin in one turn and end in another. */
+  turn?: number;
   name: string;
-  kind: StepKind;
+  /** A `tool` is no step, but a profile's call of a tool, from the model's request to its result. */
+  kind: StepKind | 'tool';
   state: StepState;
   attempts: number;
   idempotent?: boolean;
@@ -36,11 +39,14 @@ export interface StepView {
   /** When a sleep ends, a wait runs out, or the next attempt is due. */
   until?: number;
   question?: Part[];
+  arguments?: Json;
   result?: Json;
   /** That of its last attempt. */
   error?: StepError;
   cutOffBy?: 'restart' | 'timeout';
 }
+
+type Unnumbered = Omit<StepView, 'number'>;
 
 const ENDS = { value: 'done', error: 'failed', timeout: 'timed_out', doubt: 'in_doubt' } as const;
 
@@ -66,11 +72,33 @@ export function stepViewsOf(
     return step.idempotent ? 'cut_off' : 'in_doubt';
   }
 
-  return Array.from(new StepLog(entries).steps.values(), (step, index) => {
+  function viewOfCall({
+    name,
+    input,
+    output,
+    failed,
+    beganAt,
+    endedAt,
+  }: ToolCallRecord): Unnumbered {
+    const open = isTerminal(state) ? 'abandoned' : 'running';
+    const ended = failed ? 'failed' : 'done';
+    const standing = endedAt === undefined ? open : ended;
+    return {
+      name,
+      kind: 'tool',
+      state: standing,
+      attempts: 1,
+      beganAt,
+      endedAt,
+      arguments: input,
+      result: output,
+    };
+  }
+
+  function viewOf(step: Step): Unnumbered {
     const { name, kind, attempts, idempotent, beganAt, question, retry, end } = step;
     const outcome = end?.outcome;
-    const view: StepView = {
-      number: index + 1,
+    return {
       turn: turnOf(step),
       name,
       kind,
@@ -85,6 +113,17 @@ export function stepViewsOf(
       error: outcome?.type === 'error' ? outcome.error : retry?.error,
       cutOffBy: outcome?.type === 'doubt' ? outcome.cutOffBy : undefined,
     };
+  }
+
+  const { steps, toolCalls } = new StepLog(entries);
+  const inOrder = new Set(
+    entries.flatMap((entry): Step | ToolCallRecord | [] => {
+      if (entry.type === 'tool') return toolCalls.get(entry.id) ?? [];
+      return (entry.type === 'began' && steps.get(entry.step)) || [];
+    }),
+  );
+  return Array.from(inOrder, (one, index) => {
+    const view = { number: index + 1, ...('step' in one ? viewOf(one) : viewOfCall(one)) };
     return JSON.parse(withoutCallbackTokens(JSON.stringify(view))) as StepView;
   });
 }

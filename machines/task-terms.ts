@@ -130,6 +130,8 @@ export type TaskEffect =
   | { type: 'endTurn' }
   /** Once the task's end is synced, the agent is to release what its memo names. */
   | { type: 'abandon' }
+  /** The same, for what a resumable turn holds according to its step log. */
+  | { type: 'abandonHolds' }
   /** Nobody may wait for this task. In an outage, no new work is taken either. */
   | { type: 'strand'; by: Stranding };
 

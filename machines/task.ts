@@ -138,6 +138,7 @@ export const taskChart = setup({
     releaseMemo: assign({ holdsMemo: false }),
     abandonMemo: enqueueActions(({ context, enqueue }) => {
       if (context.holdsMemo) enqueue.emit({ type: 'abandon' });
+      if (context.resumable) enqueue.emit({ type: 'abandonHolds' });
     }),
 
     announce: emit(({ context: { why, question }, event }, { state }: { state: TaskState }) => {
@@ -342,7 +343,7 @@ export const taskChart = setup({
     failed: { type: 'final', entry: [announce('TASK_STATE_FAILED'), 'abandonMemo'] },
     canceled: {
       type: 'final',
-      entry: ['finishTurn', announce('TASK_STATE_CANCELED'), 'abandonMemo'],
+      entry: [announce('TASK_STATE_CANCELED'), 'abandonMemo', 'finishTurn'],
     },
     rejected: { type: 'final', entry: ['finishTurn', announce('TASK_STATE_REJECTED')] },
   },

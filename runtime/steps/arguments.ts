@@ -4,7 +4,7 @@ import { isObject } from '../json.js';
 import { checkKeys } from '../option-kinds.js';
 import type { StepOptions } from './contract.js';
 
-const MAX_NAME_LENGTH = 200;
+export const MAX_NAME_LENGTH = 200;
 
 /** Longer is a mistake, such as a point in time given as a duration. */
 export const LONGEST_WAIT_MS = 10 * 365 * 86_400_000;

@@ -34,13 +34,11 @@ function keptOf(entries: StepEntry[]): StepEntry[] {
   for (const entry of entries.slice(lastBegan + 1)) {
     if (entry.type === 'ended' && entry.outcome.type !== 'value') again.add(entry.step);
   }
-  // An answer names an event of the failed task. One that an ask has taken is in its outcome.
-  return entries.filter(
-    (entry) =>
-      entry.type === 'signal' ||
-      entry.type === 'run' ||
-      (entry.type !== 'answer' && !again.has(entry.step)),
-  );
+  return entries.filter((entry) => {
+    // An answer names an event of the failed task. One that an ask has taken is in its outcome.
+    if (entry.type === 'answer' || entry.type === 'holds' || entry.type === 'tool') return false;
+    return entry.type === 'signal' || entry.type === 'run' || !again.has(entry.step);
+  });
 }
 
 export async function inheritanceOf(store: Store, failed: TaskRecord): Promise<Inheritance> {

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { hash } from 'node:crypto';
-import type { Part } from '../../machines/protocol/a2a.js';
+import type { Json, Part } from '../../machines/protocol/a2a.js';
 import { messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
 import { type Signal, type Step, type StepChanges, stepId } from '../../machines/step-log.js';
 import type { StepKind, StepLog, StepNews, StepOutcome } from '../../machines/step-log.js';
@@ -83,6 +83,8 @@ export class Replay {
   readonly host: TurnHost;
   readonly plan: ReplayPlan;
   readonly pacer: Pacer;
+  /** See `Backstage.hold`. */
+  readonly holds = new Set<() => Json | undefined>();
   /** The step whose outcome the agent was given last. */
   anchor = '';
   /** It was left behind to go on later, so its signal is not aborted. */
@@ -376,8 +378,18 @@ export class Replay {
     return true;
   }
 
+  /** Only when the run is idle, since a replay goes through all that was ever held. */
+  #noteHolds(): boolean {
+    const memos = [...this.holds].map((memo) => memo()).filter((memo) => memo !== undefined);
+    const json = JSON.stringify(memos);
+    const hasChanged = json !== JSON.stringify(this.plan.log.holds);
+    if (hasChanged) this.record({ type: 'holds', memos: JSON.parse(json) as Json[] });
+    return hasChanged;
+  }
+
   #idle(): void {
     const { clock } = this.host;
+    if (!this.pacer.isReading && this.#noteHolds()) return; // the record has asked for another look
     const awaited = [...this.#waits].filter(({ pending }) => pending.isAwaited);
     if (this.#attempts.size === 0 && !this.pacer.isReading) {
       if (this.#end && !this.#hasWithheld) return this.#finish(this.#end);

@@ -9,6 +9,7 @@ import { eventsOf, recordOf } from '../operations/reading.js';
 import { withoutCallbackTokens } from '../../machines/callback-token.js';
 import type { SessionArtifacts } from '../turn/session-artifacts/contract.js';
 import type { TaskIdentity, TurnDraft, TurnHost } from '../turn/turn-draft.js';
+import { backstageOf, backstageWith } from './backstage.js';
 import type { DurableSteps } from './contract.js';
 import { Ledger } from './ledger.js';
 import { idFrom, Replay, type ReplayOutlet, type ReplayPlan, type RunEnd } from './replay.js';
@@ -50,6 +51,7 @@ export class ResumableTurn {
   readonly #messages = new Map<number, Message>();
   /** How many things were said after each step's outcome, and stored with each content. */
   readonly #counts = new Map<string, number>();
+  readonly #states = new Set<() => unknown>();
   #turn?: Turn;
   #source?: Source;
 
@@ -62,7 +64,8 @@ export class ResumableTurn {
   ) {
     this.#draft = draft;
     this.#outlet = outlet;
-    const state = (): string => jsonOr(this.#turn?.state, '');
+    const state = (): string =>
+      jsonOr([this.#turn?.state, ...Array.from(this.#states, (read) => read())], '');
     const apply = (changes: StepChanges): void => this.#apply(changes);
     this.replay = new Replay(host, { ...plan, log }, { ...outlet, state, apply });
     const committed = events.map(({ event }) => event);
@@ -77,7 +80,12 @@ export class ResumableTurn {
   }
 
   play(plain: Turn, run: () => unknown): Promise<RunEnd | undefined> {
-    this.#turn = Object.assign(plain, this.#calls(), this.#replayable({ ...plain }));
+    this.#turn = Object.assign(
+      plain,
+      this.#calls(),
+      this.#replayable({ ...plain }),
+      this.#backstage(plain),
+    );
     this.#restate(this.#ledger.withdrawCutOff(this.replay.plan.log));
     return this.replay.play(run);
   }
@@ -133,6 +141,26 @@ export class ResumableTurn {
     } catch (error) {
       this.#outlet.fail(error);
     }
+  }
+
+  #backstage(plain: Turn): object {
+    const { replay } = this;
+    const { trace } = backstageOf(plain);
+    const keepIn =
+      <T>(set: Set<T>) =>
+      (item: T) => {
+        set.add(item);
+        return (): void => void set.delete(item);
+      };
+    return backstageWith(plain, {
+      canStep: () => !replay.caller,
+      hold: keepIn(replay.holds),
+      guardState: keepIn(this.#states),
+      trace(call) {
+        const known = replay.plan.log.toolCalls.get(call.id);
+        if (!known || (call.output !== undefined && known.endedAt === undefined)) trace(call);
+      },
+    });
   }
 
   #calls(): DurableSteps {

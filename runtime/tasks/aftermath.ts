@@ -1,4 +1,5 @@
 import { isActive, type Json, stateName, textOf } from '../../machines/protocol/a2a.js';
+import { StepLog } from '../../machines/step-log.js';
 import type { Services } from '../services/services.js';
 import type { LiveTask } from './live-task.js';
 
@@ -15,7 +16,7 @@ export class Aftermath {
   /** Resolves once it needs the stored task no longer. Nobody waits for the agent. */
   async follow(task: LiveTask, since: number): Promise<void> {
     this.#log(task, since);
-    if (task.abandons && this.#services.agent.abandon) await this.#abandon(task);
+    if (task.abandons.size > 0 && this.#services.agent.abandon) await this.#abandon(task);
   }
 
   /** Resolves when each call of `abandon` so far has. */
@@ -45,10 +46,12 @@ export class Aftermath {
     const { agent, log, secrets } = this.#services;
     const { taskId } = task.identity;
     this.#unreleased?.add(taskId);
-    const reading = this.#memoOf(task);
+    const reading = this.#memosOf(task);
     const abandoning = reading
-      .then(async (memo) => {
-        if (memo !== undefined) await agent.abandon?.(memo);
+      .then(async (memos) => {
+        const calls = memos.map(async (memo) => agent.abandon?.(memo));
+        await Promise.allSettled(calls);
+        await Promise.all(calls);
         this.#unreleased?.delete(taskId);
       })
       .catch((error: unknown) => {
@@ -57,6 +60,15 @@ export class Aftermath {
       .finally(() => this.#abandoning.delete(abandoning));
     this.#abandoning.add(abandoning);
     await Promise.allSettled([reading]);
+  }
+
+  async #memosOf(task: LiveTask): Promise<Json[]> {
+    const { tasks } = this.#services.store;
+    const memo = task.abandons.has('abandon') ? await this.#memoOf(task) : undefined;
+    const entries = task.abandons.has('abandonHolds')
+      ? await tasks.steps(task.identity.taskId)
+      : [];
+    return [...(memo === undefined ? [] : [memo]), ...new StepLog(entries).holds];
   }
 
   /** That of a pause which was never stored, or else that of the last which was. */

@@ -57,8 +57,8 @@ export class LiveTask {
   /** The latest that this actor has announced. */
   status?: TaskStatus;
   turn?: TurnRun;
-  /** The chart wants the agent told that no turn will take up its memo. */
-  abandons = false;
+  /** What the chart wants the agent told that no turn will take up. */
+  readonly abandons = new Set<'abandon' | 'abandonHolds'>();
   readonly #host: TaskHost;
   readonly #rested = deferred();
   #stored?: TaskRecord;
@@ -144,7 +144,7 @@ export class LiveTask {
   #restore(): void {
     const { chart, clock, inspect } = this.#host;
     this.status = undefined;
-    this.abandons = false;
+    this.abandons.clear();
     this.#journal = new Journal(
       {
         commit: (head, events, attachments) => this.#commit(head, events, attachments),
@@ -218,7 +218,8 @@ export class LiveTask {
         this.#journal.hold(false);
         return this.turn?.end();
       case 'abandon':
-        return void (this.abandons = true);
+      case 'abandonHolds':
+        return void this.abandons.add(effect.type);
       case 'strand':
         return this.#host.strand(this.identity.taskId, effect.by);
     }
@@ -241,6 +242,7 @@ export class LiveTask {
       report: (report) => this.#host.report(this.identity.taskId, { ...report, turn, run }),
       room: () => this.#journal.room(),
       flushed: () => this.flushed(),
+      hasTaskEnded: () => isTerminal(this.#journal.head.state),
       hold: (isHeld) => this.#journal.hold(isHeld),
     });
     this.turn.start(this.#credential);

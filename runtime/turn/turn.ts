@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { type Json, type Message, type Task, textOf } from '../../machines/protocol/a2a.js';
 import { messageOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
-import type { Signal } from '../../machines/step-log.js';
+import type { Signal, ToolTrace } from '../../machines/step-log.js';
 import { type Report, say } from '../../machines/task-terms.js';
 import { partsOf } from './agent-values.js';
 import type { Turn } from '../agent.js';
@@ -10,8 +10,10 @@ import { copyJson } from '../json.js';
 import { lineageMetadata } from '../extensions/outfitter.js';
 import type { Attachments } from '../tasks/journal.js';
 import { eventsOf, readTask, recordOf } from '../operations/reading.js';
+import { backstageWith } from '../steps/backstage.js';
 import type { Replay, RunEnd } from '../steps/replay.js';
 import { pastOf, ResumableTurn, withoutSteps } from '../steps/resumable-turn.js';
+import { shownTrace } from './tool-trace.js';
 import { inSpan } from '../services/tracing.js';
 import {
   ChosenEnding,
@@ -28,6 +30,7 @@ export interface TurnOutlet {
   room(): Promise<void>;
   flushed(): Promise<void>;
   hold(isHeld: boolean): void;
+  hasTaskEnded(): boolean;
 }
 
 /** Error messages become status messages, and some errors quote a whole response. */
@@ -57,6 +60,7 @@ export class TurnRun {
   readonly #abort = new AbortController();
   /** What this turn's errors must not repeat. */
   #secrets: string[] = [];
+  #hasCredential = false;
   #steps?: ResumableTurn;
   /** What came for the steps while they were being read. */
   readonly #untold: ((replay: Replay) => void)[] = [];
@@ -71,6 +75,7 @@ export class TurnRun {
   /** Without a credential, the turn starts from its stored input. */
   start(credential?: Credential): void {
     const { taskId, contextId } = this.#identity;
+    this.#hasCredential = credential !== undefined;
     this.#secrets = credential?.parts.flatMap(({ text }) => text || []) ?? [];
     const attributes = {
       'a2a.task.id': taskId,
@@ -228,6 +233,13 @@ export class TurnRun {
     }
   }
 
+  #trace(trace: ToolTrace): Report | void {
+    const { secrets, clock } = this.#host;
+    const shown = shownTrace(trace, (text) => secrets.redact(text, ...this.#secrets));
+    if (this.#steps) return this.#steps.replay.record({ type: 'tool', ...shown });
+    return { type: 'record', entries: [{ type: 'tool', ...shown, at: clock.now() }] };
+  }
+
   #room(): Promise<void> {
     // An agent that writes in a loop and ignores its signal must still let the server breathe.
     return this.running && !this.#abort.signal.aborted ? this.#outlet.room() : setImmediate();
@@ -265,6 +277,11 @@ export class TurnRun {
       sessionArtifacts: session.artifacts.view,
 
       ...withoutSteps((error) => this.#fail(error)),
+      ...backstageWith(undefined, {
+        hasCredential: this.#hasCredential,
+        hasTaskEnded: () => this.#outlet.hasTaskEnded(),
+        trace: (trace) => this.#attempt(() => this.#trace(trace)),
+      }),
 
       task: (id) => this.#task(id),
       setMetadata,

@@ -111,7 +111,7 @@ const isOf = (type: string) => (effect) => effect.type === type;
 function movesOf(among: Edge[]) {
   const moves = {};
   for (const { from, event, to, effects } of among.filter(changes)) {
-    const others = effects.filter(({ type }) => type !== 'status' && type !== 'abandon');
+    const others = effects.filter(({ type }) => type !== 'status' && !type.startsWith('abandon'));
     const move = [nameOf(to), ...others.map(({ type }) => type)].join(' ');
     const known = (moves[nameOf(from)] ??= {});
     const name = event.name ?? event.type;

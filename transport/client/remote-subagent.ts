@@ -1,93 +1,71 @@
-import { isPaused, type JsonObject, type Part, type Task } from '../../machines/protocol/a2a.js';
-import { messageOf, TroupeError } from '../../machines/protocol/errors.js';
+import type { JsonObject } from '../../machines/protocol/a2a.js';
+import { TroupeError } from '../../machines/protocol/errors.js';
 import type { Turn } from '../../runtime/agent.js';
 import type { RemoteProfile } from '../../runtime/agents/profile/profile.js';
-import { asksForApproval } from '../../runtime/agents/subagents/approval.js';
-import {
-  type Outcome,
-  type Pause,
-  readable,
-  resultOf,
-  type Subagent,
-  UnknownOutcome,
-} from '../../runtime/agents/subagents/subagent.js';
+import type { Outcome, Pause, Subagent } from '../../runtime/agents/subagents/subagent.js';
+import { duration, valuesOf } from '../../runtime/option-kinds.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
-import { connect } from './connect.js';
-import {
-  A2AAmbiguousSendError,
-  A2ARemoteTaskError,
-  A2AStructuredOutputError,
-  A2ATaskPausedError,
-} from './errors.js';
-import type { ConnectOptions } from './options.js';
-import type { CallEvent, Remote, Result, WatchOptions } from './remote.js';
+import { backstageOf } from '../../runtime/steps/backstage.js';
 import { referenceTo } from '../auth/credential.js';
-import { duration } from '../../runtime/option-kinds.js';
-
-/** For each of the two waits in a cancel, which must both fit the runtime's five seconds. */
-const CANCEL_WAIT_MS = 2000;
-
-type Handle = { taskId: string; contextId: string; schema?: JsonObject };
+import { connect } from './connect.js';
+import { A2ATaskPausedError } from './errors.js';
+import { CLIENT_OPTIONS, type ConnectOptions } from './options.js';
+import {
+  CANCEL_WAIT_MS,
+  type Handle,
+  outcomeOf,
+  pauseOf,
+  progressIn,
+  RemoteChild,
+  stillAsks,
+} from './remote-child.js';
+import { RemoteSteps } from './remote-steps.js';
+import type { CallEvent, Result, WatchOptions } from './remote.js';
 
 type Call = (options: WatchOptions<JsonObject | undefined>) => Promise<Result>;
 
-const askedBy = ({ status }: Task): Part[] =>
-  status.message?.parts ?? [{ text: 'It needs an answer.' }];
-
-function pauseOf(task: Task, schema?: JsonObject): Pause {
-  const parts = askedBy(task);
-  const handle: Handle = { taskId: task.id, contextId: task.contextId, schema };
-  if (task.status.state === 'TASK_STATE_AUTH_REQUIRED')
-    return { kind: 'authorization', parts, handle };
-  return { kind: asksForApproval(parts) ? 'approval' : 'question', parts, handle };
-}
-
-function outcomeOf({ text, data = null, parts }: Result, schema?: JsonObject): Outcome {
-  if (schema) return { kind: 'result', value: data };
-  const others = parts.filter((part) => part.text === undefined);
-  // The client's text has the chunks of an artifact joined.
-  return resultOf(others.length < parts.length ? [{ text }, ...others] : others);
-}
-
+/** With no steps, a child is followed in one call, and is canceled when its parent's turn is. */
 class RemoteSubagent implements Subagent {
   readonly name: string;
   readonly description: string;
-  readonly #remote: Remote;
+  readonly #child: RemoteChild;
 
-  constructor(name: string, description: string, remote: Remote) {
-    this.name = name;
+  constructor(description: string, child: RemoteChild) {
+    this.name = child.name;
     this.description = description;
-    this.#remote = remote;
+    this.#child = child;
   }
 
   async delegate(turn: Turn, text: string, schema?: JsonObject): Promise<Outcome> {
+    if (backstageOf(turn).canStep())
+      return new RemoteSteps(this.#child, turn).delegate(text, schema);
+    const { remote } = this.#child;
     // On its own, so that a cancel which comes this early stops the message from being sent.
-    await this.#remote.getCard({ signal: turn.signal });
+    await remote.getCard({ signal: turn.signal });
     return this.#follow(turn, { schema }, (options) =>
-      this.#remote.invoke(text, { ...options, parent: turn }),
+      remote.invoke(text, { ...options, parent: turn }),
     );
   }
 
-  answer(turn: Turn, pause: Pause, text: string): Promise<Outcome> {
+  answer(turn: Turn, pause: Pause, given: string): Promise<Outcome> {
+    const text = given || 'Carry on.';
+    if (backstageOf(turn).canStep()) return new RemoteSteps(this.#child, turn).answer(pause, text);
+    const { remote } = this.#child;
     const handle = pause.handle as Handle;
     const { taskId, contextId } = handle;
-    return this.#follow(turn, handle, async (options) => {
-      const task = await this.#remote.getTask(taskId, { signal: options.signal });
-      // Someone else may have answered, and a yes must never reach a request that came after.
-      const stillAsks =
-        isPaused(task.status.state) && readable(askedBy(task)) === readable(pause.parts);
-      return stillAsks
-        ? this.#remote.continueTask(taskId, text || 'Carry on.', { ...options, contextId })
-        : this.#remote.watchTask(taskId, options);
-    });
+    return this.#follow(turn, handle, async (options) =>
+      stillAsks(await remote.getTask(taskId, { signal: options.signal }), pause)
+        ? remote.continueTask(taskId, text, { ...options, contextId })
+        : remote.watchTask(taskId, options),
+    );
   }
 
   async abandon({ handle }: Pause): Promise<void> {
-    await this.#cancel((handle as Handle).taskId);
+    await this.#child.cancel((handle as Handle).taskId);
   }
 
   close(): Promise<void> {
-    return this.#remote.close();
+    return this.#child.remote.close();
   }
 
   async #follow(turn: Turn, { taskId, schema }: Partial<Handle>, call: Call): Promise<Outcome> {
@@ -101,45 +79,21 @@ class RemoteSubagent implements Subagent {
     const onEvent = (event: CallEvent): void => {
       taskId ??= event.taskId;
       if (turn.signal.aborted) stop.abort();
-      if (event.type === 'status' && event.state === 'TASK_STATE_WORKING' && event.text) {
-        turn.progress(`${this.name}: ${event.text}`);
-      }
+      const progress = progressIn(event);
+      if (progress) turn.progress(`${this.name}: ${progress}`);
     };
     turn.signal.addEventListener('abort', onAbort);
     try {
       return outcomeOf(await call({ signal: stop.signal, onEvent, schema }), schema);
     } catch (error) {
       if (error instanceof A2ATaskPausedError) return pauseOf(error.task, schema);
-      throw await this.#failure(
+      throw await this.#child.failure(
         error,
         error instanceof TroupeError ? (taskId ?? error.taskId) : taskId,
       );
     } finally {
       turn.signal.removeEventListener('abort', onAbort);
     }
-  }
-
-  /** Leaves no task running with nobody to take its result, or says that it may have. */
-  async #failure(error: unknown, taskId: string | undefined): Promise<unknown> {
-    if (error instanceof A2ARemoteTaskError || error instanceof A2AStructuredOutputError)
-      return error;
-    const canceled = taskId !== undefined && (await this.#cancel(taskId));
-    if (error instanceof A2AAmbiguousSendError || (taskId !== undefined && !canceled)) {
-      const which = taskId === undefined ? '' : ` (task ${taskId})`;
-      const problem = `what became of the work of ${this.name}${which} is unknown`;
-      return new UnknownOutcome(`${problem}: ${messageOf(error)}`, { cause: error });
-    }
-    if (!canceled) return error;
-    // The client's words are from before the cancel.
-    const reason = messageOf(error).replace(/; task \S+ was \w+ and is not canceled/, '');
-    return new Error(`${reason}; task ${taskId} was canceled, perhaps half done`, { cause: error });
-  }
-
-  #cancel(taskId: string): Promise<boolean> {
-    return this.#remote.cancelTask(taskId, { timeoutMs: CANCEL_WAIT_MS }).then(
-      ({ status }) => status.state === 'TASK_STATE_CANCELED',
-      () => false,
-    );
   }
 }
 
@@ -155,5 +109,7 @@ export async function remoteSubagent(
   );
   if (a2a.auth) secrets.add(await referenceTo(a2a.auth).read());
   const options: ConnectOptions = { ...rest, ...Object.fromEntries(times) };
-  return new RemoteSubagent(name, description, connect(options));
+  const remote = connect(options);
+  const { taskTimeoutMs } = valuesOf(CLIENT_OPTIONS, { ...options });
+  return new RemoteSubagent(description, new RemoteChild(name, remote, taskTimeoutMs));
 }

@@ -28,6 +28,7 @@ function rowOf({ live }: Subject, { name, question, result, error, ...facts }: S
     ...facts,
     name: shown(name),
     question: question && shown(wordsOf(question)),
+    arguments: facts.arguments === undefined ? undefined : shown(JSON.stringify(facts.arguments)),
     result: result === undefined ? undefined : shown(resultOf(facts.kind, result)),
     error: error && shown(`${error.name}${code}: ${error.message}`),
   };

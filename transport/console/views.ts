@@ -75,8 +75,9 @@ export interface TaskView extends TaskRow {
 }
 
 /** What an agent or a caller wrote is text here, without secrets and cut short. */
-export interface StepRow extends Omit<StepView, 'question' | 'result' | 'error'> {
+export interface StepRow extends Omit<StepView, 'question' | 'arguments' | 'result' | 'error'> {
   question?: string;
+  arguments?: string;
   result?: string;
   error?: string;
 }

@@ -19,7 +19,10 @@ export type Child = Profile | Agent;
 type LocalProfile = ModelProfile | CodingProfile;
 
 /** What a profile says of itself, and what a state directory is bound to. */
-export type Outline = Pick<Agent, 'description' | 'name' | 'version' | 'skills' | 'adapter'>;
+export type Outline = Pick<
+  Agent,
+  'description' | 'name' | 'version' | 'skills' | 'adapter' | 'resumable'
+>;
 
 export function childrenOf({ subagents = [] }: LocalProfile): [string, Child][] {
   if (!Array.isArray(subagents)) return Object.entries(subagents);
@@ -67,7 +70,8 @@ export async function outlineOf(entry: Profile): Promise<Outline> {
   const { description, name, version, skills, history = false } = profile;
   const model = models.join(', ') || 'none';
   const adapter = { name: 'acp' in profile ? 'acp' : 'ai-sdk', model, history };
-  return { description, name, version, skills, adapter };
+  const resumable = 'acp' in profile ? undefined : profile.resumable;
+  return { description, name, version, skills, adapter, resumable };
 }
 
 /** Reads the credential of an a2a profile. */

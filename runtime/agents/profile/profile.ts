@@ -28,6 +28,8 @@ export interface ModelProfile extends Card, Parent {
   /** The name of the variable that holds the key. */
   apiKeyEnv?: string;
   instructions?: string;
+  /** Makes a step of each call of the model and of a tool, so that a task outlives a restart. */
+  resumable?: boolean;
   tools?: Record<string, AnyTool>;
   mcp?: Record<string, McpServer>;
   /** The tools and subagents that run only with the caller's consent. */

@@ -1,11 +1,19 @@
 /** The rules of delegation, which are the same whether the parent is a model or a coding agent. */
-import { randomUUID } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import type { Json, JsonObject, Part } from '../../../machines/protocol/a2a.js';
 import { quote } from '../../../machines/protocol/errors.js';
 import type { Ending, Turn } from '../../agent.js';
+import { backstageOf } from '../../steps/backstage.js';
 import { verdictOf } from './approval.js';
-import { ANSWER_TOOL, type Outcome, type Pause, readable, type Subagent } from './subagent.js';
+import {
+  ANSWER_TOOL,
+  isInDoubt,
+  type Outcome,
+  type Pause,
+  readable,
+  type Subagent,
+} from './subagent.js';
 
 /** These two go in a parent's memo, so their shape is part of the stored format. */
 export type PausedChild = { subagent: string; pause: Pause };
@@ -32,11 +40,21 @@ const TASK = z.object({
 
 const ANSWER = z.object({ question_id: z.string(), answer: z.string().min(1) });
 
+/** In the shape of a model profile's memo, which is what its `abandon` reads. */
+export const memoOf = (children: PausedChild[]): Json =>
+  ({ calls: [], questions: children }) as unknown as Json;
+
+/** A replay must come to the id that the model was told. */
+function questionIdIn(turn: Turn): string {
+  const { canStep, scope } = backstageOf(turn);
+  return (canStep() ? hash('sha256', scope) : randomUUID()).slice(0, 8);
+}
+
 /** Only a question is shown to the model. Any other pause becomes the parent's own. */
-function reportOf(subagent: string, outcome: Outcome, questions: Question[]): Report {
+function reportOf(subagent: string, outcome: Outcome, turn: Turn, questions: Question[]): Report {
   if (outcome.kind === 'result') return { told: outcome.value };
   if (outcome.kind !== 'question') return { subagent, pause: outcome };
-  const id = randomUUID().slice(0, 8);
+  const id = questionIdIn(turn);
   questions.push({ id, subagent, pause: outcome });
   const note = `${subagent} is waiting. Use ${ANSWER_TOOL}; if you finish without, it is canceled.`;
   return { told: { question: readable(outcome.parts), question_id: id, note } };
@@ -49,12 +67,12 @@ function toolFor(subagent: Subagent): SubagentTool<z.infer<typeof TASK>> {
     inputSchema: TASK,
     async run({ task, final_schema: schema }, turn, questions) {
       const outcome = await subagent.delegate(turn, task, schema as JsonObject | undefined);
-      return reportOf(subagent.name, outcome, questions);
+      return reportOf(subagent.name, outcome, turn, questions);
     },
   };
 }
 
-function signed(name: string, [first, ...rest]: Part[]): Part[] {
+export function signed(name: string, [first, ...rest]: Part[]): Part[] {
   if (first?.text !== undefined) return [{ ...first, text: `${name}: ${first.text}` }, ...rest];
   return [{ text: `${name} is waiting for you.` }, ...(first ? [first] : []), ...rest];
 }
@@ -66,9 +84,12 @@ export function passUp({ subagent, pause }: PausedChild, turn: Turn, memo: unkno
 }
 
 /** What the child is to hear of the caller's message. Nothing if it must be asked again. */
-export function callersAnswerTo({ pause }: PausedChild, turn: Turn): string | undefined {
-  if (pause.kind === 'authorization') return turn.text;
-  const approved = verdictOf(pause.parts, turn.message.parts);
+export function callersAnswerTo(
+  { pause }: PausedChild,
+  { text, message }: Pick<Turn, 'text' | 'message'>,
+): string | undefined {
+  if (pause.kind === 'authorization') return text;
+  const approved = verdictOf(pause.parts, message.parts);
   if (approved === undefined) return undefined;
   return approved ? 'yes' : 'no';
 }
@@ -91,7 +112,7 @@ export class Delegation {
   ): Promise<Report> {
     const subagent = this.#subagents.get(name);
     if (!subagent) throw new Error(`${name} is no longer a subagent of this profile`);
-    return reportOf(name, await subagent.answer(turn, pause, text), questions);
+    return reportOf(name, await subagent.answer(turn, pause, text), turn, questions);
   }
 
   async abandon(children: PausedChild[]): Promise<void> {
@@ -109,7 +130,11 @@ export class Delegation {
         const asked = questions.find((question) => question.id === id);
         if (!asked) throw new Error(`no subagent is waiting on the question ${quote(id)}`);
         questions.splice(questions.indexOf(asked), 1);
-        return this.answer(asked, answer, turn, questions);
+        return this.answer(asked, answer, turn, questions).catch((error: unknown) => {
+          // The caller may choose to have the answer given again.
+          if (backstageOf(turn).canStep() && isInDoubt(error)) questions.push(asked);
+          throw error;
+        });
       },
     };
   }

@@ -9,11 +9,15 @@ import {
   type Task,
 } from '../../../machines/protocol/a2a.js';
 import { artifactInputOf, partsOf } from '../../turn/agent-values.js';
-import type { Agent, Content, Turn } from '../../agent.js';
+import type { Agent, ArtifactInput, Content, Turn } from '../../agent.js';
 import type { OutputSchema } from '../../extensions/output-schema.js';
 import { copyJson, copyJsonObject } from '../../json.js';
+import { backstageOf, backstageWith, stepIn } from '../../steps/backstage.js';
+import { idFrom } from '../../steps/replay.js';
 import { ChosenEnding } from '../../turn/turn-draft.js';
 import { asksForApproval } from './approval.js';
+import { ChildSteps, type Deed } from './child-steps.js';
+import { memoOf, signed } from './delegation.js';
 import { type Outcome, type Pause, readable, resultOf, type Subagent } from './subagent.js';
 
 const MAX_SCHEMA_BYTES = 32 * 1024;
@@ -34,6 +38,12 @@ type Conversation = {
 /** What starts a child's turn. */
 type Input = { text: string; isSecret?: boolean };
 
+/** What a child holds, as its parent's `abandon` is to be told of it. */
+function heldBy(subagent: string, memo: Json | undefined): Json | undefined {
+  if (memo === undefined) return undefined;
+  return memoOf([{ subagent, pause: { kind: 'question', parts: [], handle: { memo } } }]);
+}
+
 /** One turn of a child, inside its parent's task and slot. */
 class ChildTurn {
   readonly turn: Turn;
@@ -49,8 +59,11 @@ class ChildTurn {
     const message = this.#messageOf('ROLE_USER', [{ text }]);
     // The conversation goes into the parent's memo if the child pauses again.
     if (!isSecret) conversation.messages.push(structuredClone(message));
+    const steps = new ChildSteps(parent, (deed) => this.#attempt(() => this.#apply(deed)));
+    const { hold } = backstageOf(parent);
     this.turn = {
       ...parent,
+      ...backstageWith(parent, { hold: (own) => hold(() => heldBy(name, own())) }),
       text,
       message,
       request: { metadata: {}, configuration: {}, extensions: [] },
@@ -62,17 +75,29 @@ class ChildTurn {
       history: async ({ last = Infinity } = {}) =>
         structuredClone(history.slice(Math.max(0, history.length - last))),
       remember: (...items) =>
-        this.#attempt(() => history.push(...items.map((item) => copyJson(item, 'the item')))),
+        this.#attempt(() =>
+          steps.do(['remember', items.map((item) => copyJson(item, 'the item'))]),
+        ),
       progress: (content) =>
         this.#attempt(() => parent.progress(`${name}: ${readable(partsOf(content))}`)),
-      write: async (piece) => void (this.#written += piece),
-      artifact: async (input) => this.#attempt(() => this.#keep(input)),
+      write: async (piece) => steps.do(['write', String(piece)]),
+      artifact: async (input) =>
+        this.#attempt(() => steps.do(['artifact', artifactInputOf(input)])),
+      step: (step, fn, options) => steps.step(step, fn, options),
+      ask: (step, question, options) => parent.ask(step, signed(name, partsOf(question)), options),
     };
   }
 
+  #apply([kind, what]: Deed): void {
+    if (kind === 'write') this.#written += what;
+    else if (kind === 'artifact') this.#keep(what);
+    else this.#conversation.history.push(...what);
+  }
+
   #messageOf(role: Message['role'], parts: Part[]): Message {
-    const { contextId } = this.#conversation;
-    return { messageId: randomUUID(), role, parts, taskId: this.#parent.taskId, contextId };
+    const { contextId, messages } = this.#conversation;
+    const messageId = idFrom(contextId, messages.length, backstageOf(this.#parent).scope);
+    return { messageId, role, parts, taskId: this.#parent.taskId, contextId };
   }
 
   /** The parent's task, with the child's own conversation in place of the parent's. */
@@ -92,13 +117,13 @@ class ChildTurn {
     }
   }
 
-  #keep(input: unknown): void {
-    const { artifactId, append, lastChunk: _lastChunk, ...given } = artifactInputOf(input);
-    const { artifacts } = this.#conversation;
+  #keep({ artifactId, append, lastChunk: _lastChunk, ...given }: ArtifactInput): void {
+    const { contextId, artifacts } = this.#conversation;
     const earlier = artifacts.findLast((artifact) =>
       artifactId ? artifact.artifactId === artifactId : append && artifact.name === given.name,
     );
-    if (!earlier) artifacts.push({ ...given, artifactId: artifactId ?? randomUUID() });
+    if (!earlier)
+      artifacts.push({ ...given, artifactId: artifactId ?? idFrom(contextId, artifacts.length) });
     else if (append)
       appendChunk(
         earlier,
@@ -143,20 +168,33 @@ async function checkerOf(schema?: JsonObject): Promise<OutputSchema | undefined>
   return compileOutputSchema(schema, MAX_SCHEMA_BYTES);
 }
 
+function contextIdIn(parent: Turn): string {
+  const { canStep, scope } = backstageOf(parent);
+  return canStep() ? idFrom(parent.taskId, scope) : randomUUID();
+}
+
 /** What a local child itself saved when it paused. */
 export const memoIn = ({ handle }: Pause): Json | undefined => (handle as Conversation).memo;
 
 /** Makes a subagent of any agent. It runs inside its parent's turn, so it takes no slot of its own. */
 export function localSubagent(name: string, agent: Agent): Subagent {
-  const run = async (parent: Turn, input: Input, conversation: Conversation): Promise<Outcome> => {
+  const takeTurn = async (
+    parent: Turn,
+    input: Input,
+    conversation: Conversation,
+  ): Promise<Outcome> => {
     parent.signal.throwIfAborted();
     const check = await checkerOf(conversation.outputSchema);
     const child = new ChildTurn(name, parent, input, conversation);
-    const outcome = child.outcomeOf(await agent.run(child.turn));
+    const { canStep, guardState } = backstageOf(parent);
+    const letGo = canStep() ? guardState(() => child.turn.state) : undefined;
+    const outcome = child.outcomeOf(await (async () => agent.run(child.turn))().finally(letGo));
     const problem = outcome.kind === 'result' && check?.problemWith(outcome.value);
     if (problem) throw new Error(`its result does not fit the final schema: ${problem}`);
     return outcome;
   };
+  const run = (...given: Parameters<typeof takeTurn>): Promise<Outcome> =>
+    agent.resumable ? takeTurn(...given) : stepIn(given[0], name, () => takeTurn(...given));
   return {
     name,
     description: agent.description,
@@ -165,7 +203,7 @@ export function localSubagent(name: string, agent: Agent): Subagent {
         turn,
         { text },
         {
-          contextId: randomUUID(),
+          contextId: contextIdIn(turn),
           state: {},
           history: [],
           messages: [],

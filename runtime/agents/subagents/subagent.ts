@@ -1,6 +1,7 @@
 import type { Json, JsonObject, Part } from '../../../machines/protocol/a2a.js';
 import { TroupeError } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
+import { StepFailedError, StepInterruptedError } from '../../steps/contract.js';
 
 /** The tool with which a parent's model replies to a child's question. */
 export const ANSWER_TOOL = 'answer_subagent';
@@ -50,6 +51,12 @@ export type Pause = {
 
 /** The child may have done the work, or may still be at it, so it must not be asked again. */
 export class UnknownOutcome extends TroupeError {}
+
+/** Whether the work may have been done. A step records the name of an error, and not its class. */
+export function isInDoubt(error: unknown): boolean {
+  if (error instanceof StepFailedError) return error.name === UnknownOutcome.name;
+  return error instanceof UnknownOutcome || error instanceof StepInterruptedError;
+}
 
 function wordsOf({ text, data, url, filename, mediaType }: Part): string {
   if (text !== undefined) return text;

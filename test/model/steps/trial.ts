@@ -233,7 +233,7 @@ export class Trial {
     this.#taskId = task.taskId;
     this.#isCanceled = task.state === 'TASK_STATE_CANCELED';
     for (const entry of steps) {
-      if (entry.type === 'run' || entry.type === 'signal') continue;
+      if (entry.type === 'signal' || !('step' in entry)) continue;
       const place = entry.step.split(' ').slice(2).join(' ');
       this.#stored.set(place, [...(this.#stored.get(place) ?? []), entry.type]);
       if (entry.type !== 'ended' || entry.outcome.type !== 'doubt') continue;

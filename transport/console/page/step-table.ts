@@ -69,7 +69,7 @@ function row(step: StepRow, now: number | undefined): HTMLElement {
     kind === 'step' && number(attempts),
     h('time', { title: began.toISOString() }, began.toLocaleTimeString('en-GB')),
     timeOf(step, now),
-    [remarkOn(step), [question, result, error].map(folded)],
+    [remarkOn(step), [question, step.arguments, result, error].map(folded)],
   ];
   return h(
     'tr',

@@ -84,6 +84,7 @@ export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {
     baseUrl: z.custom((value) => baseUrl.accepts(value), `must be ${baseUrl.expects}`),
     apiKeyEnv: variable,
     instructions: z.string(),
+    resumable: z.boolean(),
     tools,
     mcp: z.record(z.string(), mcpServer(spell)),
     approve: texts,

@@ -1,0 +1,172 @@
+/** A remote child of a resumable turn: sent once, known by its task's id, and watched from then on. */
+import type { JsonObject, SendMessageResponse } from '../../machines/protocol/a2a.js';
+import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
+import type { Turn } from '../../runtime/agent.js';
+import { memoOf } from '../../runtime/agents/subagents/delegation.js';
+import {
+  type Outcome,
+  type Pause,
+  resultOf,
+  UnknownOutcome,
+} from '../../runtime/agents/subagents/subagent.js';
+import { backstageOf } from '../../runtime/steps/backstage.js';
+import { A2ATaskPausedError, A2ATaskTimeoutError } from './errors.js';
+import {
+  CANCEL_WAIT_MS,
+  type Handle,
+  outcomeOf,
+  pauseOf,
+  progressIn,
+  type RemoteChild,
+  stillAsks,
+} from './remote-child.js';
+import type { CallEvent } from './remote.js';
+
+/** How long one look follows the task, in its parent's slot. Most children are done by then. */
+const LOOK_MS = 2000;
+/** Between looks the parent sleeps for a tenth of the time so far, within these. */
+const [SHORTEST_SLEEP_MS, LONGEST_SLEEP_MS] = [1000, 600_000];
+/** Some peers go on showing a pause for a while after it was answered. */
+const STALE_PAUSE_MS = 60_000;
+
+type Sent = { at: number } & ({ outcome: Outcome } | { handle: Handle; answered?: string });
+type Seen = { at: number; outcome?: Outcome; progress?: string };
+
+function sentBy(response: SendMessageResponse, schema?: JsonObject): Sent {
+  const at = Date.now();
+  if ('message' in response) return { at, outcome: resultOf(response.message.parts) };
+  const { id: taskId, contextId } = response.task;
+  return { at, handle: { taskId, contextId, schema } };
+}
+
+export class RemoteSteps {
+  readonly #child: RemoteChild;
+  readonly #turn: Turn;
+
+  constructor(child: RemoteChild, turn: Turn) {
+    this.#child = child;
+    this.#turn = turn;
+  }
+
+  async delegate(text: string, schema?: JsonObject): Promise<Outcome> {
+    const [{ remote }, parent] = [this.#child, this.#turn];
+    return this.#follow(
+      await this.#send('send', undefined, async (options) =>
+        sentBy(await remote.startTask(text, { ...options, schema, parent }), schema),
+      ),
+    );
+  }
+
+  async answer(pause: Pause, text: string): Promise<Outcome> {
+    const { remote } = this.#child;
+    const handle = pause.handle as Handle;
+    const { taskId, contextId, schema } = handle;
+    const letGo = this.#hold(handle);
+    const sent = await this.#send('answer', taskId, async (options) => {
+      const task = await remote.getTask(taskId, { signal: options.signal });
+      if (!stillAsks(task, pause)) return { at: Date.now(), handle };
+      await remote.startTask(text, { ...options, taskId, contextId, schema });
+      return { at: Date.now(), handle, answered: task.status.timestamp };
+    }).finally(letGo);
+    return this.#follow(sent);
+  }
+
+  /** The message's id is the step's key, so a peer that knows resends can be sent it again. */
+  async #send(
+    name: string,
+    taskId: string | undefined,
+    send: (options: { messageId: string; signal: AbortSignal }) => Promise<Sent>,
+  ): Promise<Sent> {
+    const [turn, child] = [this.#turn, this.#child];
+    const knowsResends = async ({ signal }: { signal: AbortSignal }): Promise<boolean> => {
+      const { capabilities } = await child.remote.getCard({ signal });
+      return capabilities.extensions?.some(({ uri }) => uri === IDEMPOTENT_SEND_URI) ?? false;
+    };
+    const idempotent = await turn.step('read card', knowsResends, { idempotent: true });
+    const attempt = async ({
+      key,
+      signal,
+    }: {
+      key: string;
+      signal: AbortSignal;
+    }): Promise<Sent> => {
+      // A task can be canceled only by its id, so a cancel waits a moment for the first answer.
+      const stop = new AbortController();
+      signal.addEventListener('abort', () =>
+        setTimeout(() => stop.abort(), CANCEL_WAIT_MS).unref(),
+      );
+      const sent = await send({ messageId: key, signal: stop.signal }).catch(async (error) => {
+        throw signal.aborted ? error : await child.failure(error, taskId);
+      });
+      const isUnheld = taskId === undefined && backstageOf(turn).hasTaskEnded();
+      if (isUnheld && 'handle' in sent) await child.cancel(sent.handle.taskId);
+      return sent;
+    };
+    const retryIf = (error: unknown): boolean => error instanceof UnknownOutcome;
+    return (await turn.step(name, attempt, {
+      idempotent,
+      retries: idempotent ? 3 : 0,
+      retryIf,
+    })) as Sent;
+  }
+
+  #hold(handle: Handle): () => void {
+    const pause: Pause = { kind: 'question', parts: [], handle };
+    return backstageOf(this.#turn).hold(() => memoOf([{ subagent: this.#child.name, pause }]));
+  }
+
+  async #follow(sent: Sent): Promise<Outcome> {
+    if ('outcome' in sent) return sent.outcome;
+    const turn = this.#turn;
+    const letGo = this.#hold(sent.handle);
+    try {
+      for (let seen: Seen = { at: sent.at }; ;) {
+        const before = seen;
+        const look = ({ signal }: { signal: AbortSignal }): Promise<Seen> =>
+          this.#look(sent, before, signal);
+        seen = (await turn.step('watch', look, { idempotent: true })) as Seen;
+        if (seen.outcome) return seen.outcome;
+        const ms = Math.min(
+          Math.max((seen.at - sent.at) / 10, SHORTEST_SLEEP_MS),
+          LONGEST_SLEEP_MS,
+        );
+        if (!backstageOf(turn).hasCredential) await turn.sleep('wait', ms);
+      }
+    } finally {
+      letGo();
+    }
+  }
+
+  async #look(
+    { handle, answered, at: since }: Extract<Sent, { handle: Handle }>,
+    { progress }: Seen,
+    signal: AbortSignal,
+  ): Promise<Seen> {
+    const [turn, child] = [this.#turn, this.#child];
+    const { taskId, schema } = handle;
+    const onEvent = (event: CallEvent): void => {
+      const text = progressIn(event) ?? progress;
+      if (text !== progress) turn.progress(`${child.name}: ${(progress = text)}`);
+    };
+    // With a credential the parent cannot sleep, so it looks for longer.
+    const timeoutMs = backstageOf(turn).hasCredential ? SHORTEST_SLEEP_MS * 20 : LOOK_MS;
+    try {
+      const result = await child.remote.watchTask(taskId, { signal, schema, onEvent, timeoutMs });
+      return { at: Date.now(), outcome: outcomeOf(result, schema) };
+    } catch (error) {
+      signal.throwIfAborted(); // if that is for good, the hold has the child canceled
+      const at = Date.now();
+      if (error instanceof A2ATaskPausedError) {
+        const isStale =
+          answered && error.task.status.timestamp === answered && at - since < STALE_PAUSE_MS;
+        return isStale ? { at, progress } : { at, outcome: pauseOf(error.task, schema) };
+      }
+      if (!(error instanceof A2ATaskTimeoutError)) throw await child.failure(error, taskId);
+      if (at - since < (child.taskTimeoutMs || Infinity)) return { at, progress };
+      throw await child.failure(
+        new Error(`it did not finish within ${child.taskTimeoutMs} ms`),
+        taskId,
+      );
+    }
+  }
+}
