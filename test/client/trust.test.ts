@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { generateAgentCardSignature } from '@a2a-js/sdk';
 import { afterEach, expect, test, vi } from 'vitest';
 import { connect, type ConnectOptions } from '../../index.js';
-import { proxyFor } from '../../transport/client/connections.js';
+import { proxyFor } from '../../runtime/services/outbound.js';
 import { folder } from '../support/files.js';
 import { authority } from '../support/keys.js';
 import { listen, scriptedPeer, taskIn } from '../support/peers.js';

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createRemoteJWKSet, type JWTVerifyGetKey } from 'jose';
+import { createRemoteJWKSet, customFetch, type JWTVerifyGetKey } from 'jose';
 import { A2AConfigError, messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { isLoopback, outboundFetch } from '../../runtime/services/outbound.js';
 import type { Logger } from '../../runtime/services/services.js';
-import { isLoopback } from '../http/loopback.js';
 
 const FETCH_TIMEOUT_MS = 5000;
 /** How long a key that the issuer has withdrawn can still be accepted. */
@@ -32,7 +32,7 @@ export async function discoverKeys(issuer: string): Promise<string> {
   let document: unknown;
   try {
     const signal = AbortSignal.timeout(FETCH_TIMEOUT_MS);
-    const response = await fetch(url, { redirect: 'manual', signal });
+    const response = await outboundFetch()(url, { redirect: 'manual', signal });
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
     document = await response.json();
   } catch (error) {
@@ -63,6 +63,7 @@ export class IssuerKeys {
       cacheMaxAge: MAX_AGE_MS,
       cooldownDuration: Infinity,
       timeoutDuration: FETCH_TIMEOUT_MS,
+      [customFetch]: outboundFetch(),
     });
   }
 

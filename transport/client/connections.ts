@@ -1,9 +1,9 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
-import { Agent, type Dispatcher, EnvHttpProxyAgent } from 'undici';
+import type { Dispatcher } from 'undici';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
-import { isLoopback } from '../http/loopback.js';
+import { connectionsTo } from '../../runtime/services/outbound.js';
 import type { ClientSettings } from './options.js';
 
 export interface Connections {
@@ -43,25 +43,10 @@ async function tlsOf(settings: ClientSettings): Promise<SecureContextOptions> {
   return { ca, cert, key };
 }
 
-export function proxyFor({ protocol, hostname }: URL): string | undefined {
-  const names = protocol === 'https:' ? ['https_proxy', 'http_proxy'] : ['http_proxy'];
-  const name = names.flatMap((one) => [one, one.toUpperCase()]).find((one) => process.env[one]);
-  if (name === undefined) return undefined;
-  const given = process.env[name]?.trim() ?? '';
-  const proxy = given.includes('://') ? given : `http://${given}`;
-  if (!URL.canParse(proxy)) throw new A2AConfigError(`the variable ${name} must be a URL`);
-  // A proxy elsewhere has another loopback, and would be sent the credential in the clear.
-  return isLoopback(hostname) && !isLoopback(new URL(proxy).hostname) ? undefined : proxy;
-}
-
 export async function openConnections(settings: ClientSettings): Promise<Connections> {
   const connect = await tlsOf(settings);
-  const proxy = proxyFor(settings.cardUrl);
-  const open = (pipelining: number): Dispatcher => {
-    // The client keeps time itself.
-    const options = { connect, pipelining, headersTimeout: 0, bodyTimeout: 0 };
-    if (proxy === undefined) return new Agent(options);
-    return new EnvHttpProxyAgent({ ...options, httpProxy: proxy, httpsProxy: proxy });
+  return {
+    pooled: await connectionsTo(settings.cardUrl, { connect, pipelining: 1 }),
+    fresh: await connectionsTo(settings.cardUrl, { connect, pipelining: 0 }),
   };
-  return { pooled: open(1), fresh: open(0) };
 }

@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { Setback } from '../../machines/client.js';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
+import { watchedBody } from '../../runtime/services/outbound.js';
 import { traceHeaders } from '../../runtime/services/tracing.js';
 import { DEFAULT_API_KEY_HEADER } from '../auth/credential.js';
-import type { Connections } from './connections.js';
+import { type Connections, openConnections } from './connections.js';
 import type { ClientSettings } from './options.js';
 import { type ErrorAnswer, networkSetback, tooLarge } from './setbacks.js';
 
@@ -59,12 +60,7 @@ export class Http {
     callSignal.addEventListener('abort', end, { signal });
     if (callSignal.aborted) end();
 
-    // undici asks for the body only once it has a connection to write it to.
     let wasSent = false;
-    function* watched(bytes: Buffer): Generator<Buffer> {
-      wasSent = true;
-      yield bytes;
-    }
     const respond = async (): ReturnType<Connections['fresh']['request']> => {
       const headers = await this.#headersFor(request, body);
       signal.throwIfAborted();
@@ -73,8 +69,7 @@ export class Http {
         path: url.pathname + url.search,
         method,
         headers,
-        // undici takes any iterable, which its types leave out.
-        body: body && (watched(body) as unknown as Buffer),
+        body: body && watchedBody(body, () => (wasSent = true)),
         signal,
       });
     };
@@ -106,14 +101,11 @@ export class Http {
     await Promise.all([connections?.pooled.destroy(), connections?.fresh.destroy()]);
   }
 
-  /** undici is loaded here, so that a program that calls nobody does not pay for it. */
   #open(): Promise<Connections> {
-    return (this.#connections ??= import('./connections.js')
-      .then(({ openConnections }) => openConnections(this.#settings))
-      .catch((error: unknown) => {
-        this.#connections = undefined;
-        throw error;
-      }));
+    return (this.#connections ??= openConnections(this.#settings).catch((error: unknown) => {
+      this.#connections = undefined;
+      throw error;
+    }));
   }
 
   /** The headers of every outbound request are made here. */
