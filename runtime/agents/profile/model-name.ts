@@ -1,7 +1,7 @@
 import { A2AConfigError } from '../../../machines/protocol/errors.js';
 import type { ModelProfile, SdkModel } from './profile.js';
 
-export const MODEL_FORMS = 'openai:NAME, anthropic:NAME, openai-compatible:NAME';
+export const MODEL_FORMS = 'openai:NAME, anthropic:NAME, google:NAME, openai-compatible:NAME';
 
 /** The profile's own model, or else the default, which `--model` sets too. */
 export function modelFor(profile: ModelProfile): string | SdkModel {

@@ -22,11 +22,13 @@ export interface SdkModel {
 
 /** A model with instructions and tools. */
 export interface ModelProfile extends Card, Parent {
-  /** `openai:…`, `anthropic:…`, `openai-compatible:…` or a model. By default, `TROUPE_MODEL`. */
+  /** `openai:…`, `anthropic:…`, `google:…`, `openai-compatible:…` or a model; else `TROUPE_MODEL`. */
   model?: string | SdkModel;
   baseUrl?: string;
   /** The name of the variable that holds the key. */
   apiKeyEnv?: string;
+  /** How long the model may be silent: seconds, or text such as `10m`, the default. 0 is for ever. */
+  requestTimeout?: number | string;
   instructions?: string;
   tools?: Record<string, AnyTool>;
   mcp?: Record<string, McpServer>;
@@ -57,6 +59,8 @@ export interface McpServer {
   tokenEnv?: string;
   /** Offers the model only these of its tools. */
   tools?: string[];
+  /** The tools that are safe to run twice, or `true` for those that the server's hints say are. */
+  idempotent?: string[] | boolean;
 }
 
 /** A coding agent that speaks the Agent Client Protocol. */

@@ -32,11 +32,15 @@ const program = { args: texts, cwd: text, env };
 
 function mcpServer(spell: Spelling): z.ZodType {
   const url = z.url({ protocol: /^https?$/, error: 'must be an http or https URL' });
-  const overStdio = fields(spell, { command: text }, { ...program, tools: texts, url });
+  const idempotent = z.union(
+    [texts, z.boolean()],
+    "must list tools, or be true to trust the server's hints",
+  );
+  const overStdio = fields(spell, { command: text }, { ...program, tools: texts, idempotent, url });
   const overHttp = fields(
     spell,
     { url },
-    { headers: textByName, tokenEnv: variable, tools: texts },
+    { headers: textByName, tokenEnv: variable, tools: texts, idempotent },
     (key) => (key === 'command' || key in program) && 'cannot be set beside url',
   );
   return chosen((given) => (isObject(given) && 'url' in given ? overHttp : overStdio));
@@ -83,6 +87,7 @@ export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {
     model,
     baseUrl: z.custom((value) => baseUrl.accepts(value), `must be ${baseUrl.expects}`),
     apiKeyEnv: variable,
+    requestTimeout: seconds,
     instructions: z.string(),
     tools,
     mcp: z.record(z.string(), mcpServer(spell)),
