@@ -1,55 +1,15 @@
-import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
-import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
-import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { folder, ROOT } from '../support/files.js';
-import { mcpServer } from '../support/mcp-server.mjs';
+import { afterEach, describe, expect, test, vi } from 'vitest';
+import { folder } from '../support/files.js';
+import { overHttp, overStdio } from '../support/mcp.js';
 import { call, calls, serveProfile } from '../support/model.js';
-import { stateOf } from '../support/rpc.js';
+import { stateOf, statusText } from '../support/rpc.js';
 
 afterEach(() => void vi.unstubAllEnvs());
 
-function overStdio(more = {}) {
-  const cwd = folder();
-  const args = [join(ROOT, 'test', 'support', 'mcp-server.mjs')];
-  return {
-    mcp: { test: { command: process.execPath, args, cwd, ...more } },
-    notes: () => readFileSync(join(cwd, 'notes'), 'utf8').trim().split('\n'),
-  };
-}
-
-async function overHttp() {
-  vi.stubEnv('MCP_TOKEN', 'open-sesame');
-  const notes: string[] = [];
-  const sessions = new Map();
-  async function newSession() {
-    const transport = new StreamableHTTPServerTransport({
-      sessionIdGenerator: randomUUID,
-      onsessioninitialized: (id) => void sessions.set(id, transport),
-    });
-    await mcpServer((line) => notes.push(line)).connect(transport);
-    return transport;
-  }
-  async function respond(request, response) {
-    if (request.headers.authorization !== 'Bearer open-sesame')
-      return response.writeHead(401).end();
-    const id = request.headers['mcp-session-id'];
-    const transport = id ? sessions.get(id) : await newSession();
-    return transport ? transport.handleRequest(request, response) : response.writeHead(404).end();
-  }
-  const server = createServer((...exchange) => void respond(...exchange)).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  onTestFinished(() => server.close().closeAllConnections());
-  const url = `http://127.0.0.1:${(server.address() as any).port}/mcp`;
-  return { mcp: { test: { url, tokenEnv: 'MCP_TOKEN' } }, notes: () => notes, sessions, url };
-}
-
 describe.each([
   ['stdio', async () => overStdio()],
-  ['HTTP', overHttp],
+  ['HTTP', () => overHttp()],
 ])('over %s', (_name, start) => {
   test('results, errors and large results reach the model, and approval holds a call back', async () => {
     const { mcp, notes } = await start();
@@ -85,13 +45,12 @@ test('a program gets only the variables that it is given, and the model only the
   expect(server.model.toolNames()).not.toContain('shout');
 });
 
-test('a program that dies costs one call, is started again, and is gone after shutdown', async () => {
+test('a program that dies leaves its call unknown, is started again, and is gone after shutdown', async () => {
   const { mcp, notes } = overStdio();
   const server = await serveProfile({ mcp }, [call('die'), call('shout', { words: 'back' }), 'ok']);
-  await server.send('go');
-  expect(server.model.sent()).toEqual(
-    expect.arrayContaining([expect.stringContaining('MCP server test failed'), 'tool: BACK']),
-  );
+  expect(statusText(await server.send('go'))).toMatch(/may have run die.*outcome is unknown/);
+  await server.send('again');
+  expect(server.model.sent()).toContain('tool: BACK');
   await server.close();
   const pids = notes().flatMap((line) => /^pid (\d+)/.exec(line)?.[1] ?? []);
   expect(pids).toHaveLength(3);

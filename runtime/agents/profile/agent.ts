@@ -41,7 +41,14 @@ export async function modelAgent(
   // A profile that can have no large result gets no tools for one: its model may not take tools.
   if (offers.length > 0) offers.push(...ARTIFACT_TOOLS);
   if (profile.ask) offers.push(ASK_TOOL);
-  const toolbox = new Toolbox(offers, profile.approve ?? [], delegation, secrets);
+  const approve = (profile.approve ?? []).flatMap((name) => {
+    const offered = servers.flatMap((server) => server.offeredAs(name));
+    // Another tool may have that very name.
+    return offered.length === 0 || offers.some(([one]) => one === name)
+      ? [name, ...offered]
+      : offered;
+  });
+  const toolbox = new Toolbox(offers, approve, delegation, secrets);
 
   return {
     description: profile.description,

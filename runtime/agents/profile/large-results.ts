@@ -1,9 +1,12 @@
 /** Keeps large tool results out of the model's context, and so out of the history. */
 import type { Turn } from '../../agent.js';
+import { jsonBytes } from '../../json.js';
 import { SessionArtifactError } from '../../turn/session-artifacts/contract.js';
 import type { ToolOutput } from './transcript.js';
 
 const MAX_RESULT_BYTES = 100_000;
+/** Of one result, as base64. With its text, that fits a step's record and every provider. */
+const MAX_IMAGE_CHARS = 4_000_000;
 const PREVIEW_CHARS = 1000;
 const NAMED_WHEN_FULL = 5;
 
@@ -34,7 +37,21 @@ export async function storedOutput(turn: Turn, value: unknown, name?: string): P
   }
 }
 
+type Pieces = Extract<ToolOutput, { type: 'content' }>['value'];
+
+/** An image costs a model few tokens for its bytes, so it does not count as text does. */
+async function boundedBesideImages(turn: Turn, name: string, pieces: Pieces): Promise<ToolOutput> {
+  const images = pieces.filter(({ type }) => type === 'image-data');
+  const rest = pieces.filter(({ type }) => type !== 'image-data');
+  if (jsonBytes(images) > MAX_IMAGE_CHARS) return storedOutput(turn, pieces, name);
+  if (jsonBytes(rest) <= MAX_RESULT_BYTES) return { type: 'content', value: pieces };
+  const stored = await storedOutput(turn, rest, name);
+  if (images.length === 0 || !('value' in stored)) return stored;
+  return { type: 'content', value: [{ type: 'text', text: asText(stored.value) }, ...images] };
+}
+
 export async function bounded(turn: Turn, name: string, output: ToolOutput): Promise<ToolOutput> {
+  if (output.type === 'content') return boundedBesideImages(turn, name, output.value);
   if (!('value' in output) || Buffer.byteLength(asText(output.value)) <= MAX_RESULT_BYTES) {
     return output;
   }

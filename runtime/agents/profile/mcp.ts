@@ -1,146 +1,129 @@
-import {
-  createMCPClient,
-  type MCPClient,
-  type MCPClientConfig,
-  type MCPTransport,
-} from '@ai-sdk/mcp';
+import { createHash } from 'node:crypto';
+import type { MCPTransport } from '@ai-sdk/mcp';
 import { Experimental_StdioMCPTransport as StdioTransport } from '@ai-sdk/mcp/mcp-stdio';
-import type { ToolSet } from 'ai';
-import { A2AConfigError, messageOf, propertyOf, quote } from '../../../machines/protocol/errors.js';
+import { jsonSchema, type JSONSchema7 } from 'ai';
+import { A2AConfigError, messageOf, quote } from '../../../machines/protocol/errors.js';
 import type { Secrets } from '../../services/secrets.js';
+import { UnknownOutcome } from '../subagents/subagent.js';
 import { secretIn, variablesFor } from '../variables.js';
+import { McpConnection, type McpTool } from './mcp-connection.js';
+import { HttpTransport, SessionLost } from './mcp-http.js';
+import { outputOfResult } from './mcp-results.js';
 import type { ToolOutput } from './transcript.js';
-import type { OfferContext, Offers } from './offer.js';
+import type { Offer, Offers } from './offer.js';
 import type { McpServer } from './profile.js';
 
-/** Long enough for `npx` to install the server first. */
-const START_TIMEOUT_MS = 60_000;
+const MAX_NAME_CHARS = 64;
+const DIGEST_CHARS = 8;
 
-type Connection = { client: MCPClient; tools: ToolSet };
-
-function transportsTo(server: McpServer, secrets: Secrets): () => MCPClientConfig['transport'] {
+function transportsTo(server: McpServer, secrets: Secrets): () => MCPTransport {
   const { command, args, cwd, url = '', tokenEnv } = server;
   const env = variablesFor(server.env);
   if (command) return () => new StdioTransport({ command, args, cwd, env });
   const token = tokenEnv && secretIn(tokenEnv, 'its token', secrets);
   const headers = { ...server.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  return () => ({ type: 'http', url, headers, redirect: 'error' });
+  return () => new HttpTransport(new URL(url), headers);
 }
 
-/**
- * The client neither tells a server that a call was aborted nor tells us that the server has gone,
- * and it exports no HTTP transport to wrap. So this reaches for the one that it holds.
- */
-function watch(client: MCPClient, onClose: () => void): void {
-  const transport = propertyOf(client, 'transport') as MCPTransport;
-  const [send, closed] = [transport.send.bind(transport), transport.onclose];
-  transport.onclose = () => (onClose(), closed?.());
-  transport.send = (message, options) => {
-    const params = { requestId: propertyOf(message, 'id') };
-    options?.signal?.addEventListener('abort', () => {
-      send({ jsonrpc: '2.0', method: 'notifications/cancelled', params }).catch(() => {});
-    });
-    return send(message, options);
-  };
+const plain = (name: string): string => name.replace(/[^\w-]/g, '_');
+
+/** A name that every provider takes. Histories and paused tasks hold it, so the rule must stay. */
+function offeredName(name: string, all: string[]): string {
+  const clashes = (other: string): boolean => other !== name && plain(other) === plain(name);
+  if (name.length <= MAX_NAME_CHARS && (plain(name) === name || !all.some(clashes))) {
+    return plain(name);
+  }
+  const digest = createHash('sha256').update(name).digest('hex').slice(0, DIGEST_CHARS);
+  return `${plain(name).slice(0, MAX_NAME_CHARS - DIGEST_CHARS - 1)}_${digest}`;
 }
 
-/** Plain text where there is nothing else, since some providers take no more than that. */
-function plainest(output: ToolOutput, failed: boolean): ToolOutput {
-  if (output.type !== 'content') return output;
-  const texts = output.value.flatMap((part) => (part.type === 'text' ? [part.text] : []));
-  if (!failed && texts.length < output.value.length) return output;
-  return { type: failed ? 'error-text' : 'text', value: texts.join('\n') };
+function toolCalled(name: string, tools: McpTool[], prefix = ''): McpTool {
+  const tool = tools.find((one) => one.name === name);
+  if (tool) return tool;
+  const known = tools.map((one) => one.name).join(', ');
+  throw new A2AConfigError(`${prefix}it has no tool ${quote(name)}, only ${known}`);
 }
 
-function reasonOf(error: unknown): string {
-  const cause = propertyOf(error, 'cause');
-  return messageOf(error) + (cause ? ` (${messageOf(cause)})` : '');
+function idempotentAmong(tools: McpTool[], setting: McpServer['idempotent']): McpTool[] {
+  if (setting !== true) {
+    return (setting || []).map((name) => toolCalled(name, tools, 'idempotent: '));
+  }
+  return tools.filter(({ annotations: hints }) => hints?.idempotentHint || hints?.readOnlyHint);
 }
 
 /** One MCP server. All tasks share one connection, which is made when a call needs it. */
 export class McpTools {
   readonly #name: string;
-  readonly #wanted?: string[];
-  readonly #newTransport: () => MCPClientConfig['transport'];
-  #connection?: Promise<Connection>;
+  readonly #server: McpServer;
+  readonly #newTransport: () => MCPTransport;
+  /** With those that are only waiting for their last calls to end. */
+  readonly #connections = new Set<McpConnection>();
+  #current?: McpConnection;
+  /** The server's own names of the tools on offer. */
+  #offered: string[] = [];
 
   constructor(name: string, server: McpServer, secrets: Secrets) {
     this.#name = name;
-    this.#wanted = server.tools;
+    this.#server = server;
     this.#newTransport = transportsTo(server, secrets);
   }
 
   /** Lists the tools and hangs up, so that a start that fails later on leaves no process. */
   async offers(): Promise<Offers> {
-    const { tools } = await this.#connected().finally(() => this.close());
-    return (this.#wanted ?? Object.keys(tools)).map((name) => {
-      const tool = tools[name];
-      if (!tool) {
-        const known = Object.keys(tools).join(', ');
-        throw new A2AConfigError(`it has no tool ${quote(name)}, only ${known}`);
-      }
-      const { description, inputSchema } = tool;
-      return [
-        name.replace(/[^\w-]/g, '_'),
-        { description, inputSchema, run: (input, context) => this.#callTool(name, input, context) },
-      ];
+    const tools = await this.#connection().opened.finally(() => this.close());
+    const idempotent = idempotentAmong(tools, this.#server.idempotent);
+    this.#offered = this.#server.tools ?? [...new Set(tools.map(({ name }) => name))];
+    return this.#offered.map((name) => {
+      const tool = toolCalled(name, tools);
+      return [offeredName(name, this.#offered), this.#offerOf(tool, idempotent.includes(tool))];
     });
   }
 
+  /** What the model calls the tools that a name in `approve` can mean. */
+  offeredAs(given: string): string[] {
+    return this.#offered
+      .filter((name) => name === given || plain(name) === given)
+      .map((name) => offeredName(name, this.#offered));
+  }
+
   async close(): Promise<void> {
-    const connection = this.#connection;
-    this.#connection = undefined;
-    await connection?.then(({ client }) => client.close()).catch(() => {});
+    await Promise.all([...this.#connections].map((connection) => connection.close()));
   }
 
-  #connected(): Promise<Connection> {
-    const forget = (): void => {
-      if (this.#connection === connection) this.#connection = undefined;
+  #offerOf({ name, description, inputSchema }: McpTool, idempotent: boolean): Offer {
+    const schema = { properties: {}, ...inputSchema, additionalProperties: false };
+    return {
+      description,
+      inputSchema: jsonSchema(schema as JSONSchema7),
+      idempotent,
+      run: (input, { abortSignal }) => this.#callTool(name, input, abortSignal),
     };
-    const connection = (this.#connection ??= this.#connect(forget));
-    connection.catch(forget);
-    return connection;
   }
 
-  async #connect(onClose: () => void): Promise<Connection> {
-    let client: MCPClient | undefined;
-    let timer: NodeJS.Timeout | undefined;
-    try {
-      client = await createMCPClient({
-        transport: this.#newTransport(),
-        clientName: 'troupe',
-        initializationOptions: { timeout: START_TIMEOUT_MS },
-      });
-      watch(client, onClose);
-      timer = setTimeout(() => void client?.close(), START_TIMEOUT_MS);
-      return { client, tools: (await client.tools()) as ToolSet };
-    } catch (error) {
-      await client?.close();
-      throw new Error(`no connection could be made: ${reasonOf(error)}`, { cause: error });
-    } finally {
-      clearTimeout(timer);
-    }
+  #connection(): McpConnection {
+    if (this.#current && this.#connections.has(this.#current)) return this.#current;
+    const connection: McpConnection = new McpConnection(this.#newTransport(), () =>
+      this.#connections.delete(connection),
+    );
+    this.#connections.add(connection);
+    return (this.#current = connection);
   }
 
-  async #callTool(name: string, input: unknown, context: OfferContext): Promise<ToolOutput> {
-    const { toolCallId, abortSignal: ofTurn } = context;
-    // Its own signal, or a later cancel would be announced for calls that are long over.
-    const own = new AbortController();
-    const abort = (): void => own.abort();
-    ofTurn.addEventListener('abort', abort);
+  async #callTool(name: string, input: unknown, signal: AbortSignal): Promise<ToolOutput> {
+    const connection = this.#connection();
     try {
-      const tool = (await this.#connected()).tools[name];
-      if (!tool?.execute || !tool.toModelOutput) throw new Error(`it no longer has ${name}`);
-      const options = { toolCallId, messages: [], abortSignal: own.signal };
-      const output: unknown = await tool.execute(input, options);
-      const converted = await tool.toModelOutput({ toolCallId, input, output });
-      return plainest(converted, propertyOf(output, 'isError') === true);
-    } catch (error) {
-      // A server that was restarted no longer knows our session.
-      if ([400, 404].includes(Number(propertyOf(error, 'statusCode')))) await this.close();
-      throw new Error(`the MCP server ${this.#name} failed: ${reasonOf(error)}`, { cause: error });
-    } finally {
-      ofTurn.removeEventListener('abort', abort);
+      return outputOfResult(await connection.call(name, input, signal));
+    } catch (cause) {
+      if (cause instanceof SessionLost) {
+        if (this.#current === connection) this.#current = undefined;
+        connection.retire();
+      }
+      const server = `the MCP server ${this.#name}`;
+      if (cause instanceof UnknownOutcome) {
+        const problem = `${server} may have run ${name}, but the outcome is unknown`;
+        throw new UnknownOutcome(`${problem}: ${messageOf(cause)}`, { cause });
+      }
+      throw new Error(`${server} failed: ${messageOf(cause)}`, { cause });
     }
   }
 }

@@ -15,6 +15,7 @@ export interface OfferContext extends ToolContext {
 export interface Offer<Input = unknown> {
   description?: string;
   inputSchema: FlexibleSchema<Input>;
+  idempotent?: boolean;
   needsApproval?(input: Input, context: OfferContext): boolean | PromiseLike<boolean>;
   run(input: Input, context: OfferContext): Promise<Standing>;
 }
