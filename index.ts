@@ -19,6 +19,7 @@ export {
   type Skill,
   type Turn,
   type TurnRequest,
+  type Usage,
 } from './runtime/agent.js';
 export {
   type Answer,

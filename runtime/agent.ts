@@ -107,6 +107,8 @@ export interface Turn extends DurableSteps {
   readonly setMetadata: (metadata: Record<string, unknown>) => void;
   /** Adds references to the `evidence` of the task's lineage. */
   readonly addEvidence: (...references: string[]) => void;
+  /** Counts one call of a model, in the task's metadata, its log line and `/metrics`. */
+  readonly addUsage: (usage: Usage) => void;
   /** Sends a `working` status message. It is not part of the result. */
   readonly progress: (content: Content) => void;
   /** Streams a piece of this turn's result. Waits only while the buffer is full. */
@@ -131,6 +133,20 @@ export interface TurnRequest {
   configuration: SendMessageConfiguration;
   /** The extension URIs that the caller named, in the header or in the message. */
   extensions: string[];
+}
+
+/** The tokens of one call of a model. */
+export interface Usage {
+  /** Such as `openai:gpt-5`. It is a label in `/metrics`, so it must not come from a caller. */
+  model: string;
+  inputTokens?: number;
+  outputTokens?: number;
+  /** Those of `inputTokens` that were read from the provider's cache. */
+  cachedInputTokens?: number;
+  /** Those of `inputTokens` that were written to it. */
+  cacheWriteTokens?: number;
+  /** Those of `outputTokens` that went on reasoning. */
+  reasoningTokens?: number;
 }
 
 export interface ArtifactInput extends Omit<Artifact, 'artifactId'> {

@@ -2,6 +2,7 @@ import type { EventEmitter } from 'node:events';
 import type { AnyActorRef } from 'xstate';
 import type { Commit, SessionId } from '../storage/records.js';
 import type { StoreReader } from '../storage/store.js';
+import type { Usage } from './agent.js';
 
 /** The view across principals, for the console and the metrics. No A2A binding is handed it. */
 export interface Operator {
@@ -20,6 +21,7 @@ export interface OperatorEvents {
   turnEnded: [ms: number];
   /** So has one attempt at a step. */
   stepEnded: [ms: number];
+  modelUsed: [usage: Usage];
 }
 
 /** What is in flight, which the store does not know. */

@@ -61,7 +61,13 @@ export async function inheritanceOf(store: Store, failed: TaskRecord): Promise<I
   const said = standing(events.map(({ event }) => event)).filter(
     (event) => event.source && !isCutOff(event, log),
   );
-  const { [OUTFITTER_KEY]: _lineage, ...metadata }: JsonObject = Object.fromEntries(
+  // The retry has a lineage of its own, and counts only what it spends itself.
+  const {
+    [OUTFITTER_KEY]: _lineage,
+    usage: _usage,
+    usageByModel: _byModel,
+    ...metadata
+  }: JsonObject = Object.fromEntries(
     said.flatMap((event) => ('status' in event ? Object.entries(event.metadata ?? {}) : [])),
   );
   const outputs = said.filter((event): event is OutputEvent => !('status' in event));

@@ -175,6 +175,11 @@ export class ResumableTurn {
       progress: (content) => this.once(['progress', content], () => plain.progress(content)),
       setMetadata: (given) => this.once(['metadata', given], () => plain.setMetadata(given)),
       addEvidence: (...given) => this.once(['evidence', given], () => plain.addEvidence(...given)),
+      // What an attempt has spent is spent, even if the attempt is lost.
+      addUsage: (usage) =>
+        this.replay.caller
+          ? plain.addUsage(usage)
+          : this.once(['usage', usage], () => plain.addUsage(usage)),
       history: (options) => this.#read(plain.history(options)),
       task: (id) => this.#read(plain.task(id)),
       remember: (...items) => {

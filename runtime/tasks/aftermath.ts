@@ -1,5 +1,6 @@
 import { isActive, type Json, stateName, textOf } from '../../machines/protocol/a2a.js';
 import type { Services } from '../services/services.js';
+import { storedUsage, type TaskUsage } from '../turn/usage.js';
 import type { LiveTask } from './live-task.js';
 
 /** What follows a task's pause or end, once that is synced: a log line, and the agent's `abandon`. */
@@ -14,8 +15,8 @@ export class Aftermath {
 
   /** Resolves once it needs the stored task no longer. Nobody waits for the agent. */
   async follow(task: LiveTask, since: number): Promise<void> {
-    this.#log(task, since);
-    if (task.abandons && this.#services.agent.abandon) await this.#abandon(task);
+    const abandons = task.abandons && this.#services.agent.abandon !== undefined;
+    await Promise.all([this.#log(task, since), abandons && this.#abandon(task)]);
   }
 
   /** Resolves when each call of `abandon` so far has. */
@@ -28,17 +29,28 @@ export class Aftermath {
     return (this.#unreleased ??= new Set());
   }
 
-  #log({ identity, status, turn }: LiveTask, since: number): void {
+  async #log({ identity, status, turn }: LiveTask, since: number): Promise<void> {
     if (!status || isActive(status.state)) return;
     const { log, clock } = this.#services;
     const state = stateName(status.state);
-    const fields = { ...identity, state, ms: clock.now() - since };
+    const ms = clock.now() - since;
+    const fields = {
+      ...identity,
+      state,
+      ms,
+      ...(turn?.usage ?? (await this.#usageOf(identity.taskId))),
+    };
     if (status.state !== 'TASK_STATE_FAILED') return log.info(fields, `task ${state}`);
     // Without a stack the words are the runtime's own, so no message content is logged.
     const cause = turn?.stack
       ? { stack: turn.stack }
       : { reason: textOf(status.message?.parts ?? []) };
     log.warn({ ...fields, ...cause }, 'task failed');
+  }
+
+  /** A task that cannot be read still gets its line. */
+  #usageOf(taskId: string): Promise<TaskUsage> {
+    return storedUsage(this.#services.store, taskId).catch(() => ({}));
   }
 
   async #abandon(task: LiveTask): Promise<void> {

@@ -20,6 +20,7 @@ import type { Operator } from '../operator.js';
 import { Outputs } from './outputs.js';
 import type { Services } from '../services/services.js';
 import { SessionDraft } from './session-draft.js';
+import { type TaskUsage, usageIn } from './usage.js';
 
 export interface TaskIdentity extends SessionId {
   taskId: string;
@@ -60,6 +61,8 @@ export class TurnDraft {
   readonly memo: Json | undefined;
   readonly output: OutputRequest | undefined;
   lineage: OwnLineage;
+  /** Of the whole task so far. */
+  usage: TaskUsage = {};
   /** For artifacts of both kinds. */
   newId: (content?: string) => string;
   /** To be carried through a pause. */
@@ -111,6 +114,7 @@ export class TurnDraft {
   /** Under the key of the lineage an agent can add evidence, and change nothing else. */
   annotation(given: unknown): JsonObject {
     const metadata = copyJsonObject(given, 'metadata');
+    this.usage = { ...this.usage, ...usageIn(metadata) };
     if (!(OUTFITTER_KEY in metadata)) return metadata;
     this.lineage = withEvidence(
       this.lineage,

@@ -20,6 +20,7 @@ import {
   TurnDraft,
   type TurnHost,
 } from './turn-draft.js';
+import { storedUsage, type TaskUsage, usageOf, withUsage } from './usage.js';
 
 /** The task, as its turn sees it. */
 export interface TurnOutlet {
@@ -57,6 +58,7 @@ export class TurnRun {
   readonly #abort = new AbortController();
   /** What this turn's errors must not repeat. */
   #secrets: string[] = [];
+  #draft?: TurnDraft;
   #steps?: ResumableTurn;
   /** What came for the steps while they were being read. */
   readonly #untold: ((replay: Replay) => void)[] = [];
@@ -66,6 +68,11 @@ export class TurnRun {
     this.#identity = identity;
     this.#number = number;
     this.#outlet = outlet;
+  }
+
+  /** Of the whole task, once the turn has read what came before it. */
+  get usage(): TaskUsage | undefined {
+    return this.#draft?.usage;
   }
 
   /** Without a credential, the turn starts from its stored input. */
@@ -140,6 +147,8 @@ export class TurnRun {
       { checkpoint, carry },
       (error) => this.#fail(error),
     );
+    if (number > 1 || agent.resumable) draft.usage = await storedUsage(store, identity.taskId);
+    this.#draft = draft;
     const steps = agent.resumable ? await this.#resume(prompt, draft) : undefined;
     const claim = (): void =>
       this.#attempt(() => ({ type: 'annotate', metadata: lineageMetadata(draft.lineage) }));
@@ -239,6 +248,15 @@ export class TurnRun {
     return readTask(store, await recordOf(store, this.#identity.principal, taskId));
   }
 
+  /** It goes on a status with no words: `annotate` would say the latest progress again. */
+  #addUsage(draft: TurnDraft, given: unknown): Report {
+    const used = usageOf(given);
+    const metadata = withUsage(draft.usage, used);
+    draft.usage = metadata;
+    this.#host.events.emit('modelUsed', used);
+    return { type: 'progress', note: { metadata } };
+  }
+
   #turn({ message, request }: Prompt, state: Turn['state'], draft: TurnDraft): Turn {
     const { session, outputs } = draft;
     const setMetadata = (metadata: unknown): void =>
@@ -269,6 +287,7 @@ export class TurnRun {
       task: (id) => this.#task(id),
       setMetadata,
       addEvidence: (...evidence) => setMetadata({ [OUTFITTER_KEY]: { evidence } }),
+      addUsage: (usage) => this.#attempt(() => this.#addUsage(draft, usage)),
       progress: (content) =>
         this.#attempt(() => ({ type: 'progress', note: { parts: partsOf(content) } })),
       write: (text) => {

@@ -2,7 +2,10 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { stateName, TASK_STATES } from '../../machines/protocol/a2a.js';
+import type { Usage } from '../../runtime/agent.js';
+import { snakeCase } from '../../runtime/json.js';
 import type { Operator } from '../../runtime/operator.js';
+import { TOKEN_KINDS } from '../../runtime/turn/usage.js';
 import { DATA_FILE } from '../../storage/lmdb/directory-files.js';
 
 export interface Instruments {
@@ -11,6 +14,7 @@ export interface Instruments {
   stepSeconds: Histogram;
   commitSeconds: Histogram;
   storageErrors: Counter;
+  countTokens: (usage: Usage) => void;
 }
 
 /** No label names a principal or a task, since every authenticated caller may read these. */
@@ -53,8 +57,20 @@ export function instrumentsOf(operator: Operator, stateDir: string | undefined):
   gauge('troupe_storage_bytes', 'The size of the database file; 0 in memory', () =>
     stateDir === undefined ? 0 : statSync(join(stateDir, DATA_FILE)).size,
   );
+  const tokens = new Counter({
+    name: 'troupe_tokens_total',
+    help: 'Tokens used. cached_input and cache_write are part of input, and reasoning of output',
+    labelNames: ['model', 'kind'],
+    registers,
+  });
   return {
     registry,
+    countTokens(usage) {
+      for (const field of TOKEN_KINDS) {
+        const kind = snakeCase(field.replace(/Tokens$/, ''));
+        tokens.inc({ model: usage.model, kind }, usage[field] ?? 0);
+      }
+    },
     turnSeconds: new Histogram({
       name: 'troupe_turn_seconds',
       help: "How long the agent's run took",

@@ -23,6 +23,7 @@ export function measure(operator: Operator, stateDir?: string): () => Promise<Ex
   operator.events
     .on('turnEnded', (ms) => note(({ turnSeconds }) => turnSeconds.observe(ms / 1000)))
     .on('stepEnded', (ms) => note(({ stepSeconds }) => stepSeconds.observe(ms / 1000)))
+    .on('modelUsed', (usage) => note(({ countTokens }) => countTokens(usage)))
     .on('committed', (_, ms) => note(({ commitSeconds }) => commitSeconds.observe(ms / 1000)))
     .on('commitFailed', () => note(({ storageErrors }) => storageErrors.inc()));
   return async () => {
