@@ -1,4 +1,4 @@
-import { messageOf } from '../../../machines/protocol/errors.js';
+import { A2AConfigError, messageOf } from '../../../machines/protocol/errors.js';
 import type { Secrets } from '../../services/secrets.js';
 import type { Agent } from '../../agent.js';
 import { Delegation } from '../subagents/delegation.js';
@@ -22,6 +22,9 @@ export async function modelAgent(
   subagents: Subagent[],
   secrets: Secrets,
 ): Promise<Agent> {
+  if (!profile.history && (profile.maxHistoryTokens || profile.summarizeHistory)) {
+    throw new A2AConfigError('a budget or a summary for the history needs history: true');
+  }
   const model = await modelOf(profile, secrets);
   const delegation = new Delegation(subagents);
   const servers: McpTools[] = [];
@@ -47,10 +50,12 @@ export async function modelAgent(
     description: profile.description,
     inputModes: INPUT_MODES,
     run: (turn) =>
-      new ModelTurn({ profile, model, toolbox, delegation }, turn).run().catch((error: unknown) => {
-        const Failure = error instanceof UnknownOutcome ? UnknownOutcome : Error;
-        throw new Failure(secrets.redact(messageOf(error)), { cause: error });
-      }),
+      new ModelTurn({ profile, model, toolbox, delegation, secrets }, turn)
+        .run()
+        .catch((error: unknown) => {
+          const Failure = error instanceof UnknownOutcome ? UnknownOutcome : Error;
+          throw new Failure(secrets.redact(messageOf(error)), { cause: error });
+        }),
     abandon: (memo) => delegation.abandon(pausedChildrenOf(memo as unknown as Transcript)),
     close: () => Promise.all(servers.map((server) => server.close())),
   };

@@ -1,54 +1,73 @@
-import { type FinishReason, type ModelMessage, Output, streamText, type ToolSet } from 'ai';
+import { type LanguageModelUsage, type ModelMessage, Output, streamText, type ToolSet } from 'ai';
 import type { JsonObject } from '../../../machines/protocol/a2a.js';
 import { messageOf, propertyOf } from '../../../machines/protocol/errors.js';
-import type { Turn } from '../../agent.js';
+import type { Turn, Usage } from '../../agent.js';
 import type { ToolCall } from './transcript.js';
 import type { Model } from './model.js';
 import type { ModelProfile } from './profile.js';
-import { addUsage } from './usage.js';
+import { ModelFailure } from './providers/failure.js';
+import { type Finish, finishOf } from './providers/finish.js';
+import { withoutBlanks, withThoughtSignatures } from './providers/messages.js';
 
-export interface ModelRequest {
+/** A model, and the profile that says how to call it. */
+export interface Speaker {
   profile: ModelProfile;
   model: Model;
-  tools: ToolSet;
-  messages: ModelMessage[];
-  schema?: JsonObject;
-  onText(text: string): Promise<void>;
 }
 
+export interface ModelRequest {
+  instructions?: string;
+  messages: ModelMessage[];
+  tools?: ToolSet;
+  schema?: JsonObject;
+  /** Not called until there is more than white space. */
+  onText?(text: string): Promise<void>;
+}
+
+/** Blank output is in neither its messages nor its text. */
 export interface ModelReply {
   messages: ModelMessage[];
   text: string;
   toolCalls: ToolCall[];
-  /** It stopped at the limit on output tokens. */
-  cutOff: boolean;
+  finish: Finish;
 }
 
-function causeOf(thrown: unknown): string {
-  const error = propertyOf(thrown, 'lastError') ?? thrown;
-  const status = propertyOf(error, 'statusCode');
-  const refused = typeof status === 'number' && status >= 400;
-  return (refused ? `HTTP ${status}: ` : '') + messageOf(error);
+/** The Responses API takes a tool as strict unless told, and makes its optional arguments required. */
+function toolsFor({ model }: Model, tools: ToolSet = {}): ToolSet {
+  if (!String(propertyOf(model, 'provider')).endsWith('.responses')) return tools;
+  return Object.fromEntries(
+    Object.entries(tools).map(([name, tool]) => [name, { ...tool, strict: tool.strict ?? false }]),
+  );
 }
 
-function checkFinish(reason: FinishReason, rawReason: string | undefined): void {
-  if (reason === 'content-filter') throw new Error("the provider's content filter stopped it");
-  if (reason === 'error' || (reason === 'other' && rawReason === undefined)) {
-    throw new Error(`its answer broke off${rawReason ? ` (${rawReason})` : ''}`);
-  }
+function usageOf({ name }: Model, used: LanguageModelUsage): Usage {
+  // A server's odd arithmetic is no reason to lose its answer.
+  const count = (tokens = 0): number => (Number.isSafeInteger(tokens) ? Math.max(0, tokens) : 0);
+  return {
+    model: name,
+    inputTokens: count(used.inputTokens),
+    outputTokens: count(used.outputTokens),
+    cachedInputTokens: count(used.inputTokenDetails.cacheReadTokens),
+    cacheWriteTokens: count(used.inputTokenDetails.cacheWriteTokens),
+    reasoningTokens: count(used.outputTokenDetails.reasoningTokens),
+  };
 }
 
-async function stream(turn: Turn, request: ModelRequest): Promise<ModelReply> {
-  const { profile, model, tools, messages, schema } = request;
+async function stream(
+  turn: Turn,
+  { profile, model }: Speaker,
+  request: ModelRequest,
+): Promise<ModelReply> {
+  const { instructions, tools, messages, schema } = request;
   const result = streamText({
     model: model.model,
     providerOptions: model.providerOptions,
-    system: profile.instructions,
+    system: instructions,
     temperature: profile.temperature,
     maxOutputTokens: profile.maxOutputTokens,
     maxRetries: profile.maxRetries,
-    messages,
-    tools,
+    messages: withThoughtSignatures(messages),
+    tools: toolsFor(model, tools),
     // `Output.object` would parse the whole text again for each piece of it.
     output: schema && {
       ...Output.text(),
@@ -60,9 +79,15 @@ async function stream(turn: Turn, request: ModelRequest): Promise<ModelReply> {
     onError() {},
   });
   const toolCalls: ToolCall[] = [];
+  let [text, held] = ['', ''];
   for await (const part of result.fullStream) {
     if (part.type === 'error') throw part.error;
-    if (part.type === 'text-delta') await request.onText(part.text);
+    if (part.type === 'text-delta') {
+      held += part.text;
+      if (text === '' && part.text.trim() === '') continue;
+      await request.onText?.(held);
+      [text, held] = [text + held, ''];
+    }
     if (part.type === 'tool-call' && !part.providerExecuted) {
       const { toolCallId, toolName, input, invalid, error } = part;
       const standing = invalid
@@ -72,23 +97,26 @@ async function stream(turn: Turn, request: ModelRequest): Promise<ModelReply> {
     }
   }
   turn.signal.throwIfAborted();
-  const [{ text, response, usage, finishReason, rawFinishReason } = unanswered()] =
-    await result.steps;
-  await addUsage(turn, usage);
-  checkFinish(finishReason, rawFinishReason);
+  const [{ response, usage, finishReason, rawFinishReason } = unanswered()] = await result.steps;
+  turn.addUsage(usageOf(model, usage));
+  const finish = finishOf(finishReason, rawFinishReason, toolCalls.length);
   const said = response.messages.filter(({ role }) => role === 'assistant');
-  return { messages: said, text, toolCalls, cutOff: finishReason === 'length' };
+  return { messages: withoutBlanks(said), text, toolCalls, finish };
 }
 
 function unanswered(): never {
   throw new Error('it gave no answer');
 }
 
-/** Calls the model once. */
-export async function promptModel(turn: Turn, request: ModelRequest): Promise<ModelReply> {
+/** Sends one request, and counts its tokens. */
+export async function promptModel(
+  turn: Turn,
+  speaker: Speaker,
+  request: ModelRequest,
+): Promise<ModelReply> {
   try {
-    return await stream(turn, request);
+    return await stream(turn, speaker, request);
   } catch (error) {
-    throw new Error(`the model ${request.model.name} failed: ${causeOf(error)}`, { cause: error });
+    throw new ModelFailure(speaker.model.name, error);
   }
 }

@@ -1,27 +1,31 @@
-import type { ModelMessage } from 'ai';
 import type { Ending, Turn } from '../../agent.js';
+import type { Secrets } from '../../services/secrets.js';
 import { credentialsIn } from '../subagents/authorization.js';
 import { type Delegation, passUp } from '../subagents/delegation.js';
 import {
+  type HistoryWindow,
   type ToolCall,
   type Transcript,
   pausedChildrenOf,
   resultsOf,
   type Wait,
 } from './transcript.js';
-import type { Model } from './model.js';
+import { summarize, wantsSummary } from './history/summary.js';
+import { keepWindow, openWindow } from './history/window.js';
+import { callModel, type ModelCallResult } from './model-call.js';
 import { formatFor, type OutputFormat } from './output-format.js';
-import type { ModelProfile } from './profile.js';
-import { type ModelReply, promptModel } from './model-reply.js';
+import type { Speaker } from './model-reply.js';
+import { NO_ANSWER } from './providers/messages.js';
 import type { Toolbox, ToolScope } from './toolbox.js';
 import { userMessage } from './user-message.js';
 
 const DEFAULT_MAX_STEPS = 20;
-const CUT_OFF = 'The answer was cut off at the limit on output tokens.';
+/** A history that is far ahead of its summary is caught up with over several tasks. */
+const MAX_SUMMARY_CALLS = 8;
+const BLANK = 'The model ended without an answer.';
 
-export interface Equipment {
-  profile: ModelProfile;
-  model: Model;
+export interface Equipment extends Speaker {
+  secrets: Secrets;
   toolbox: Toolbox;
   delegation: Delegation;
 }
@@ -34,7 +38,10 @@ export class ModelTurn {
   readonly #scope: ToolScope;
   readonly #format?: OutputFormat;
   #paused = false;
-  #wrote = false;
+  /** What the model has said since its last call of a tool. */
+  #answer = '';
+  /** What goes before the next text that is streamed. */
+  #gap = '';
 
   constructor(equipment: Equipment, turn: Turn) {
     this.#equipment = equipment;
@@ -62,22 +69,22 @@ export class ModelTurn {
   }
 
   async #converse(): Promise<unknown> {
-    const { profile, toolbox } = this.#equipment;
-    const [turn, transcript] = [this.#turn, this.#transcript];
+    const { toolbox } = this.#equipment;
+    const transcript = this.#transcript;
     const answered = this.#firstWaiting();
     if (answered) await toolbox.resume(...answered, this.#scope);
 
-    let history: ModelMessage[] | undefined;
     for (;;) {
       const [, wait] = this.#firstWaiting() ?? [];
       if (wait) return this.#pause(wait);
       if (transcript.calls.length > 0)
         transcript.messages.push(...resultsOf(transcript.calls.splice(0)));
 
-      history ??= profile.history ? ((await turn.history()) as ModelMessage[]) : [];
-      const reply = await this.#nextReply(history);
-      if (reply.toolCalls.length === 0) return this.#finish(reply);
-      await this.#startToolCalls(reply);
+      transcript.window ??= await this.#openWindow();
+      const reply = await this.#nextReply(transcript.window);
+      if (reply.toolCalls.length > 0) await this.#startToolCalls(reply);
+      else if (reply.finish.type === 'paused') this.#checkSteps('had not finished');
+      else return this.#finish(reply);
     }
   }
 
@@ -89,34 +96,51 @@ export class ModelTurn {
     return undefined;
   }
 
-  async #nextReply(history: ModelMessage[]): Promise<ModelReply> {
-    const { profile, model, toolbox } = this.#equipment;
-    let gap = this.#wrote ? '\n\n' : '';
-    const reply = await promptModel(this.#turn, {
-      profile,
-      model,
-      tools: toolbox.declarations,
-      messages: [...history, ...this.#transcript.messages],
+  async #openWindow(): Promise<HistoryWindow> {
+    const [turn, equipment] = [this.#turn, this.#equipment];
+    const window = await openWindow(turn, equipment);
+    for (let calls = 0; calls < MAX_SUMMARY_CALLS && wantsSummary(equipment, window); calls++) {
+      const result = await summarize(turn, equipment, window);
+      if ('problem' in result) {
+        // To fail here would be to fail every later task in the context.
+        const problem = equipment.secrets.redact(result.problem);
+        turn.progress(`Going on without a new summary of the conversation: ${problem}`);
+        break;
+      }
+      window.summary = result;
+    }
+    return window;
+  }
+
+  async #nextReply(window: HistoryWindow): Promise<ModelCallResult> {
+    const transcript = this.#transcript;
+    const reply = await callModel(this.#turn, this.#equipment, {
+      window,
+      messages: transcript.messages,
+      tools: this.#equipment.toolbox.declarations,
       schema: this.#format?.schema,
-      onText: async (text) => {
-        if (this.#format || text === '') return;
-        await this.#turn.write(gap + text);
-        [gap, this.#wrote] = ['', true];
-      },
+      gap: this.#gap,
     });
-    this.#transcript.messages.push(...reply.messages);
-    this.#transcript.steps++;
+    transcript.messages.push(...reply.messages);
+    transcript.window = reply.window;
+    transcript.steps++;
+    this.#answer += reply.text;
+    if (reply.text) this.#gap = '';
     return reply;
   }
 
-  async #startToolCalls({ toolCalls, cutOff }: ModelReply): Promise<void> {
-    const { profile, toolbox } = this.#equipment;
-    const { maxSteps = DEFAULT_MAX_STEPS } = profile;
-    if (cutOff) throw new Error(CUT_OFF);
+  #checkSteps(unfinished: string): void {
+    const { maxSteps = DEFAULT_MAX_STEPS } = this.#equipment.profile;
+    if (this.#transcript.steps < maxSteps) return;
+    throw new Error(`the model ${unfinished} after max_steps (${maxSteps})`);
+  }
+
+  async #startToolCalls({ toolCalls, finish }: ModelCallResult): Promise<void> {
+    const { toolbox } = this.#equipment;
+    if (finish.type === 'doubtful') throw new Error(finish.remark);
     // Before the calls run: the model would never hear how they went.
-    if (this.#transcript.steps >= maxSteps) {
-      throw new Error(`the model was still calling tools after max_steps (${maxSteps})`);
-    }
+    this.#checkSteps('was still calling tools');
+    if (this.#answer) [this.#answer, this.#gap] = ['', '\n\n'];
     this.#transcript.calls = toolCalls;
     const started = toolCalls
       .filter(({ standing }) => !standing)
@@ -132,11 +156,21 @@ export class ModelTurn {
     return this.#turn.inputRequired(wait.parts, this.#transcript);
   }
 
-  #finish({ text, cutOff }: ModelReply): unknown {
-    if (this.#equipment.profile.history) this.#turn.remember(...this.#transcript.messages);
-    if (cutOff && this.#format) throw new Error(CUT_OFF);
-    if (cutOff) return this.#turn.complete(CUT_OFF);
+  #finish({ finish, window }: ModelCallResult): unknown {
+    const [turn, answer] = [this.#turn, this.#answer];
+    const { messages } = this.#transcript;
+    const doubt = finish.type === 'doubtful' ? finish.remark : undefined;
+    if (doubt && (this.#format || !answer)) throw new Error(doubt);
+    // A model may have nothing to add to what its tools did, and failing would invite a second run.
+    const usedTools = messages.some(({ role }) => role === 'tool');
+    if (!answer && (this.#format || !usedTools)) throw new Error(BLANK);
+
+    if (this.#equipment.profile.history) {
+      turn.remember(...messages, ...(answer ? [] : [NO_ANSWER]));
+      keepWindow(turn, this.#equipment, window);
+    }
+    if (doubt || !answer) return turn.complete(doubt ?? BLANK);
     // In place of what was streamed, which may begin with remarks on the way to the answer.
-    return this.#format ? this.#format.dataIn(text) : text || undefined;
+    return this.#format ? this.#format.dataIn(answer) : answer;
   }
 }

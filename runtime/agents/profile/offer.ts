@@ -15,6 +15,7 @@ export interface OfferContext extends ToolContext {
 export interface Offer<Input = unknown> {
   description?: string;
   inputSchema: FlexibleSchema<Input>;
+  strict?: boolean;
   needsApproval?(input: Input, context: OfferContext): boolean | PromiseLike<boolean>;
   run(input: Input, context: OfferContext): Promise<Standing>;
 }
@@ -81,6 +82,7 @@ export function offerOf(given: AnyTool): Offer {
   return {
     description: tool.description,
     inputSchema: schemaOf(tool.inputSchema),
+    strict: tool.strict,
     needsApproval: (input, context) =>
       typeof tool.needsApproval === 'function'
         ? tool.needsApproval(input, contextOf(context))

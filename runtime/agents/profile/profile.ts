@@ -38,6 +38,10 @@ export interface ModelProfile extends Card, Parent {
   maxSteps?: number;
   /** Further tries of a request that the provider turned away; 2 by default. */
   maxRetries?: number;
+  /** About how much of the history the model is sent: the newest whole exchanges that fit. */
+  maxHistoryTokens?: number;
+  /** Has the model keep a summary of the history that it is no longer sent. */
+  summarizeHistory?: boolean;
   maxOutputTokens?: number;
   temperature?: number;
   /** The AI SDK's `providerOptions`. */

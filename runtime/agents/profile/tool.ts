@@ -14,6 +14,8 @@ export interface Tool<Input = JsonObject> {
   description?: string;
   /** A Standard Schema, such as Zod's, or a JSON Schema. Arguments that do not fit never run. */
   inputSchema: StandardSchemaV1<unknown, Input> | JsonObject;
+  /** Has the provider hold the model to the schema, if it can. Providers refuse many schemas then. */
+  strict?: boolean;
   /** Returns text, JSON or bytes. What it throws is told to the model. */
   execute(input: Input, context: ToolContext): unknown;
   /** The same as naming it in `approve`, for every call or for some. */

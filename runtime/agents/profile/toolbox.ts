@@ -90,7 +90,7 @@ export class Toolbox {
     }
     this.#offers.set(name, offer);
     const inputSchema = jsonSchema(asSchema(offer.inputSchema).jsonSchema);
-    this.declarations[name] = { description: offer.description, inputSchema };
+    this.declarations[name] = { description: offer.description, inputSchema, strict: offer.strict };
   }
 
   async #run(

@@ -15,6 +15,24 @@ export interface Transcript {
   calls: ToolCall[];
   /** Subagents whose question the model has not answered yet. */
   questions: Question[];
+  /** Set before the model is first called. A memo of an earlier release has none. */
+  window?: HistoryWindow;
+}
+
+export interface Summary {
+  text: string;
+  /** It covers the history up to this place. */
+  end: number;
+}
+
+/** What the model is sent of the history. Places count its messages, and then the task's own. */
+export interface HistoryWindow {
+  start: number;
+  /** Where the history ended when the task began. What the model has seen then never changes. */
+  end: number;
+  /** Signed thinking before this place is left out, since what it followed has changed. */
+  thinkingStart: number;
+  summary?: Summary;
 }
 
 export interface ToolCall {

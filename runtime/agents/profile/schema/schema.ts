@@ -90,6 +90,8 @@ export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {
     ask: z.boolean(),
     maxSteps: whole(1),
     maxRetries: whole(0),
+    maxHistoryTokens: whole(1),
+    summarizeHistory: z.boolean(),
     maxOutputTokens: whole(1),
     temperature: z.number(),
     providerOptions: z.record(z.string(), z.record(z.string(), z.unknown())),
