@@ -16,6 +16,7 @@ export interface Offer<Input = unknown> {
   description?: string;
   inputSchema: FlexibleSchema<Input>;
   idempotent?: boolean;
+  strict?: boolean;
   needsApproval?(input: Input, context: OfferContext): boolean | PromiseLike<boolean>;
   run(input: Input, context: OfferContext): Promise<Standing>;
 }
@@ -82,6 +83,7 @@ export function offerOf(given: AnyTool): Offer {
   return {
     description: tool.description,
     inputSchema: schemaOf(tool.inputSchema),
+    strict: tool.strict,
     needsApproval: (input, context) =>
       typeof tool.needsApproval === 'function'
         ? tool.needsApproval(input, contextOf(context))
