@@ -12,7 +12,7 @@ const SLOW = [
   // Suites in which nearly every test starts programs: the built command, or a coding agent.
   'test/cli/{calls,resend,serve,state-*}.test.ts',
   'test/console/{listener,steps,views}.test.ts',
-  'test/profiles/{examples,file}.test.ts',
+  'test/profiles/{examples,file,resumable-kills}.test.ts',
   'test/adapters/acp*.test.ts',
   'test/e2e/{package,refund,restart}.test.ts',
 ];

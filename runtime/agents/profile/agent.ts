@@ -2,7 +2,7 @@ import { A2AConfigError, messageOf } from '../../../machines/protocol/errors.js'
 import type { Secrets } from '../../services/secrets.js';
 import type { Agent } from '../../agent.js';
 import { Delegation } from '../subagents/delegation.js';
-import { type Subagent, UnknownOutcome } from '../subagents/subagent.js';
+import { isInDoubt, type Subagent, UnknownOutcome } from '../subagents/subagent.js';
 import { blaming } from './blame.js';
 import { ARTIFACT_TOOLS, ASK_TOOL } from './built-in-tools.js';
 import { type Transcript, pausedChildrenOf } from './transcript.js';
@@ -51,16 +51,17 @@ export async function modelAgent(
       ? [name, ...offered]
       : offered;
   });
-  const toolbox = new Toolbox(offers, approve, delegation, secrets);
+  const toolbox = new Toolbox(offers, approve);
 
   return {
     description: profile.description,
     inputModes: INPUT_MODES,
+    resumable: profile.resumable,
     run: (turn) =>
       new ModelTurn({ profile, model, toolbox, delegation, secrets }, turn)
         .run()
         .catch((error: unknown) => {
-          const Failure = error instanceof UnknownOutcome ? UnknownOutcome : Error;
+          const Failure = isInDoubt(error) ? UnknownOutcome : Error;
           throw new Failure(secrets.redact(messageOf(error)), { cause: error });
         }),
     abandon: (memo) => delegation.abandon(pausedChildrenOf(memo as unknown as Transcript)),

@@ -6,6 +6,7 @@ const id = z.string().describe('The id of the artifact');
 export const ARTIFACT_TOOLS: Offers = [
   offer('read_artifact', {
     description: 'Reads a piece of a stored result, or finds literal text in it.',
+    idempotent: true,
     inputSchema: z.object({
       id,
       offset: z.int().min(0).optional().describe('Where to start, in characters'),
@@ -18,6 +19,7 @@ export const ARTIFACT_TOOLS: Offers = [
   }),
   offer('query_artifact', {
     description: 'Finds the passages of a stored result that best match some keywords.',
+    idempotent: true,
     inputSchema: z.object({
       id,
       query: z.string().describe('The keywords'),
@@ -28,6 +30,7 @@ export const ARTIFACT_TOOLS: Offers = [
   }),
   offer('release_artifact', {
     description: 'Deletes a stored result that is no longer needed, to make room for others.',
+    idempotent: true,
     inputSchema: z.object({ id }),
     async run({ id }, { turn }) {
       await turn.sessionArtifacts.release(id);
@@ -38,6 +41,7 @@ export const ARTIFACT_TOOLS: Offers = [
 
 export const ASK_TOOL = offer('ask_caller', {
   description: 'Asks whoever gave you this task a question, and waits for the answer.',
+  idempotent: true,
   inputSchema: z.object({ question: z.string().min(1) }),
   run: async ({ question }) => ({ type: 'wait', on: 'answer', parts: [{ text: question }] }),
 });

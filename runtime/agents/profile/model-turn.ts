@@ -1,10 +1,9 @@
+import type { Json } from '../../../machines/protocol/a2a.js';
 import type { Ending, Turn } from '../../agent.js';
-import type { Secrets } from '../../services/secrets.js';
-import { credentialsIn } from '../subagents/authorization.js';
-import { type Delegation, passUp } from '../subagents/delegation.js';
+import { backstageOf, stepIn } from '../../steps/backstage.js';
+import { memoOf, passUp, signed } from '../subagents/delegation.js';
 import {
   type HistoryWindow,
-  type ToolCall,
   type Transcript,
   pausedChildrenOf,
   resultsOf,
@@ -16,26 +15,26 @@ import { callModel, type ModelCallResult } from './model-call.js';
 import { formatFor, type OutputFormat } from './output-format.js';
 import type { Speaker } from './model-reply.js';
 import { NO_ANSWER } from './providers/messages.js';
-import type { Toolbox, ToolScope } from './toolbox.js';
+import { type Means, ToolCalls } from './tool-calls.js';
 import { userMessage } from './user-message.js';
 
 const DEFAULT_MAX_STEPS = 20;
 /** A history that is far ahead of its summary is caught up with over several tasks. */
 const MAX_SUMMARY_CALLS = 8;
+const SAFE = { idempotent: true };
 const BLANK = 'The model ended without an answer.';
 
-export interface Equipment extends Speaker {
-  secrets: Secrets;
-  toolbox: Toolbox;
-  delegation: Delegation;
-}
+export type Equipment = Speaker & Means;
 
-/** One turn of a model profile: the model and its tools by turns, until it answers or must wait. */
+/**
+ * One turn of a model profile: the model and its tools by turns, until it answers or must wait. In a
+ * resumable turn it is replayed, and builds its transcript again from what its steps have recorded.
+ */
 export class ModelTurn {
   readonly #equipment: Equipment;
   readonly #turn: Turn;
   readonly #transcript: Transcript;
-  readonly #scope: ToolScope;
+  readonly #calls: ToolCalls;
   readonly #format?: OutputFormat;
   #paused = false;
   /** What the model has said since its last call of a tool. */
@@ -53,30 +52,42 @@ export class ModelTurn {
       calls: [],
       questions: [],
     };
-    const [, answered] = this.#firstWaiting() ?? [];
-    const pause = answered?.on === 'subagent' ? answered.pause : undefined;
-    this.#scope = { turn, transcript: this.#transcript, credentials: credentialsIn(turn, pause) };
+    this.#calls = new ToolCalls(equipment, turn, this.#transcript);
   }
 
   async run(): Promise<unknown> {
+    const turn = this.#turn;
+    const { canStep, hold } = backstageOf(turn);
+    const letGo = canStep() ? hold(() => this.#held()) : undefined;
     try {
       return await this.#converse();
     } finally {
-      if (!this.#paused || this.#turn.signal.aborted) {
-        await this.#equipment.delegation.abandon(pausedChildrenOf(this.#transcript));
+      const children = pausedChildrenOf(this.#transcript);
+      if (children.length > 0 && (!this.#paused || turn.signal.aborted)) {
+        const abandon = (): Promise<void> => this.#equipment.delegation.abandon(children);
+        await stepIn(turn, 'cancel subagents', abandon, SAFE);
       }
+      letGo?.();
     }
   }
 
+  #held(): Json | undefined {
+    const children = pausedChildrenOf(this.#transcript);
+    return children.length > 0 ? memoOf(children) : undefined;
+  }
+
   async #converse(): Promise<unknown> {
-    const { toolbox } = this.#equipment;
-    const transcript = this.#transcript;
-    const answered = this.#firstWaiting();
-    if (answered) await toolbox.resume(...answered, this.#scope);
+    const [turn, calls, transcript] = [this.#turn, this.#calls, this.#transcript];
+    const answered = calls.firstWaiting();
+    if (answered) await calls.resume(...answered, turn);
 
     for (;;) {
-      const [, wait] = this.#firstWaiting() ?? [];
-      if (wait) return this.#pause(wait);
+      for (let waiting; (waiting = calls.firstWaiting());) {
+        const [call, wait] = waiting;
+        if (!this.#asksInPlace(wait)) return this.#pause(wait);
+        const parts = wait.on === 'subagent' ? signed(wait.subagent, wait.pause.parts) : wait.parts;
+        await calls.resume(call, wait, await turn.ask(calls.nameOf(call), parts));
+      }
       if (transcript.calls.length > 0)
         transcript.messages.push(...resultsOf(transcript.calls.splice(0)));
 
@@ -88,23 +99,27 @@ export class ModelTurn {
     }
   }
 
-  /** The caller is asked about one call at a time, in the model's order. */
-  #firstWaiting(): [ToolCall, Wait] | undefined {
-    for (const toolCall of this.#transcript.calls) {
-      if (toolCall.standing?.type === 'wait') return [toolCall, toolCall.standing];
-    }
-    return undefined;
+  /**
+   * `turn.ask` stores its answer, which a credential must not be, and a wait would lose one that the
+   * turn has. A subagent's question is for its parent's model. Each of these ends the turn instead.
+   */
+  #asksInPlace(wait: Wait): boolean {
+    const { canStep, hasCredential, scope } = backstageOf(this.#turn);
+    if (!canStep() || hasCredential) return false;
+    if (wait.on === 'subagent') return wait.pause.kind !== 'authorization';
+    return wait.on !== 'answer' || scope === '';
   }
 
   async #openWindow(): Promise<HistoryWindow> {
     const [turn, equipment] = [this.#turn, this.#equipment];
-    const window = await openWindow(turn, equipment);
+    // A step, since other tasks may add to the history while this one waits.
+    const open = (): Promise<HistoryWindow> => openWindow(turn, equipment);
+    const window = await (equipment.profile.history ? stepIn(turn, 'history', open, SAFE) : open());
     for (let calls = 0; calls < MAX_SUMMARY_CALLS && wantsSummary(equipment, window); calls++) {
-      const result = await summarize(turn, equipment, window);
+      const result = await stepIn(turn, 'summary', () => summarize(turn, equipment, window), SAFE);
       if ('problem' in result) {
         // To fail here would be to fail every later task in the context.
-        const problem = equipment.secrets.redact(result.problem);
-        turn.progress(`Going on without a new summary of the conversation: ${problem}`);
+        turn.progress(`Going on without a new summary of the conversation: ${result.problem}`);
         break;
       }
       window.summary = result;
@@ -114,13 +129,15 @@ export class ModelTurn {
 
   async #nextReply(window: HistoryWindow): Promise<ModelCallResult> {
     const transcript = this.#transcript;
-    const reply = await callModel(this.#turn, this.#equipment, {
+    const request = {
       window,
       messages: transcript.messages,
       tools: this.#equipment.toolbox.declarations,
       schema: this.#format?.schema,
       gap: this.#gap,
-    });
+    };
+    const call = (): Promise<ModelCallResult> => callModel(this.#turn, this.#equipment, request);
+    const reply = await stepIn(this.#turn, `model ${transcript.steps + 1}`, call, SAFE);
     transcript.messages.push(...reply.messages);
     transcript.window = reply.window;
     transcript.steps++;
@@ -136,18 +153,11 @@ export class ModelTurn {
   }
 
   async #startToolCalls({ toolCalls, finish }: ModelCallResult): Promise<void> {
-    const { toolbox } = this.#equipment;
     if (finish.type === 'doubtful') throw new Error(finish.remark);
     // Before the calls run: the model would never hear how they went.
     this.#checkSteps('was still calling tools');
     if (this.#answer) [this.#answer, this.#gap] = ['', '\n\n'];
-    this.#transcript.calls = toolCalls;
-    const started = toolCalls
-      .filter(({ standing }) => !standing)
-      .map((toolCall) => toolbox.start(toolCall, this.#scope));
-    // No tool may outlive the turn, even if another has failed it.
-    await Promise.allSettled(started);
-    await Promise.all(started);
+    await this.#calls.start(toolCalls);
   }
 
   #pause(wait: Wait): Ending {

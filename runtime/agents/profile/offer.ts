@@ -16,6 +16,8 @@ export interface Offer<Input = unknown> {
   description?: string;
   inputSchema: FlexibleSchema<Input>;
   idempotent?: boolean;
+  /** Its call is not one step: it makes steps of its own. */
+  hasOwnSteps?: boolean;
   strict?: boolean;
   needsApproval?(input: Input, context: OfferContext): boolean | PromiseLike<boolean>;
   run(input: Input, context: OfferContext): Promise<Standing>;
@@ -41,6 +43,7 @@ export function subagentOffer(tool: SubagentTool): Offers[number] {
   return offer(tool.name, {
     description: tool.description,
     inputSchema: tool.inputSchema,
+    hasOwnSteps: true,
     run: async (input, { turn, transcript }) =>
       standingOf(await tool.run(input, turn, transcript.questions)),
   });
@@ -75,6 +78,9 @@ export function offerOf(given: AnyTool): Offer {
   if (typeof tool.execute !== 'function' || !tool.inputSchema) {
     throw new A2AConfigError('a tool needs an inputSchema and an execute function');
   }
+  if (!['boolean', 'undefined'].includes(typeof given.idempotent)) {
+    throw new A2AConfigError('idempotent must be true or false');
+  }
   // A tool gets a copy of the messages: what it does to them must not reach the history.
   const contextOf = ({ transcript, ...context }: OfferContext) => ({
     ...context,
@@ -84,6 +90,7 @@ export function offerOf(given: AnyTool): Offer {
     description: tool.description,
     inputSchema: schemaOf(tool.inputSchema),
     strict: tool.strict,
+    idempotent: given.idempotent,
     needsApproval: (input, context) =>
       typeof tool.needsApproval === 'function'
         ? tool.needsApproval(input, contextOf(context))

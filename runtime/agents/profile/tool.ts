@@ -7,6 +7,8 @@ export interface ToolContext {
   /** Aborted when the task is canceled. */
   abortSignal: AbortSignal;
   turn: Turn;
+  /** For `execute`: the same each time that an idempotent call is run. Give it to the outside API. */
+  key?: string;
 }
 
 /** Something that a profile's model can call. */
@@ -16,6 +18,8 @@ export interface Tool<Input = JsonObject> {
   inputSchema: StandardSchemaV1<unknown, Input> | JsonObject;
   /** Has the provider hold the model to the schema, if it can. Providers refuse many schemas then. */
   strict?: boolean;
+  /** A second run with one `key` does no harm, so a call that was cut off runs again unasked. */
+  idempotent?: boolean;
   /** Returns text, JSON or bytes. What it throws is told to the model. */
   execute(input: Input, context: ToolContext): unknown;
   /** The same as naming it in `approve`, for every call or for some. */
@@ -26,6 +30,7 @@ export interface Tool<Input = JsonObject> {
 export interface AnyTool {
   description?: string;
   inputSchema: unknown;
+  idempotent?: boolean;
   execute?(input: never, context: never): unknown;
 }
 

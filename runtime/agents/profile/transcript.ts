@@ -43,14 +43,15 @@ export interface ToolCall {
   standing?: Standing;
   /** Those in the caller's answer to it. */
   files?: Part[];
+  /** How often the caller has had it run again. */
+  reruns?: number;
 }
 
 export type ToolOutput = ToolResultPart['output'];
 
 /** What a call needs from the caller before it can have a result. */
 export type Wait =
-  | { type: 'wait'; on: 'approval'; parts: Part[] }
-  | { type: 'wait'; on: 'answer'; parts: Part[] }
+  | { type: 'wait'; on: 'approval' | 'answer' | 'rerun'; parts: Part[] }
   | ({ type: 'wait'; on: 'subagent' } & PausedChild);
 
 export type Standing = ToolOutput | Wait;

@@ -1,6 +1,7 @@
 /** A running summary of the history that lies before the window. */
 import { messageOf } from '../../../../machines/protocol/errors.js';
 import type { Turn } from '../../../agent.js';
+import type { Secrets } from '../../../services/secrets.js';
 import { promptModel, type Speaker } from '../model-reply.js';
 import { ModelFailure } from '../providers/failure.js';
 import { withoutBlanks } from '../providers/messages.js';
@@ -55,7 +56,7 @@ async function extended(
 /** One call of the model, which brings the summary nearer to the window's start. */
 export async function summarize(
   turn: Turn,
-  speaker: Speaker,
+  speaker: Speaker & { secrets: Secrets },
   window: HistoryWindow,
 ): Promise<Summary | { problem: string }> {
   const tokens = Math.max(speaker.profile.maxHistoryTokens ?? 0, TOKENS_PER_CALL);
@@ -67,6 +68,6 @@ export async function summarize(
     });
   } catch (error) {
     turn.signal.throwIfAborted();
-    return { problem: messageOf(error) };
+    return { problem: speaker.secrets.redact(messageOf(error)) };
   }
 }

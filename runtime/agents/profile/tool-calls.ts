@@ -1,0 +1,187 @@
+import type { Json } from '../../../machines/protocol/a2a.js';
+import { messageOf } from '../../../machines/protocol/errors.js';
+import type { Turn } from '../../agent.js';
+import type { Secrets } from '../../services/secrets.js';
+import { backstageOf, scoped, stepIn } from '../../steps/backstage.js';
+import { stepWithState } from '../../steps/with-state.js';
+import { approvalRequest, verdictOf } from '../subagents/approval.js';
+import { credentialsIn, safeMessageOf } from '../subagents/authorization.js';
+import { callersAnswerTo, type Delegation } from '../subagents/delegation.js';
+import { isInDoubt, readable } from '../subagents/subagent.js';
+import { bounded } from './large-results.js';
+import { type OfferContext, outputOf, standingOf } from './offer.js';
+import type { Toolbox } from './toolbox.js';
+import type { Standing, ToolCall, Transcript, Wait } from './transcript.js';
+
+const DENIED: Standing = {
+  type: 'execution-denied',
+  reason: 'The caller denied this call, so it did not run.',
+};
+
+const LEFT_IN_DOUBT: Standing = {
+  type: 'text',
+  value:
+    'This call was cut off, so it may or may not have had its effect. ' +
+    'The caller chose not to run it again. Do not repeat it.',
+};
+
+function rerunRequest({ toolName, input }: ToolCall): Wait {
+  const [question, ...rest] = approvalRequest(toolName, input as Json);
+  const doubt = `A call of ${toolName} was cut off, so it may or may not have had its effect. A yes runs it again.`;
+  return { type: 'wait', on: 'rerun', parts: [{ text: `${doubt}\n${question?.text}` }, ...rest] };
+}
+
+export interface Means {
+  secrets: Secrets;
+  toolbox: Toolbox;
+  delegation: Delegation;
+}
+
+/** The caller's reply to a call that waits. */
+export type Reply = Pick<Turn, 'text' | 'message'>;
+
+/** Runs the model's calls in one turn. The AI SDK never does, so none can get round an approval. */
+export class ToolCalls {
+  readonly #means: Means;
+  readonly #turn: Turn;
+  readonly #transcript: Transcript;
+  /** What this turn's errors must not repeat. */
+  readonly #credentials: string[];
+
+  constructor(means: Means, turn: Turn, transcript: Transcript) {
+    this.#means = means;
+    this.#turn = turn;
+    this.#transcript = transcript;
+    const [, answered] = this.firstWaiting() ?? [];
+    const pause = answered?.on === 'subagent' ? answered.pause : undefined;
+    this.#credentials = credentialsIn(turn, pause);
+  }
+
+  /** The caller is asked about one call at a time, in the model's order. */
+  firstWaiting(): [ToolCall, Wait] | undefined {
+    for (const call of this.#transcript.calls) {
+      if (call.standing?.type === 'wait') return [call, call.standing];
+    }
+    return undefined;
+  }
+
+  /** No other run of a call in the task has it. The model's own ids may repeat. */
+  nameOf(call: ToolCall): string {
+    const { steps, calls } = this.#transcript;
+    const again = call.reruns ? `, run ${call.reruns + 1}` : '';
+    return `${call.toolName} ${steps}.${calls.indexOf(call) + 1}${again}`;
+  }
+
+  /** Resolves when each call has its result, or says what it has to wait for. */
+  async start(calls: ToolCall[]): Promise<void> {
+    this.#transcript.calls = calls;
+    for (const call of calls) this.#trace(call);
+    const screenAll = () =>
+      Promise.all(calls.map(async (call) => call.standing ?? this.#screen(call)));
+    const name = `check calls ${this.#transcript.steps}`;
+    const standings = await stepIn(this.#turn, name, screenAll, { idempotent: true });
+    const started = calls.map((call, index) =>
+      this.#settle(call, async () => standings[index] ?? this.#run(call)),
+    );
+    // No tool may outlive the turn, even if another has failed it.
+    await Promise.allSettled(started);
+    await Promise.all(started);
+  }
+
+  /** Gives the caller's reply to the call that was waiting for it. */
+  resume(call: ToolCall, wait: Wait, reply: Reply): Promise<void> {
+    const { parts } = reply.message;
+    // Should the turn fail from here on, a child that has had its answer is not one to abandon.
+    call.standing = undefined;
+    return this.#settle(call, async () => {
+      if (wait.on === 'answer') {
+        call.files = parts.filter(({ raw, url }) => (raw ?? url) !== undefined);
+        return this.#told(call, this.#turn, async () => outputOf(readable(parts)));
+      }
+      if (wait.on === 'subagent') {
+        const answer = callersAnswerTo(wait, reply);
+        if (answer === undefined) return wait;
+        const turn = scoped(this.#turn, this.nameOf(call));
+        const { questions } = this.#transcript;
+        return this.#told(call, turn, async () =>
+          standingOf(await this.#means.delegation.answer(wait, answer, turn, questions)),
+        );
+      }
+      const approved = verdictOf(wait.parts, parts);
+      if (approved === undefined) return wait;
+      if (wait.on === 'approval') return approved ? this.#run(call) : DENIED;
+      if (!approved) return LEFT_IN_DOUBT;
+      this.#trace(call, {
+        type: 'text',
+        value: 'It was cut off, and the caller had it run again.',
+      });
+      call.reruns = (call.reruns ?? 0) + 1;
+      this.#trace(call);
+      return this.#run(call);
+    });
+  }
+
+  #contextOf({ toolCallId }: ToolCall, turn: Turn): OfferContext {
+    return { toolCallId, abortSignal: turn.signal, turn, transcript: this.#transcript };
+  }
+
+  /** What keeps a call from running, if anything does. */
+  #screen(call: ToolCall): Promise<Standing | null> {
+    return this.#told(call, this.#turn, async (): Promise<Wait | null> => {
+      const context = this.#contextOf(call, this.#turn);
+      if (!(await this.#means.toolbox.needsApproval(call, context))) return null;
+      const parts = approvalRequest(call.toolName, call.input as Json);
+      return { type: 'wait', on: 'approval', parts };
+    });
+  }
+
+  #run(call: ToolCall): Promise<Standing> {
+    const { toolbox } = this.#means;
+    const name = this.nameOf(call);
+    const runIn = (turn: Turn, key?: string): Promise<Standing> =>
+      this.#told(call, turn, async () => {
+        const { offer, input } = await toolbox.prepare(call);
+        turn.signal.throwIfAborted();
+        turn.progress(`Calling ${call.toolName}`);
+        return offer.run(input, { ...this.#contextOf(call, turn), key });
+      });
+    const { hasOwnSteps, idempotent } = toolbox.offerFor(call) ?? {};
+    if (hasOwnSteps) return runIn(scoped(this.#turn, name));
+    return stepWithState(this.#turn, name, (turn, { key }) => runIn(turn, key), { idempotent });
+  }
+
+  /** A failure is the model's to deal with, unless trying again could do the work twice. */
+  async #told<T extends Standing | null>(
+    call: ToolCall,
+    turn: Turn,
+    work: () => Promise<T>,
+  ): Promise<T | Standing> {
+    const standing: Standing | null = await work().catch((error: unknown): Standing => {
+      if (turn.signal.aborted || isInDoubt(error)) throw error;
+      const value = safeMessageOf(error, this.#means.secrets, this.#credentials);
+      return { type: 'error-text', value };
+    });
+    if (!standing || standing.type === 'wait') return standing as T;
+    return bounded(turn, call.toolName, standing);
+  }
+
+  /** With steps, a call in doubt is the caller's to decide. Without, it fails the task. */
+  async #settle(call: ToolCall, work: () => Promise<Standing>): Promise<void> {
+    call.standing = await work().catch((error: unknown): Standing => {
+      if (!isInDoubt(error) || !backstageOf(this.#turn).canStep()) {
+        this.#trace(call, { type: 'error-text', value: messageOf(error) });
+        throw error;
+      }
+      return rerunRequest(call);
+    });
+    if (call.standing.type !== 'wait') this.#trace(call, call.standing);
+  }
+
+  #trace(call: ToolCall, told?: Exclude<Standing, Wait>): void {
+    const { scope, trace } = backstageOf(this.#turn);
+    const about = { id: scope + this.nameOf(call), name: scope + this.nameOf(call) };
+    if (!told) return trace({ ...about, input: (call.input ?? null) as Json });
+    const output = ('value' in told ? told.value : (told.reason ?? null)) as Json;
+    trace({ ...about, output, failed: /^error|denied/.test(told.type) || undefined });
+  }
+}
