@@ -13,7 +13,7 @@ const SLOW = [
   'test/cli/{calls,resend,serve,state-*}.test.ts',
   'test/console/{listener,views}.test.ts',
   'test/profiles/{examples,file}.test.ts',
-  'test/adapters/acp*.test.ts',
+  'test/adapters/{acp*,langgraph-resumable}.test.ts',
   'test/e2e/package.test.ts',
 ];
 

@@ -1,6 +1,7 @@
 /**
  * A LangGraph graph that pays small refunds at once and asks before a large one. It needs no model.
  * Say "Refund 250", restart the server, and then answer: the graph goes on from its `interrupt()`.
+ * It is resumable, so a crash between its nodes loses nothing either.
  *
  * npm install @langchain/langgraph @langchain/core
  * troupe serve examples/langgraph-refunds.ts --state-dir .troupe/refunds --allow-unauthenticated
@@ -25,6 +26,7 @@ const graph = new StateGraph(State)
   })
   .addNode('pay', ({ amount, total }) => {
     // A node starts again from its top when it is answered, so ask first and act afterwards.
+    // It does after a crash too, so a real payment needs a key that makes it safe to repeat.
     const agreed =
       amount <= WITHOUT_ASKING || /^y/i.test(interrupt<string, string>(`Refund ${amount}?`));
     if (!agreed) return { messages: [new AIMessage('Nothing was refunded.')] };
@@ -35,4 +37,8 @@ const graph = new StateGraph(State)
   .addEdge('read', 'pay')
   .compile();
 
-export default fromLangGraph(graph, { name: 'Refunds', description: 'Pays refunds' });
+export default fromLangGraph(graph, {
+  name: 'Refunds',
+  description: 'Pays refunds',
+  resumable: true,
+});

@@ -10,9 +10,14 @@ export function askForData(schema: object) {
 }
 
 /** Sends a message with an output schema, and returns the data of each artifact. */
-export async function dataFor(server: ReturnType<typeof rpcClient>, schema: object, text = 'go') {
+export async function dataFor(
+  server: ReturnType<typeof rpcClient>,
+  schema: object,
+  text = 'go',
+  fields = {},
+) {
   const { metadata, extensions } = askForData(schema);
-  const request = { message: message(text, { extensions }), metadata };
+  const request = { message: message(text, { ...fields, extensions }), metadata };
   const { task } = await server.result('SendMessage', request);
   return task.artifacts?.map(({ parts }) => parts[0].data);
 }

@@ -1,12 +1,17 @@
 /** A tool-calling graph. What its model is sent, and each payment, goes in a file in the cwd. */
 import { appendFileSync } from 'node:fs';
 import { BaseChatModel } from '@langchain/core/language_models/chat_models';
-import { AIMessageChunk, type BaseMessage } from '@langchain/core/messages';
+import { AIMessage, AIMessageChunk, type BaseMessage } from '@langchain/core/messages';
 import { ChatGenerationChunk } from '@langchain/core/outputs';
 import { tool } from '@langchain/core/tools';
 import { interrupt, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph';
 import { ToolNode, toolsCondition } from '@langchain/langgraph/prebuilt';
 import { z } from 'zod';
+
+export const say = (text: string) => ({ messages: [new AIMessage(text)] });
+
+export const oneNode = (node, state: any = MessagesAnnotation) =>
+  new StateGraph(state).addNode('only', node).addEdge(START, 'only');
 
 /** Calls the tool that the caller's text names, never answers `hang`, and otherwise echoes. */
 export class ScriptedModel extends BaseChatModel {

@@ -11,7 +11,8 @@ export interface CompiledGraph {
 
 /**
  * Serves a compiled LangGraph graph whose state has `messages`. The session takes the place of the
- * graph's checkpointer, and an `interrupt()` pauses the task.
+ * graph's checkpointer, and an `interrupt()` pauses the task. With `resumable: true`, a task goes on
+ * from its last finished superstep after a crash or a deploy, and the one that was cut off runs again.
  *
  * @example
  * export default fromLangGraph(builder.compile(), { description: 'Handles refunds' });
@@ -38,7 +39,7 @@ export function fromLangGraph(
         ['@langchain/langgraph', '@langchain/core'],
         () => import('./turn.js'),
       );
-      return takeTurn(turn, graph);
+      return takeTurn(turn, graph, card.resumable ?? false);
     },
   };
 }

@@ -4,6 +4,7 @@ import { propertyOf } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
 import { isObject } from '../../json.js';
 import { approvalRequest, asksForApproval, verdictOf } from '../subagents/approval.js';
+import { type Review, reviewIn } from './review.js';
 
 /** What a stopped graph asks of the caller. */
 export type Question = {
@@ -19,7 +20,8 @@ function partsOf(value: unknown): Part[] {
   if (value === undefined || value === null) return [{ text: 'The graph waits for an answer.' }];
   if (Array.isArray(value) && value.every(isObject) && asksForApproval(value)) return value;
   const text = JSON.stringify(value, null, 2);
-  return [{ text }, { data: JSON.parse(text) as Json, mediaType: 'application/json' }];
+  const data = JSON.parse(text) as Json;
+  return [...(reviewIn(data)?.request() ?? [{ text }]), { data, mediaType: 'application/json' }];
 }
 
 export function questionOf({ id, value, response_schema: schema }: Interrupt<unknown>): Question {
@@ -33,12 +35,29 @@ export function breakpointQuestion(next: string[], lastMessage: unknown): Questi
   return { parts: approvalRequest(next.join(', '), toolCalls) };
 }
 
+/** A no that the graph has no way to hear. */
+export const REFUSAL = Symbol('refusal');
+
+function decisionOn({ yes, no, field }: Review, request: Part[], answer: Part[]): unknown {
+  const approved = verdictOf(request, answer);
+  if (approved !== undefined) return approved ? yes : (no ?? REFUSAL);
+  return answer.find(({ data }) => isObject(data) && field in data)?.data;
+}
+
 /**
  * What `interrupt()` is to return: the caller's data if there is any, or else the text. For an
  * approval it is the verdict, and nothing if the caller said neither yes nor no.
  */
-export function answerTo({ parts, wantsJson }: Question, { message, text }: Turn): unknown {
-  if (asksForApproval(parts)) return verdictOf(parts, message.parts);
+export function answerTo(
+  { parts, interruptId, wantsJson }: Question,
+  { message, text }: Turn,
+): unknown {
+  const review = reviewIn(parts.at(-1)?.data);
+  if (review) return decisionOn(review, parts, message.parts);
+  if (asksForApproval(parts)) {
+    const approved = verdictOf(parts, message.parts);
+    return approved === false && interruptId === undefined ? REFUSAL : approved;
+  }
   const withData = message.parts.find(({ data }) => data !== undefined);
   if (withData) return withData.data;
   try {

@@ -4,19 +4,19 @@ import {
   type BaseMessageLike,
   coerceMessageLikeToMessage,
 } from '@langchain/core/messages';
-import { Command, isInvalidResume, type Pregel } from '@langchain/langgraph';
+import { Command } from '@langchain/langgraph';
 import type { Json, JsonObject } from '../../../machines/protocol/a2a.js';
-import { messageOf } from '../../../machines/protocol/errors.js';
 import type { Ending, Turn } from '../../agent.js';
 import { dataIn } from '../json-in-words.js';
 import type { CompiledGraph } from './agent.js';
 import { Conversation } from './conversation.js';
+import { Execution, type Stop } from './execution.js';
 import { humanMessageOf } from './input.js';
-import { type GraphEvent, Listener, STREAM_MODES } from './listener.js';
-import { answerTo, breakpointQuestion, type Question, questionOf } from './question.js';
+import { type Heard, Listener } from './listener.js';
+import { answerTo, type Question, REFUSAL } from './question.js';
+import { Supersteps } from './supersteps.js';
 import { Thread } from './thread.js';
 
-type Graph = Pregel<Record<string, never>, Record<string, never>, Record<string, unknown>, unknown>;
 type Values = { messages?: BaseMessageLike[] } & Record<string, unknown>;
 
 /** What the session holds beside its messages. */
@@ -25,31 +25,39 @@ type Kept = { values?: JsonObject; subgraphs?: Json };
 /** Where a task set out from. Other tasks may move the session on while this one is paused. */
 type Start = { historyLength: number; values: JsonObject };
 
-type Memo = { start: Start; checkpoints: string; question: Question };
+type Memo = { start: Start; checkpoints: string; question: Question } & Pick<Heard, 'data'>;
+
+type Setting = { start: Start; history: Json[]; isResumable: boolean } & Pick<Heard, 'data'>;
 
 /** One run of the graph, up to its end or its next question. */
 class Run {
   readonly #turn: Turn;
-  readonly #graph: Graph;
+  readonly #isResumable: boolean;
   readonly #thread: Thread;
+  readonly #execution: Execution;
   readonly #start: Start;
   readonly #conversation: Conversation;
 
-  constructor(turn: Turn, graph: CompiledGraph, start: Start, history: Json[]) {
+  constructor(turn: Turn, graph: CompiledGraph, { start, history, data, isResumable }: Setting) {
     this.#turn = turn;
+    this.#isResumable = isResumable;
     this.#start = start;
     this.#conversation = new Conversation(history.slice(0, start.historyLength));
     // Tools may file things under the thread's id, and two principals can choose the same context.
     this.#thread = new Thread(JSON.stringify([turn.principal, turn.contextId]));
-    // A copy, since turns run side by side and each has a checkpointer of its own.
-    this.#graph = (graph as Graph).withConfig({});
-    this.#graph.checkpointer = this.#thread.saver;
+    this.#execution = new Execution(graph, this.#thread, new Listener(turn, { data }));
   }
 
   async begin({ subgraphs }: Kept): Promise<unknown> {
-    await this.#thread.begin({ ...this.#start.values, messages: this.#conversation.messages });
+    // An earlier task's data must not pass for this one's.
+    const { structuredResponse: _, ...others } = this.#start.values;
+    const values = { ...others, messages: this.#conversation.messages };
+    await this.#thread.begin(values);
     if (subgraphs) await this.#thread.load(subgraphs);
-    return this.#run({ messages: [humanMessageOf(this.#turn)] });
+    const input = { messages: [humanMessageOf(this.#turn)] };
+    const { question, misfit } = await this.#run(input, values);
+    if (misfit !== undefined) throw new Error(misfit);
+    return question ? this.#pause(question) : this.#complete();
   }
 
   async resume(memo: Memo): Promise<unknown> {
@@ -57,48 +65,32 @@ class Run {
     const { interruptId, parts } = memo.question;
     const answer = answerTo(memo.question, turn);
     if (answer === undefined) return turn.inputRequired(parts, memo);
-    await this.#thread.load(this.#conversation.restore(memo.checkpoints));
-    if (interruptId === undefined) {
-      return answer ? this.#run(null) : turn.reject('The caller did not let the graph go on.');
-    }
-    try {
-      return await this.#run(new Command({ resume: { [interruptId]: answer } }));
-    } catch (error) {
-      if (!isInvalidResume(error)) throw error;
-      const complaint = { text: `That answer does not fit: ${messageOf(error)}` };
-      return turn.inputRequired([complaint, ...parts], memo);
-    }
+    if (answer === REFUSAL) return turn.reject('The caller did not let the graph go on.');
+    const checkpoints = this.#conversation.restore(memo.checkpoints);
+    await this.#thread.load(checkpoints);
+    const input =
+      interruptId === undefined ? null : new Command({ resume: { [interruptId]: answer } });
+    const { question, misfit } = await this.#run(input, [checkpoints, answer as Json]);
+    if (misfit === undefined) return question ? this.#pause(question) : this.#complete();
+    return turn.inputRequired([{ text: `That answer does not fit: ${misfit}` }, ...parts], memo);
   }
 
-  async #run(input: unknown): Promise<unknown> {
-    const turn = this.#turn;
-    const listener = new Listener(turn);
-    const configurable = { thread_id: this.#thread.id, turn };
-    const events = await this.#graph.stream(input, {
-      configurable,
-      signal: turn.signal,
-      streamMode: [...STREAM_MODES],
-      subgraphs: true,
-      // Nothing is stored before the turn ends, so a checkpoint after each node would be waste.
-      durability: 'exit',
-    });
-    for await (const event of events) await listener.hear(event as GraphEvent);
-
-    const [interrupt] = listener.interrupts;
-    if (interrupt) return this.#pause(questionOf(interrupt));
-    const state = await this.#graph.getState({ configurable });
-    const values = state.values as Values;
-    if (state.next.length === 0) return this.#complete(values);
-    return this.#pause(breakpointQuestion(state.next, values.messages?.at(-1)));
+  async #run(input: unknown, basis: Json): Promise<Stop> {
+    const [turn, execution] = [this.#turn, this.#execution];
+    if (this.#isResumable) return new Supersteps(turn, execution, { input, basis }).run();
+    execution.start(input, turn);
+    return (await execution.advance()) ?? {};
   }
 
   async #pause(question: Question): Promise<Ending> {
     const checkpoints = this.#conversation.shorten(await this.#thread.save());
-    const memo: Memo = { start: this.#start, checkpoints, question };
+    const { data } = this.#execution.listener.heard;
+    const memo: Memo = { start: this.#start, checkpoints, question, data };
     return this.#turn.inputRequired(question.parts, memo);
   }
 
-  async #complete({ messages = [], ...others }: Values): Promise<unknown> {
+  async #complete(): Promise<unknown> {
+    const { messages = [], ...others } = (await this.#execution.state()).values as Values;
     const turn = this.#turn;
     const thread = this.#thread;
     turn.remember(...this.#conversation.changesTo((await thread.encode(messages)) as Json[]));
@@ -115,18 +107,24 @@ class Run {
       .map(coerceMessageLikeToMessage)
       .findLast((message) => AIMessage.isInstance(message) || message.type === 'human');
     const answer = AIMessage.isInstance(last) ? last.text : '';
-    if (turn.outputSchema) return others.structuredResponse ?? dataIn(answer);
-    return answer || undefined;
+    if (!turn.outputSchema) return answer || undefined;
+    return others.structuredResponse ?? this.#execution.listener.heard.data ?? dataIn(answer);
   }
 }
 
 const keptBy = (turn: Turn): Kept => turn.state.langGraph ?? {};
 
-export async function takeTurn(turn: Turn, graph: CompiledGraph): Promise<unknown> {
+export async function takeTurn(
+  turn: Turn,
+  graph: CompiledGraph,
+  isResumable: boolean,
+): Promise<unknown> {
   const memo = turn.memo as Memo | undefined;
   const history = await turn.history();
-  if (memo) return new Run(turn, graph, memo.start, history).resume(memo);
+  if (memo) return new Run(turn, graph, { ...memo, history, isResumable }).resume(memo);
   const kept = keptBy(turn);
-  const start = { historyLength: history.length, values: kept.values ?? {} };
-  return new Run(turn, graph, start, history).begin(kept);
+  const now = (): Start => ({ historyLength: history.length, values: kept.values ?? {} });
+  // By the time of a retry that keeps these steps, the session may have moved on.
+  const start = isResumable ? await turn.step('start', now, { idempotent: true }) : now();
+  return new Run(turn, graph, { start, history, isResumable }).begin(kept);
 }
