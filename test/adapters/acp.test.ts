@@ -1,20 +1,15 @@
-import { readdirSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
+import { readdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { acpAgent } from '../../index.js';
-import { codingAgent, serveCodingAgent } from '../support/acp.js';
+import { acpAgent, defineProfile } from '../../index.js';
+import { agentFile, codingAgent, serveCodingAgent } from '../support/acp.js';
 import { dataFor } from '../support/ask-for-data.js';
 import { troupeServe } from '../support/command.js';
-import { folder, ROOT } from '../support/files.js';
+import { ROOT } from '../support/files.js';
 import { brief, resultText, stateOf, statusText } from '../support/rpc.js';
+import { startServer } from '../support/server.js';
 
 afterEach(() => void vi.unstubAllEnvs());
-
-const agentFile = (options: object) =>
-  folder({
-    'agent.ts': `import { acpAgent } from 'a2a-troupe';
-      export default acpAgent(${JSON.stringify(options)});`,
-  });
 
 test('what the agent says is streamed, its tools are progress, and its thoughts stay its own', async () => {
   const server = await serveCodingAgent();
@@ -87,6 +82,44 @@ test('an output schema is asked for in words, and the last message is the data',
   const server = await serveCodingAgent();
   expect(await dataFor(server, { type: 'array' }, '/say [1]')).toEqual([[1]]);
   expect(server.noted('prompt')[0].at(-1).text).toContain('{"type":"array"}');
+});
+
+test('messages with their own ids stay apart, and the last alone is the data', async () => {
+  const server = await serveCodingAgent();
+  expect(resultText(await server.send('/messages a:On a:e b:Two'))).toBe('One\n\nTwo');
+  expect(await dataFor(server, { type: 'array' }, '/messages a:Well b:[1 b:]')).toEqual([[1]]);
+});
+
+describe('an agent that needs a login', () => {
+  test('is authenticated in each turn, by the authMethod of its profile', async () => {
+    const { options, noted } = codingAgent('locked', 'resume');
+    const { description, ...acp } = options;
+    const server = await startServer(
+      defineProfile({ description, acp: { ...acp, authMethod: 'key' } }),
+    );
+    await server.send('/say one', { contextId: 'c' });
+    expect(resultText(await server.send('/recall', { contextId: 'c' }))).toBe('/say one');
+    expect(noted('authenticate')).toEqual(['key', 'key']);
+  });
+
+  test.each([
+    ['locked', undefined, /log in.*set authMethod \(it offers key, expired\)/],
+    ['locked-prompt', undefined, /log in.*set authMethod/],
+    ['locked', 'expired', /"expired" did not work, so log in.*the key has expired/],
+    ['locked', 'tui', /no authMethod "tui"; give one of these: key, expired$/],
+  ])('when %s, with authMethod %s, fails with what to do', async (how, authMethod, advice) => {
+    const server = await serveCodingAgent({ authMethod }, how);
+    expect(statusText(await server.send('/say one'))).toMatch(advice);
+  });
+
+  test('is not said to have lost its conversation', async () => {
+    const server = await serveCodingAgent({}, 'resume');
+    await server.send('/say one', { contextId: 'c' });
+    writeFileSync(join(server.cwd, 'logged-out'), '');
+    const problem = statusText(await server.send('/recall', { contextId: 'c' }));
+    expect(problem).toContain('log in');
+    expect(problem).not.toContain('new context');
+  });
 });
 
 test('the example serves the command in CODER, which may read and not edit', async () => {

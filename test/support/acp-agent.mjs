@@ -5,8 +5,9 @@
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { Readable, Writable } from 'node:stream';
+import { setTimeout } from 'node:timers/promises';
 import { agent, ndJsonStream, PROTOCOL_VERSION, RequestError } from '@agentclientprotocol/sdk';
 
 const has = (capability) => process.argv.includes(capability);
@@ -14,6 +15,7 @@ const note = (event) => appendFileSync('events', `${JSON.stringify(event)}\n`);
 const promptsOf = (sessionId) => JSON.parse(readFileSync(`${sessionId}.session`, 'utf8'));
 const chunk = (text) => ({ sessionUpdate: 'agent_message_chunk', content: { type: 'text', text } });
 let mcpServers;
+let isLoggedIn = !has('locked') && !has('locked-prompt');
 const canceled = {};
 canceled.promise = new Promise((resolve) => (canceled.resolve = resolve));
 
@@ -47,17 +49,69 @@ async function connectTools() {
   };
 }
 
+function checkLogin(where) {
+  if (!isLoggedIn && has(where)) throw RequestError.authRequired();
+}
+
 async function prompted({ params: { sessionId, prompt }, client }) {
+  checkLogin('locked-prompt');
   const update = (update) => client.notify('session/update', { sessionId, update });
   const say = (text) => update(chunk(text));
   const order = prompt.findLast((block) => block.text?.startsWith('/'));
-  const text = order?.text ?? `/say ${prompt.at(-1).text}`;
+  const isVerdict = prompt.at(-1).text?.includes('to ask the user');
+  // Whatever the user said, it goes on with the commands that are in its file.
+  const text = order?.text ?? (isVerdict ? '/run' : `/say ${prompt.at(-1).text}`);
   const [verb, ...words] = text.slice(1).split(' ');
   const earlier = promptsOf(sessionId);
   writeFileSync(`${sessionId}.session`, JSON.stringify([...earlier, text]));
   note({ prompt });
 
+  /** Asks to run a command, which only an update names, and runs it if it may. */
+  async function execute(command) {
+    const toolCallId = randomUUID();
+    const tell = (fields) => update({ sessionUpdate: 'tool_call_update', toolCallId, ...fields });
+    await tell({ sessionUpdate: 'tool_call', title: 'Shell', kind: 'execute' });
+    await tell({ rawInput: { command }, content: [{ type: 'terminal', terminalId: toolCallId }] });
+    const { outcome } = await permission({ toolCallId });
+    note({ answered: `${command} ${outcome.optionId ?? outcome.outcome}` });
+    if (outcome.outcome === 'cancelled') return false;
+    if (outcome.optionId === 'allow_once') {
+      await setTimeout(50);
+      note({ ran: canceled.done ? `half of ${command}` : command });
+    }
+    await tell({ status: outcome.optionId === 'allow_once' ? 'completed' : 'failed' });
+    return true;
+  }
+
+  function permission(toolCall) {
+    const kinds = ['allow_always', 'allow_once', 'reject_always', 'reject_once'];
+    const options = kinds.map((kind) => ({ kind, name: kind, optionId: kind }));
+    return client.request('session/request_permission', { sessionId, toolCall, options });
+  }
+
   const verbs = {
+    /** Each line of the file `commands` in turn, and the words of a line side by side. */
+    async run() {
+      for (const line of readFileSync('commands', 'utf8').split('\n')) {
+        if ((await Promise.all(line.split(' ').map(execute))).every(Boolean)) continue;
+        if (has('deaf')) await new Promise(() => {});
+        if (has('touchy')) throw new Error('aborted');
+        return { stopReason: 'cancelled' };
+      }
+      await say('Finished');
+    },
+    async both() {
+      await (
+        await connectTools()
+      )(words[0], { task: 'deploy' });
+      await execute('rm');
+    },
+    vague: async () => say((await permission({ toolCallId: '1' })).outcome.optionId),
+    async messages() {
+      for (const [messageId, piece] of words.map((word) => word.split(':'))) {
+        await update({ ...chunk(piece), messageId });
+      }
+    },
     say: () => say(words.join(' ')),
     recall: () => say(earlier.join(', ')),
     env: () => say(JSON.stringify({ cwd: process.cwd(), env: process.env })),
@@ -88,12 +142,7 @@ async function prompted({ params: { sessionId, prompt }, client }) {
     async ask() {
       const call = { toolCallId: '1', title: 'Do it', kind: words[0] };
       await update({ sessionUpdate: 'tool_call', ...call });
-      const kinds = ['allow_always', 'allow_once', 'reject_always', 'reject_once'];
-      const { outcome } = await client.request('session/request_permission', {
-        sessionId,
-        toolCall: { toolCallId: '1' },
-        options: kinds.map((kind) => ({ kind, name: kind, optionId: kind })),
-      });
+      const { outcome } = await permission({ toolCallId: '1' });
       await say(outcome.optionId);
     },
     async wait() {
@@ -105,7 +154,7 @@ async function prompted({ params: { sessionId, prompt }, client }) {
       process.on('SIGTERM', () => {});
       await startGrandchildren();
       await say('hanging');
-      await new Promise((resolve) => setTimeout(resolve, 120_000));
+      await setTimeout(120_000);
     },
     async die() {
       await startGrandchildren();
@@ -125,14 +174,27 @@ agent()
       sessionCapabilities: has('resume') ? { resume: {} } : {},
       promptCapabilities: { image: has('image') },
     },
+    authMethods: [
+      { id: 'key', name: 'A key' },
+      { id: 'expired', name: 'An old key' },
+      { id: 'tui', name: 'In a terminal', type: 'terminal' },
+    ],
   }))
+  .onRequest('authenticate', ({ params: { methodId } }) => {
+    note({ authenticate: methodId });
+    if (methodId !== 'key') throw RequestError.internalError('the key has expired');
+    isLoggedIn = true;
+    return {};
+  })
   .onRequest('session/new', ({ params }) => {
+    checkLogin('locked');
     ({ mcpServers } = params);
     const sessionId = randomUUID();
     writeFileSync(`${sessionId}.session`, '[]');
     return { sessionId };
   })
   .onRequest('session/resume', ({ params }) => {
+    if (existsSync('logged-out')) throw RequestError.authRequired();
     if (has('unserved')) throw RequestError.methodNotFound('session/resume');
     ({ mcpServers } = params);
     promptsOf(params.sessionId);
@@ -144,5 +206,9 @@ agent()
     }
   })
   .onRequest('session/prompt', prompted)
-  .onNotification('session/cancel', () => (note({ canceled: true }), canceled.resolve()))
+  .onNotification('session/cancel', () => {
+    note({ canceled: true });
+    canceled.done = true;
+    canceled.resolve();
+  })
   .connect(ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));

@@ -34,3 +34,9 @@ export async function serveCodingAgent(options = {}, ...capabilities: string[]) 
   const agent = codingAgent(...capabilities);
   return { ...agent, ...(await startServer(acpAgent({ ...agent.options, ...options }))) };
 }
+
+export const agentFile = (options: object) =>
+  folder({
+    'agent.ts': `import { acpAgent } from 'a2a-troupe';
+      export default acpAgent(${JSON.stringify(options)});`,
+  });

@@ -30,8 +30,13 @@ export interface AcpOptions {
   cwd?: string;
   /** What it gets beyond `PATH`, `HOME` and the like: names to pass on, or names with values. */
   env?: string[] | Record<string, string>;
-  /** Which of its requests for permission are granted: none (the default), all, or these kinds. */
-  permissions?: 'deny' | 'allow' | AcpToolKind[];
+  /**
+   * Which of its requests for permission are granted: none (the default), all, these kinds, or
+   * those that the caller says yes to.
+   */
+  permissions?: 'deny' | 'allow' | 'ask' | AcpToolKind[];
+  /** The id of one of the agent's ways to log in, for one that needs `authenticate`. */
+  authMethod?: string;
 }
 
 export interface AcpSettings {
@@ -41,20 +46,23 @@ export interface AcpSettings {
   /** Only the variables that the options name. */
   env: Record<string, string>;
   allowed: readonly AcpToolKind[];
+  /** A request that is not allowed is put to the caller. */
+  asks: boolean;
+  authMethod?: string;
   /** Each reaches the coding agent as a tool of the MCP server `subagents`. */
   subagents: Subagent[];
   secrets: Secrets;
 }
 
 function allowedBy(permissions: AcpOptions['permissions'] = 'deny'): readonly AcpToolKind[] {
-  if (permissions === 'deny') return [];
+  if (permissions === 'deny' || permissions === 'ask') return [];
   if (permissions === 'allow') return TOOL_KINDS;
   if (Array.isArray(permissions) && permissions.every((kind) => TOOL_KINDS.includes(kind))) {
     return permissions;
   }
   throw new A2AConfigError(
     `permissions is ${JSON.stringify(permissions)}; ` +
-      `give deny, allow, or a list of these: ${TOOL_KINDS.join(', ')}`,
+      `give deny, allow, ask, or a list of these: ${TOOL_KINDS.join(', ')}`,
   );
 }
 
@@ -98,6 +106,8 @@ export function settingsOf(
     cwd,
     env: variablesFor(options.env),
     allowed: allowedBy(options.permissions),
+    asks: options.permissions === 'ask',
+    authMethod: options.authMethod,
     subagents,
     secrets,
   };

@@ -1,21 +1,32 @@
 import {
+  type AgentCapabilities,
   client,
   type ClientConnection,
   type McpServer,
+  type PromptRequest,
   RequestError,
+  type StopReason,
 } from '@agentclientprotocol/sdk';
 import { type Part, textOf } from '../../../machines/protocol/a2a.js';
 import type { Turn } from '../../agent.js';
 import { requestFor } from '../json-in-words.js';
 import { Child, grace } from './child.js';
+import type { Consent } from './consent.js';
 import { Listener } from './listener.js';
 import type { AcpSettings } from './options.js';
 import { blockOf, recapOf, textBlock } from './prompt.js';
-import { initialize, keepsSessions, openSession } from './session.js';
+import {
+  authenticate,
+  initialize,
+  keepsSessions,
+  openSession,
+  withLoginAdvice,
+} from './session.js';
 
 export interface Prompt {
   parts: Part[];
   mcpServers: McpServer[];
+  consent: Consent;
 }
 
 export interface Answer {
@@ -31,35 +42,46 @@ class PromptRun {
   readonly #settings: AcpSettings;
   /** Set only while the prompt runs: a session that is being loaded replays its past. */
   #prompting?: { sessionId: string; listener: Listener };
+  #isPausing = false;
 
   constructor(turn: Turn, settings: AcpSettings, child: Child) {
     this.#turn = turn;
     this.#settings = settings;
     this.connection = client({ name: 'troupe' })
-      .onNotification('session/update', ({ params }) =>
-        this.#prompting?.listener.hear(params.update),
-      )
-      .onRequest(
-        'session/request_permission',
-        ({ params }) =>
-          this.#prompting?.listener.permit(params) ?? { outcome: { outcome: 'cancelled' } },
-      )
+      .onNotification('session/update', ({ params }) => {
+        const hearing = this.#prompting?.listener.hear(params.update);
+        this.#pauseIfReady();
+        return hearing;
+      })
+      .onRequest('session/request_permission', ({ params }) => {
+        const response = this.#prompting?.listener.permit(params);
+        this.#pauseIfReady();
+        return response ?? { outcome: { outcome: 'cancelled' } };
+      })
       .connect(child.stream);
   }
 
-  async run({ parts, mcpServers }: Prompt): Promise<Answer> {
-    const [turn, { cwd, allowed }, { agent }] = [this.#turn, this.#settings, this.connection];
-    const can = await initialize(agent);
+  async run(prompt: Prompt): Promise<Answer> {
+    const [{ authMethod }, { agent }] = [this.#settings, this.connection];
+    const { agentCapabilities = {}, authMethods = [] } = await initialize(agent);
+    if (authMethod !== undefined) await authenticate(agent, authMethods, authMethod);
+    return this.#converse(prompt, agentCapabilities).catch((error: unknown) => {
+      throw withLoginAdvice(error, authMethods);
+    });
+  }
+
+  async #converse({ parts, mcpServers, consent }: Prompt, can: AgentCapabilities): Promise<Answer> {
+    const [turn, { cwd }, { agent }] = [this.#turn, this.#settings, this.connection];
     const prompt = [
       ...recapOf(await turn.history()),
       ...parts.map((part) => blockOf(part, can.promptCapabilities)),
       ...(turn.outputSchema ? [textBlock(requestFor(turn.outputSchema))] : []),
     ];
     const sessionId = await openSession(agent, can, turn.state.acpSession, { cwd, mcpServers });
-    const listener = new Listener(turn, allowed);
+    const listener = new Listener(turn, this.#settings, consent);
     turn.signal.throwIfAborted();
     this.#prompting = { sessionId, listener };
-    const { stopReason } = await agent.request('session/prompt', { sessionId, prompt });
+    const stopReason = await this.#prompt({ sessionId, prompt }, consent);
     this.#prompting = undefined;
 
     const text = listener.lastMessage;
@@ -68,6 +90,23 @@ class PromptRun {
     if (keepsSessions(can)) turn.state.acpSession = sessionId;
     else turn.remember({ user: textOf(parts), you: text });
     return { text, refused: false };
+  }
+
+  /** However an agent takes being stopped for a question, its turn has simply ended. */
+  async #prompt(request: PromptRequest, consent: Consent): Promise<StopReason> {
+    try {
+      const { stopReason } = await this.connection.agent.request('session/prompt', request);
+      if (!consent.question || stopReason === 'refusal') return stopReason;
+    } catch (error) {
+      if (!this.#isPausing) throw error;
+    }
+    return 'end_turn';
+  }
+
+  #pauseIfReady(): void {
+    if (this.#isPausing || !this.#prompting?.listener.isReadyToPause) return;
+    this.#isPausing = true;
+    void this.cancel();
   }
 
   /** Asks the agent to stop, and hangs up on one that does not. */

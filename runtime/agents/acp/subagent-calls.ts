@@ -1,3 +1,4 @@
+import type { Part } from '../../../machines/protocol/a2a.js';
 import type { Ending, Turn } from '../../agent.js';
 import type { Secrets } from '../../services/secrets.js';
 import { credentialsIn, safeMessageOf } from '../subagents/authorization.js';
@@ -13,7 +14,7 @@ import {
 import { UnknownOutcome } from '../subagents/subagent.js';
 import type { AcpSettings } from './options.js';
 
-/** The memo of a paused task, so part of the stored format. */
+/** In the memo of a paused task, so part of the stored format. */
 export type Unfinished = {
   /** Children that wait for the caller, who is asked about the first. */
   waiting: PausedChild[];
@@ -93,15 +94,27 @@ export class SubagentCalls {
     news.push(`The subagent ${child.subagent} ${reply.failed ? 'failed' : 'says'}:\n${reply.text}`);
   }
 
-  takeNews(): string {
-    return [...this.#unfinished.news.splice(0), 'Carry on with your task.'].join('\n\n');
+  takeNews(): string[] {
+    return this.#unfinished.news.splice(0);
   }
 
-  /** Passes the first waiting child's request up to the caller, if there is one. */
-  pause(): Ending | undefined {
+  /** The caller's message is a child's answer. */
+  get isWaiting(): boolean {
+    return this.#unfinished.waiting.length > 0;
+  }
+
+  /**
+   * Pauses with the first waiting child's request, or else with the coding agent's own, if there is
+   * either. `more` joins the memo.
+   */
+  pause(own: Part[] | undefined, more: object): Ending | undefined {
     const [child] = this.#unfinished.waiting;
-    this.#paused = child !== undefined;
-    return child && passUp(child, this.turn, this.#unfinished);
+    const memo = { ...this.#unfinished, ...more };
+    const ending = child
+      ? passUp(child, this.turn, memo)
+      : own && this.turn.inputRequired(own, memo);
+    this.#paused = ending !== undefined;
+    return ending;
   }
 
   /** Cancels the children that still work, since nothing is left to take their results. */

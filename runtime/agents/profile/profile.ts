@@ -61,7 +61,7 @@ export interface McpServer {
 
 /** A coding agent that speaks the Agent Client Protocol. */
 export interface CodingProfile extends Card, Parent {
-  acp: Pick<AcpOptions, 'command' | 'args' | 'cwd' | 'env' | 'permissions'>;
+  acp: Pick<AcpOptions, 'command' | 'args' | 'cwd' | 'env' | 'permissions' | 'authMethod'>;
 }
 
 /** An A2A agent on another server. It can only be a subagent. */

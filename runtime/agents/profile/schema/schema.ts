@@ -94,7 +94,11 @@ export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {
     temperature: z.number(),
     providerOptions: z.record(z.string(), z.record(z.string(), z.unknown())),
   };
-  const acp = fields(spell, { command: text }, { ...program, permissions: z.unknown() });
+  const acp = fields(
+    spell,
+    { command: text },
+    { ...program, permissions: z.unknown(), authMethod: text },
+  );
   const a2a = remoteAgent(spell);
   const refuse = (why: string) => (key: string) =>
     [...Object.keys(ofModel), 'acp'].map(spell).includes(key) && `cannot be set on ${why}`;
