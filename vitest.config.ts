@@ -13,7 +13,7 @@ const SLOW = [
   'test/cli/{calls,resend,serve,state-*}.test.ts',
   'test/console/{listener,steps,views}.test.ts',
   'test/profiles/{examples,file,resumable-kills}.test.ts',
-  'test/adapters/acp*.test.ts',
+  'test/adapters/{acp*,langgraph-resumable}.test.ts',
   'test/e2e/{package,refund,restart}.test.ts',
 ];
 
