@@ -21,9 +21,9 @@ export interface Inheritance {
 }
 
 /**
- * Without the steps that are to run again: the one that failed the task, and any other that had not
- * ended well when it did. A failure that the agent caught and went on from stays a failure, or the
- * retry would take another way than the steps after it did.
+ * Without the steps that are to run again: the one that failed the task, those that its end cut off,
+ * and errors that no step came after. A failure that the agent caught and went on from stays one, or
+ * the retry would take another way than the later steps did. So does any doubt but the fatal one.
  */
 function keptOf(entries: StepEntry[]): StepEntry[] {
   const lastBegan = entries.findLastIndex(({ type }) => type === 'began');
@@ -32,7 +32,8 @@ function keptOf(entries: StepEntry[]): StepEntry[] {
     if (isFatal || (!end && kind === 'step')) again.add(step);
   }
   for (const entry of entries.slice(lastBegan + 1)) {
-    if (entry.type === 'ended' && entry.outcome.type !== 'value') again.add(entry.step);
+    if (entry.type === 'ended' && ['error', 'timeout'].includes(entry.outcome.type))
+      again.add(entry.step);
   }
   return entries.filter((entry) => {
     // An answer names an event of the failed task. One that an ask has taken is in its outcome.

@@ -108,12 +108,13 @@ export class ResumableTurn {
   }
 
   /** Does `say` unless an earlier run has. */
-  once(content: unknown, say: () => void): void {
+  once(kind: string, content: unknown, say: () => void): void {
     const { caller, anchor, plan } = this.replay;
+    const place = `${kind} after ${anchor}`;
     if (caller?.standing === 'lost' || this.replay.isOver) return;
     this.#source = caller
       ? { turn: plan.turn, step: caller.pending.id, attempt: caller.number }
-      : this.#ledger.sourceOf(`${this.#count(anchor)} ${anchor}`, jsonOr(content, null));
+      : this.#ledger.sourceOf(`${this.#count(place)} ${place}`, jsonOr([kind, content], null));
     if (this.#source) say();
     this.#source = undefined;
   }
@@ -191,23 +192,28 @@ export class ResumableTurn {
   }
 
   #replayable(plain: Turn): Partial<Turn> {
-    const sayAndWait = (content: unknown, say: () => Promise<void>): Promise<void> => {
+    const sayAndWait = (
+      kind: string,
+      content: unknown,
+      say: () => Promise<void>,
+    ): Promise<void> => {
       let room: Promise<void> | undefined;
-      this.once(content, () => void (room = say()));
+      this.once(kind, content, () => void (room = say()));
       // Even when there is nothing to say, an attempt that writes in a loop must let the server breathe.
       return this.#read(room ?? new Promise((resolve) => setImmediate(resolve)));
     };
     return {
-      write: (text) => sayAndWait(['write', text], () => plain.write(text)),
-      artifact: (input) => sayAndWait(['artifact', input], () => plain.artifact(input)),
-      progress: (content) => this.once(['progress', content], () => plain.progress(content)),
-      setMetadata: (given) => this.once(['metadata', given], () => plain.setMetadata(given)),
-      addEvidence: (...given) => this.once(['evidence', given], () => plain.addEvidence(...given)),
+      write: (text) => sayAndWait('write', text, () => plain.write(text)),
+      artifact: (input) =>
+        sayAndWait(`artifact ${jsonOr(input?.name, '') ?? ''}`, input, () => plain.artifact(input)),
+      progress: (content) => this.once('progress', content, () => plain.progress(content)),
+      setMetadata: (given) => this.once('metadata', given, () => plain.setMetadata(given)),
+      addEvidence: (...given) => this.once('evidence', given, () => plain.addEvidence(...given)),
       // What an attempt has spent is spent, even if the attempt is lost.
       addUsage: (usage) =>
         this.replay.caller
           ? plain.addUsage(usage)
-          : this.once(['usage', usage], () => plain.addUsage(usage)),
+          : this.once('usage', usage, () => plain.addUsage(usage)),
       history: (options) => this.#read(plain.history(options)),
       task: (id) => this.#read(plain.task(id)),
       remember: (...items) => {

@@ -137,10 +137,7 @@ export class StepCall {
 
     const isInDoubt = isTimeout && !attempt.idempotent;
     const isRetried =
-      !isInDoubt &&
-      !replay.hasEnded &&
-      failures < retries &&
-      (this.#options.retryIf?.(error) ?? true);
+      !isInDoubt && !replay.hasEnded && failures < retries && this.#wantsRetry(error);
     const recorded = this.#errorOf(error);
     if (!isRetried && !isTimeout)
       return this.#conclude(attempt, { type: 'error', error: recorded });
@@ -155,6 +152,12 @@ export class StepCall {
       replay.conclude(this.#pending, { type: 'error', error: recorded });
     }
     this.#outlet.undo(attempt);
+  }
+
+  #wantsRetry(error: unknown): boolean {
+    const verdict: unknown = this.#options.retryIf?.(error) ?? true;
+    if (verdict instanceof Promise) throw new TypeError('its retryIf must not be async');
+    return Boolean(verdict);
   }
 
   #errorOf(thrown: unknown): StepError {

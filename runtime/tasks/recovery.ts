@@ -60,14 +60,18 @@ export class Recovery {
     const suspects = all.filter((one) => recoveriesOf(one) >= threshold);
     suspects.sort((a, b) => recoveriesOf(b) - recoveriesOf(a));
     const watchEach = async (): Promise<void> => {
-      for (const { session, head } of suspects) await this.#watch(session, head?.taskId ?? '');
+      for (const one of suspects) {
+        // One more death would fail it, so no other suspect may run beside it, however long it takes.
+        const ms = recoveriesOf(one) >= limits.maxRecoveries ? Infinity : WATCH_MS;
+        await this.#watch(one.session, one.head?.taskId ?? '', ms);
+      }
     };
     if (suspects.length > 0) await within(clock, HOLD_MS, watchEach());
     for (const one of all) if (!suspects.includes(one)) one.session.recovered();
   }
 
   /** Lets the session go on, and resolves once its task has got somewhere, or after a while. */
-  async #watch(session: LiveSession, taskId: string): Promise<void> {
+  async #watch(session: LiveSession, taskId: string, ms: number): Promise<void> {
     const { store, clock } = this.#services;
     const cleared = deferred();
     const look = (changed: string): void => {
@@ -79,7 +83,7 @@ export class Recovery {
     };
     store.news.on('changed', look);
     session.recovered();
-    await within(clock, WATCH_MS, Promise.race([cleared.promise, this.#tasks.whenSettled(taskId)]));
+    await within(clock, ms, Promise.race([cleared.promise, this.#tasks.whenSettled(taskId)]));
     store.news.off('changed', look);
   }
 

@@ -157,7 +157,7 @@ export class TurnRun {
     const steps = agent.resumable ? await this.#resume(prompt, draft) : undefined;
     const claim = (): void =>
       this.#attempt(() => ({ type: 'annotate', metadata: lineageMetadata(draft.lineage) }));
-    if (prompt.claimed && steps) steps.once('claimed lineage', claim);
+    if (prompt.claimed && steps) steps.once('claim', null, claim);
     else if (prompt.claimed) claim();
     await draft.checkSchema();
     this.#abort.signal.throwIfAborted();

@@ -143,20 +143,23 @@ const ONE_IS_DEADLY = `
     run: (turn) => turn.step('work', async () => {
       appendFileSync('effects', turn.text + '\\n');
       while (!existsSync('go')) await setTimeout(10);
-      await setTimeout(turn.text === 'deadly' ? 50 : 400);
+      await setTimeout({ deadly: 50, long: 11_000 }[turn.text] ?? 400);
       if (turn.text === 'deadly') process.kill(process.pid, 'SIGKILL');
       return 'survived';
     }, { idempotent: true }),
   };`;
 
-test.each([1, 3])(
-  'a task that kills the process ends at --max-recoveries %i, and takes no other along',
-  async (max) => {
+test.each([
+  [1, 'long'],
+  [3, 'short'],
+])(
+  'a task that kills the process ends at --max-recoveries %i, and takes no %s one along',
+  async (max, neighbour) => {
     const cwd = folder({ 'agent.mjs': ONE_IS_DEADLY });
     const args = ['agent.mjs', '--state-dir', 'state', '--max-recoveries', String(max)];
     const first = await troupeServe(args, { cwd });
     const ids: string[] = [];
-    for (const text of ['before', 'deadly', 'after']) ids.push((await first.start(text)).id);
+    for (const text of [neighbour, 'deadly', 'after']) ids.push((await first.start(text)).id);
     const deaths = () => readFileSync(join(cwd, 'effects'), 'utf8').match(/deadly/g)!.length;
     writeFileSync(join(cwd, 'go'), '');
     await first.ended;
@@ -195,4 +198,18 @@ test('rebind treats queued, waiting and resumable tasks as it treats paused ones
   await rebind(changed, { stateDir: copy, paused: 'keep' });
   const kept = await startServer(changed, { stateDir: copy });
   expect(resultText(await kept.reaches(ids[2]!, 'completed'))).toBe('new code');
+});
+
+test('output that a deploy adds is not taken for other output that was in its place', async () => {
+  const agent = (isNew: boolean) => async (turn) => {
+    await turn.step('look up', () => 1);
+    if (isNew) await turn.artifact({ name: 'invoice', parts: [{ text: 'new' }] });
+    turn.progress('looked up');
+    await turn.artifact({ name: 'notes', parts: [{ text: 'old' }] });
+    await turn.ask('approve', '?');
+  };
+  const server = await serveSteps(agent(false));
+  const { id } = await server.send('go');
+  const { artifacts } = await (await server.redeploy(agent(true))).send('yes', { taskId: id });
+  expect(artifacts.map(({ name }) => name)).toEqual(['notes', 'invoice']);
 });

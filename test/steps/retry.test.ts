@@ -124,3 +124,15 @@ test('a task with no steps on record is not silently run from its start', async 
     'not resumable',
   );
 });
+
+test('a step in doubt that the agent caught is not run again by a retry', async () => {
+  let [paid, runs] = [0, 0];
+  const server = await serveSteps(async (turn) => {
+    await turn.step('pay', () => (paid++, never()), { timeoutMs: 1 }).catch(() => {});
+    if (++runs === 1) throw new Error('a bug');
+    return 'done';
+  });
+  const { id } = await server.send('go');
+  expect((await clientOf(server).retryTask(id, { keepSteps: true })).text).toBe('done');
+  expect(paid).toBe(1);
+});

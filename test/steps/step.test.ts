@@ -305,3 +305,13 @@ test('a cancel during a step ends the task at once, aborts the step, and begins 
   await server.reaches(second.id, 'working');
   await expect.poll(() => signals.map(({ aborted }) => aborted)).toEqual([true, false]);
 });
+
+test('an async retryIf is a mistake, and not a yes', async () => {
+  let runs = 0;
+  const options: any = { retries: 2, retryDelayMs: 1, retryIf: async () => false };
+  const { send } = await serveSteps(({ step }) =>
+    step('pay', () => Promise.reject(++runs), options),
+  );
+  expect(statusText(await send('go'))).toBe('the step "pay": its retryIf must not be async');
+  expect(runs).toBe(1);
+});

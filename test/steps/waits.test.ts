@@ -328,3 +328,15 @@ test('an app has signal too', async () => {
   await expect(app.signal('nothing', 'bank')).rejects.toThrow('was not found');
   await app.close();
 });
+
+test('an artifact that a step stored outlasts a wait that is longer than its lifetime', async () => {
+  const { send } = await serveSteps(
+    async ({ step, sleep, sessionArtifacts }) => {
+      const { id } = await step('fetch', () => sessionArtifacts.store('large'));
+      await sleep('nap', 1600);
+      return sessionArtifacts.load(id);
+    },
+    { artifactLifetimeMs: 1500 },
+  );
+  expect(resultText(await send('go'))).toBe('large');
+});

@@ -73,8 +73,10 @@ export class ArtifactsDraft {
     await this.#inOrder(() => this.#find(id));
   }
 
+  /** Their time begins anew with each replay, so that a wait cannot outlast them. */
   apply({ stored = [], released = [] }: StepChanges): void {
-    for (const { artifact, base64 } of stored) {
+    for (const { artifact: recorded, base64 } of stored) {
+      const artifact = { ...recorded, ...this.#deadlines() };
       this.#written.set(artifact.id, { artifact, payload: Buffer.from(base64, 'base64') });
     }
     for (const id of released) this.#release(id);
@@ -125,6 +127,14 @@ export class ArtifactsDraft {
     return ms > 0 && ms < Infinity ? Math.ceil(this.#services.clock.now() + ms) : undefined;
   }
 
+  #deadlines(): Pick<StoredArtifact, 'expiresAt' | 'idleUntil'> {
+    const { artifactLifetimeMs, artifactIdleTimeoutMs } = this.#services.limits;
+    return {
+      expiresAt: this.#after(artifactLifetimeMs),
+      idleUntil: this.#after(artifactIdleTimeoutMs),
+    };
+  }
+
   async #available(): Promise<StoredArtifact[]> {
     const { store, clock } = this.#services;
     const stored = await store.sessions.artifacts(this.#session);
@@ -160,8 +170,7 @@ export class ArtifactsDraft {
       kind,
       bytes: payload.length,
       sha256,
-      expiresAt: this.#after(limits.artifactLifetimeMs),
-      idleUntil: this.#after(limits.artifactIdleTimeoutMs),
+      ...this.#deadlines(),
     };
     this.#written.set(artifact.id, { artifact, payload });
     return referenceTo(artifact);
