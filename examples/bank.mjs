@@ -48,7 +48,7 @@ const ROUTES = {
   },
 };
 
-const server = createServer(async (request, response) => {
+async function respond(request, response) {
   const [, kind, id] = request.url.split('/');
   const route = ROUTES[`${request.method} ${kind}`];
   if (!route) return response.writeHead(404).end();
@@ -57,7 +57,9 @@ const server = createServer(async (request, response) => {
   } catch (error) {
     response.writeHead(400).end(error.message);
   }
-});
+}
+
+const server = createServer((request, response) => void respond(request, response));
 server.listen(Number(flags.port), '127.0.0.1', () =>
   console.log(`http://127.0.0.1:${server.address().port}`),
 );

@@ -60,7 +60,7 @@ export interface Signal {
 
 /** A profile's call of a tool, for operators: once with its arguments, and once with its result. */
 export interface ToolTrace {
-  id: string;
+  /** No other in the task has it. The step that runs the call has it too. */
   name: string;
   input?: Json;
   output?: Json;
@@ -117,7 +117,7 @@ export class StepLog {
   readonly signals = new Map<string, Signal>();
   /** The signals that a wait has taken. */
   readonly taken = new Set<string>();
-  /** By id. */
+  /** By name. */
   readonly toolCalls = new Map<string, ToolCallRecord>();
   holds: Json[] = [];
   hasCallbacks = false;
@@ -134,9 +134,9 @@ export class StepLog {
     if (entry.type === 'holds') return void (this.holds = entry.memos);
     if (entry.type === 'tool') {
       const { type: _, at, ...trace } = entry;
-      const { input = trace.input, beganAt = at } = this.toolCalls.get(entry.id) ?? {};
+      const { input = trace.input, beganAt = at } = this.toolCalls.get(entry.name) ?? {};
       const endedAt = trace.output === undefined ? undefined : at;
-      return void this.toolCalls.set(entry.id, { ...trace, input, beganAt, endedAt });
+      return void this.toolCalls.set(entry.name, { ...trace, input, beganAt, endedAt });
     }
     const known = this.steps.get(entry.step);
     if (entry.type === 'began') {

@@ -60,6 +60,7 @@ export function stepViewsOf(
 ): StepView[] {
   const { resumable, turn } = snapshot.context;
   const isRunning = chartStateOf(snapshot) === 'working.running';
+  const { steps, toolCalls } = new StepLog(entries);
   const lastRun = entries.findLast((entry) => entry.type === 'run');
 
   // The log says only that a step began. Whether it still goes on follows from its task.
@@ -98,6 +99,7 @@ export function stepViewsOf(
   function viewOf(step: Step): Unnumbered {
     const { name, kind, attempts, idempotent, beganAt, question, retry, end } = step;
     const outcome = end?.outcome;
+    const isToolRun = kind === 'step' && toolCalls.has(name);
     return {
       turn: turnOf(step),
       name,
@@ -109,16 +111,16 @@ export function stepViewsOf(
       endedAt: end?.at,
       until: retry?.at ?? step.until,
       question,
-      result: outcome?.type === 'value' ? outcome.value : undefined,
+      // A tool's is in the row of its call, without secrets.
+      result: outcome?.type === 'value' && !isToolRun ? outcome.value : undefined,
       error: outcome?.type === 'error' ? outcome.error : retry?.error,
       cutOffBy: outcome?.type === 'doubt' ? outcome.cutOffBy : undefined,
     };
   }
 
-  const { steps, toolCalls } = new StepLog(entries);
   const inOrder = new Set(
     entries.flatMap((entry): Step | ToolCallRecord | [] => {
-      if (entry.type === 'tool') return toolCalls.get(entry.id) ?? [];
+      if (entry.type === 'tool') return toolCalls.get(entry.name) ?? [];
       return (entry.type === 'began' && steps.get(entry.step)) || [];
     }),
   );

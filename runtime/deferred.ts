@@ -1,7 +1,7 @@
 export interface Deferred<T = void> {
   promise: Promise<T>;
-  resolve(value: T): void;
-  reject(error: unknown): void;
+  resolve: (value: T) => void;
+  reject: (error: unknown) => void;
 }
 
 /** `Promise.withResolvers`, which Node 20 lacks. It may be rejected with nobody waiting. */

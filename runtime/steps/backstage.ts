@@ -12,18 +12,18 @@ export interface Backstage {
   /** A wait would lose the credential that this turn was given, and have to ask for it again. */
   readonly hasCredential: boolean;
   /** Whether the turn is resumable, and the caller is not inside a step. */
-  canStep(): boolean;
+  readonly canStep: () => boolean;
   /** Tells a cancel or a failure, which are for good, from a shutdown. */
-  hasTaskEnded(): boolean;
+  readonly hasTaskEnded: () => boolean;
   /**
    * Until the returned function is called, the agent's `abandon` gets this memo if the task is
    * canceled or fails. A resumable run is left where it stands, so no `finally` could do that.
    */
-  hold(memo: () => Json | undefined): () => void;
+  readonly hold: (memo: () => Json | undefined) => () => void;
   /** Until then too, a change to this state inside a step is refused, as one to `turn.state` is. */
-  guardState(state: () => unknown): () => void;
+  readonly guardState: (state: () => unknown) => () => void;
   /** Records a tool call's arguments or result for operators, once and without secrets. */
-  trace(trace: ToolTrace): void;
+  readonly trace: (trace: ToolTrace) => void;
 }
 
 const BACKSTAGE = Symbol('backstage');

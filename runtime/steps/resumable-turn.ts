@@ -158,7 +158,7 @@ export class ResumableTurn {
       hold: keepIn(replay.holds),
       guardState: keepIn(this.#states),
       trace(call) {
-        const known = replay.plan.log.toolCalls.get(call.id);
+        const known = replay.plan.log.toolCalls.get(call.name);
         if (!known || (call.output !== undefined && known.endedAt === undefined)) trace(call);
       },
     });

@@ -21,7 +21,8 @@ const PAID_ONCE = {
 async function gateTo(target: string) {
   const traps: { route: string; loses: string; spring(): void }[] = [];
   const refused = new Set<string>();
-  const server = createServer(async (request, response) => {
+  const server = createServer((...exchange) => void pass(...exchange));
+  async function pass(request, response) {
     const { method, url, headers } = request;
     const route = `${method} ${url!.split('/')[1]}`;
     const trap = traps[0]?.route === route ? traps.shift() : undefined;
@@ -38,7 +39,7 @@ async function gateTo(target: string) {
     } catch {
       response.destroy();
     }
-  });
+  }
   /** Traps spring in the order in which they were set. */
   function lose(loses: 'request' | 'answer', route: string) {
     const { promise, resolve } = deferred();
@@ -68,11 +69,11 @@ async function refunds() {
     toAgent,
     books: async () => (await fetch(`${bankUrl}/books`)).json(),
     verify: () => troupe(['state', 'verify', 'state'], { cwd }),
-    async crash() {
+    crash: async () => {
       expect((await server.kill('SIGKILL')).signal).toBe('SIGKILL');
       server = await serve();
     },
-    async redeploy(whileDown = () => {}) {
+    redeploy: async (whileDown = () => {}) => {
       const changed = EXAMPLE.replace('`Refunded', `\`Edition ${++edition}: Refunded`);
       writeFileSync(join(cwd, 'refund.ts'), changed);
       expect((await server.kill('SIGTERM')).code).toBe(0);

@@ -72,7 +72,7 @@ function expectNoStepTwice(effects: any[]) {
 
 function expectFailedInDoubt(task, effects: any[]) {
   const [, step] = /The step "(.+)" was cut off by a restart/.exec(statusText(task)) ?? [];
-  expect(step, statusText(task)).toMatch(/^pay(-left|-right)?$/);
+  expect(step ?? statusText(task)).toMatch(/^pay(-left|-right)?$/);
   expect(STEPS[wordsOf(task)[1]]).toContain(step);
   expect(task.metadata.kedi_interruption.reason).toBe('server_interrupted');
   expect(effects.map(({ step }) => step)).not.toContain('read-last');
@@ -88,8 +88,8 @@ function expectWholeOutput(task, effects: any[]) {
     const mark = effects.findLast((effect) => effect.step === step)?.mark;
     return [`in ${step} ${mark}`, `after ${step} ${mark}`];
   });
-  if (kind === 'together') expect(pieces.toSorted()).toEqual(expected.toSorted());
-  else expect(pieces).toEqual(expected);
+  const inOrder = (all: string[]) => (kind === 'together' ? all.toSorted() : all);
+  expect(inOrder(pieces)).toEqual(inOrder(expected));
   if (pieces.includes('in doubt')) tally.add('doubts caught');
   tally.add('tasks completed');
 }

@@ -102,7 +102,7 @@ test(
       await Promise.all(answered.map((errand) => expectKept(clientOf(errand.caller), errand)));
       const ranSince = readEffects()
         .slice(ranBefore)
-        .map(({ taskId }) => taskId);
+        .map(({ taskId }): string => taskId);
       expect(ranSince.toSorted(), 'only what was kept runs').toEqual(kept.toSorted());
 
       // Every message goes again, as from a client that cannot know whether it arrived.

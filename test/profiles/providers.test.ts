@@ -16,7 +16,11 @@ const serveWith = (fields: object) => startServer(defineProfile({ description: '
 
 /** The mock, behind a relay that keeps each request as the provider's package wrote it. */
 async function recorded(model: string, replies: (string | object)[]) {
-  const { baseUrl } = await startModel(replies);
+  // Gemini ends a call of a tool with STOP. The mock has a word of its own for that.
+  const ending = model.startsWith('google') ? { finishReason: 'stop' } : {};
+  const { baseUrl } = await startModel(
+    replies.map((one) => (typeof one === 'string' ? one : { ...one, ...ending })),
+  );
   const requests: any[] = [];
   const relay = createServer((request, response) => {
     const { method, url, headers } = request;

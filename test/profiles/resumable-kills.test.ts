@@ -5,7 +5,7 @@ import { troupeServe } from '../support/command.js';
 import { folder, newStateDir } from '../support/files.js';
 import { overHttp } from '../support/mcp.js';
 import { call, startModel } from '../support/model.js';
-import { resultText, stateOf, statusText } from '../support/rpc.js';
+import { resultText, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
 const PLACES = ['model 1', 'tool', 'model 2', 'worker begins', 'worker works', 'model 3'];
@@ -32,10 +32,11 @@ test.each(PLACES)('a coordinator that is killed at %s repeats no finished work',
     tools: (mcp) =>
       mcp.registerTool('charge', {}, () => passing('tool').then(() => ({ content: [] }))),
   });
+  const isAsleep = () =>
+    expect.poll(async () => statusText(await server.get(id))).toContain('Waiting');
   async function work() {
     await passing('worker begins');
-    if (place === 'worker works')
-      await expect.poll(async () => statusText(await server.get(id))).toContain('Waiting');
+    if (place === 'worker works') await isAsleep();
     await passing('worker works');
     return 'Shipped.';
   }
@@ -60,13 +61,11 @@ test.each(PLACES)('a coordinator that is killed at %s repeats no finished work',
   const { id } = await server.start('go');
   await killed.promise;
   const next = await troupeServe(args);
-  const state = async () => stateOf(await next.get(id));
   if (place === 'tool') {
-    await expect.poll(state).toBe('input_required');
+    await next.reaches(id, 'input_required');
     await next.start('no', { taskId: id });
   }
-  await expect.poll(state).toBe('completed');
-  expect(resultText(await next.get(id))).toBe('Shipped.');
+  expect(resultText(await next.reaches(id, 'completed'))).toBe('Shipped.');
   const cutOff = place.startsWith('model') ? [place] : [];
   expect(reached.toSorted()).toEqual([...PLACES, ...cutOff].toSorted());
 });

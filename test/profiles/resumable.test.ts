@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { type ServeOptions, type Turn } from '../../index.js';
 import { copyDirectory } from '../fixtures/every-kind.js';
@@ -6,6 +7,7 @@ import { troupe } from '../support/command.js';
 import { newStateDir } from '../support/files.js';
 import { overHttp } from '../support/mcp.js';
 import { answerWith, call, calls, notingTool, startModel } from '../support/model.js';
+import { scriptedPeer, taskIn } from '../support/peers.js';
 import { never, resumable } from '../support/resumable.js';
 import { resultText, SECRET, stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
@@ -17,13 +19,16 @@ async function serveOn(profile, stateDir = newStateDir(), options: ServeOptions 
   const server = await startServer(profile, { ...options, stateDir });
   return {
     ...server,
+    reaches: (id: string, state: string) => server.reaches(id, state),
+    says: (id: string, words: string) =>
+      expect.poll(async () => statusText(await server.get(id))).toContain(words),
     stateDir,
-    async crash() {
+    crash: async () => {
       const copy = copyDirectory(stateDir, newStateDir());
       await server.close({ graceMs: 0 });
       return serveOn(profile, copy, options);
     },
-    async redeploy() {
+    redeploy: async () => {
       await server.close();
       return serveOn(profile, stateDir, options);
     },
@@ -185,8 +190,7 @@ test.each(['watching', 'asleep', 'redeployed'])(
     const { id } = await server.start('go');
     const states = async () => (await worker.list()).tasks.map(stateOf);
     await expect.poll(states).toEqual(['working']);
-    if (when === 'asleep')
-      await expect.poll(async () => statusText(await server.get(id))).toContain('Waiting');
+    if (when === 'asleep') await server.says(id, 'Waiting');
     if (when === 'redeployed') server = await server.redeploy();
     expect(await states()).toEqual(['working']);
     await server.cancel(id);
@@ -313,6 +317,7 @@ test.each([true, false])(
       .split('\n')
       .map((line) => JSON.parse(line))
       .find((line) => line.steps);
+    expect(stdout).not.toContain('sk-shop');
     expect(steps.filter(({ kind }) => kind === 'tool')).toMatchObject([
       {
         name: 'look 1.1',
@@ -324,3 +329,32 @@ test.each([true, false])(
     ]);
   },
 );
+
+test('a remote child is waited for through an outage, and however slowly it answers', async () => {
+  let looks = 0;
+  const peer = await scriptedPeer(async (asked) => {
+    if (asked.method === 'SendMessage') return asked.result({ task: taskIn('working') });
+    if (++looks <= 8) return asked.response.destroy();
+    await setTimeout(2200);
+    asked.result(taskIn('completed', 'Built.'));
+  });
+  const subagents = { worker: remoteAt(peer.url, { pollInterval: 0.01 }) };
+  const { send, model } = await served({ subagents }, [delegate(), 'ok']);
+  await send('go');
+  expect(model.sent().at(-1)).toBe('tool: Built.');
+});
+
+test.each([
+  ['knows resends, and then refuses them', [{ uri: 'urn:a2a-troupe:idempotent-send:v1' }], 4],
+  ['does not know resends', [], 1],
+])('a send in doubt is put to the caller if the child %s', async (_, extensions, sends) => {
+  const peer = await scriptedPeer(
+    ({ response }) =>
+      peer.asked.length === 1 ? response.destroy() : response.writeHead(403).end(),
+    { capabilities: { extensions } },
+  );
+  const { send, model } = await served({ subagents: { worker: remoteAt(peer.url) } }, [delegate()]);
+  expect(statusText(await send('go'))).toMatch(/worker was cut off.*reached/);
+  const ids = peer.asked.map(({ params }) => params.message.messageId);
+  expect([ids, model.requests.length]).toEqual([Array(sends).fill(ids[0]), 1]);
+});

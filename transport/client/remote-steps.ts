@@ -1,5 +1,7 @@
 /** A remote child of a resumable turn: sent once, known by its task's id, and watched from then on. */
+import { setTimeout as delay } from 'node:timers/promises';
 import type { JsonObject, SendMessageResponse } from '../../machines/protocol/a2a.js';
+import { messageOf } from '../../machines/protocol/errors.js';
 import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
 import type { Turn } from '../../runtime/agent.js';
 import { memoOf } from '../../runtime/agents/subagents/delegation.js';
@@ -10,7 +12,8 @@ import {
   UnknownOutcome,
 } from '../../runtime/agents/subagents/subagent.js';
 import { backstageOf } from '../../runtime/steps/backstage.js';
-import { A2ATaskPausedError, A2ATaskTimeoutError } from './errors.js';
+import type { StepContext } from '../../runtime/steps/contract.js';
+import { A2ATaskPausedError, A2ATaskTimeoutError, A2ATransportError } from './errors.js';
 import {
   CANCEL_WAIT_MS,
   type Handle,
@@ -23,14 +26,19 @@ import {
 import type { CallEvent } from './remote.js';
 
 /** How long one look follows the task, in its parent's slot. Most children are done by then. */
-const LOOK_MS = 2000;
+const [LOOK_MS, LONGEST_LOOK_MS] = [2000, 64_000];
 /** Between looks the parent sleeps for a tenth of the time so far, within these. */
 const [SHORTEST_SLEEP_MS, LONGEST_SLEEP_MS] = [1000, 600_000];
 /** Some peers go on showing a pause for a while after it was answered. */
 const STALE_PAUSE_MS = 60_000;
 
 type Sent = { at: number } & ({ outcome: Outcome } | { handle: Handle; answered?: string });
-type Seen = { at: number; outcome?: Outcome; progress?: string };
+type Seen = { at: number; outcome?: Outcome; progress?: string; lookMs?: number };
+
+function isOutage(error: unknown): boolean {
+  if (!(error instanceof A2ATransportError)) return false;
+  return error.status === undefined || error.status === 429 || error.status >= 500;
+}
 
 function sentBy(response: SendMessageResponse, schema?: JsonObject): Sent {
   const at = Date.now();
@@ -83,27 +91,26 @@ export class RemoteSteps {
       return capabilities.extensions?.some(({ uri }) => uri === IDEMPOTENT_SEND_URI) ?? false;
     };
     const idempotent = await turn.step('read card', knowsResends, { idempotent: true });
-    const attempt = async ({
-      key,
-      signal,
-    }: {
-      key: string;
-      signal: AbortSignal;
-    }): Promise<Sent> => {
+    const sendOnce = async ({ key, signal, attempt }: StepContext): Promise<Sent> => {
       // A task can be canceled only by its id, so a cancel waits a moment for the first answer.
       const stop = new AbortController();
       signal.addEventListener('abort', () =>
         setTimeout(() => stop.abort(), CANCEL_WAIT_MS).unref(),
       );
       const sent = await send({ messageId: key, signal: stop.signal }).catch(async (error) => {
-        throw signal.aborted ? error : await child.failure(error, taskId);
+        if (signal.aborted) throw error;
+        if (attempt === 1) throw await child.failure(error, taskId);
+        // However this one was refused, an earlier one may have arrived.
+        throw new UnknownOutcome(
+          `message ${key} may have reached ${child.name}: ${messageOf(error)}`,
+        );
       });
       const isUnheld = taskId === undefined && backstageOf(turn).hasTaskEnded();
       if (isUnheld && 'handle' in sent) await child.cancel(sent.handle.taskId);
       return sent;
     };
     const retryIf = (error: unknown): boolean => error instanceof UnknownOutcome;
-    return (await turn.step(name, attempt, {
+    return (await turn.step(name, sendOnce, {
       idempotent,
       retries: idempotent ? 3 : 0,
       retryIf,
@@ -130,7 +137,10 @@ export class RemoteSteps {
           Math.max((seen.at - sent.at) / 10, SHORTEST_SLEEP_MS),
           LONGEST_SLEEP_MS,
         );
-        if (!backstageOf(turn).hasCredential) await turn.sleep('wait', ms);
+        // A wait would lose a credential, so a turn that has one pauses in a step.
+        await (backstageOf(turn).hasCredential
+          ? turn.step('linger', () => delay(SHORTEST_SLEEP_MS), { idempotent: true })
+          : turn.sleep('wait', ms));
       }
     } finally {
       letGo();
@@ -139,7 +149,7 @@ export class RemoteSteps {
 
   async #look(
     { handle, answered, at: since }: Extract<Sent, { handle: Handle }>,
-    { progress }: Seen,
+    { progress, lookMs = LOOK_MS }: Seen,
     signal: AbortSignal,
   ): Promise<Seen> {
     const [turn, child] = [this.#turn, this.#child];
@@ -148,8 +158,7 @@ export class RemoteSteps {
       const text = progressIn(event) ?? progress;
       if (text !== progress) turn.progress(`${child.name}: ${(progress = text)}`);
     };
-    // With a credential the parent cannot sleep, so it looks for longer.
-    const timeoutMs = backstageOf(turn).hasCredential ? SHORTEST_SLEEP_MS * 20 : LOOK_MS;
+    const timeoutMs = backstageOf(turn).hasCredential ? LONGEST_LOOK_MS : lookMs;
     try {
       const result = await child.remote.watchTask(taskId, { signal, schema, onEvent, timeoutMs });
       return { at: Date.now(), outcome: outcomeOf(result, schema) };
@@ -157,16 +166,23 @@ export class RemoteSteps {
       signal.throwIfAborted(); // if that is for good, the hold has the child canceled
       const at = Date.now();
       if (error instanceof A2ATaskPausedError) {
-        const isStale =
-          answered && error.task.status.timestamp === answered && at - since < STALE_PAUSE_MS;
+        const { timestamp } = error.task.status;
+        const isStale = answered && timestamp === answered && at - since < STALE_PAUSE_MS;
         return isStale ? { at, progress } : { at, outcome: pauseOf(error.task, schema) };
       }
-      if (!(error instanceof A2ATaskTimeoutError)) throw await child.failure(error, taskId);
-      if (at - since < (child.taskTimeoutMs || Infinity)) return { at, progress };
-      throw await child.failure(
-        new Error(`it did not finish within ${child.taskTimeoutMs} ms`),
-        taskId,
-      );
+      const isOver = error instanceof A2ATaskTimeoutError;
+      if (!isOver && !isOutage(error)) throw await child.failure(error, taskId);
+      if (at - since >= (child.taskTimeoutMs || Infinity)) {
+        const late = new Error(`it did not finish within ${child.taskTimeoutMs} ms`);
+        throw await child.failure(late, taskId);
+      }
+      // A peer that is slower than a look would never be heard.
+      const wasTooShort = isOver && error.state === undefined;
+      return {
+        at,
+        progress,
+        lookMs: wasTooShort ? Math.min(lookMs * 2, LONGEST_LOOK_MS) : undefined,
+      };
     }
   }
 }

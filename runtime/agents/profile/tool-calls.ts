@@ -1,8 +1,8 @@
 import type { Json } from '../../../machines/protocol/a2a.js';
-import { messageOf } from '../../../machines/protocol/errors.js';
 import type { Turn } from '../../agent.js';
 import type { Secrets } from '../../services/secrets.js';
 import { backstageOf, scoped, stepIn } from '../../steps/backstage.js';
+import { StepInterruptedError } from '../../steps/contract.js';
 import { stepWithState } from '../../steps/with-state.js';
 import { approvalRequest, verdictOf } from '../subagents/approval.js';
 import { credentialsIn, safeMessageOf } from '../subagents/authorization.js';
@@ -25,9 +25,9 @@ const LEFT_IN_DOUBT: Standing = {
     'The caller chose not to run it again. Do not repeat it.',
 };
 
-function rerunRequest({ toolName, input }: ToolCall): Wait {
+function rerunRequest({ toolName, input }: ToolCall, reason: string): Wait {
   const [question, ...rest] = approvalRequest(toolName, input as Json);
-  const doubt = `A call of ${toolName} was cut off, so it may or may not have had its effect. A yes runs it again.`;
+  const doubt = `A call of ${toolName} was cut off (${reason}), so it may or may not have had its effect. A yes runs it again.`;
   return { type: 'wait', on: 'rerun', parts: [{ text: `${doubt}\n${question?.text}` }, ...rest] };
 }
 
@@ -158,8 +158,7 @@ export class ToolCalls {
   ): Promise<T | Standing> {
     const standing: Standing | null = await work().catch((error: unknown): Standing => {
       if (turn.signal.aborted || isInDoubt(error)) throw error;
-      const value = safeMessageOf(error, this.#means.secrets, this.#credentials);
-      return { type: 'error-text', value };
+      return { type: 'error-text', value: this.#safe(error) };
     });
     if (!standing || standing.type === 'wait') return standing as T;
     return bounded(turn, call.toolName, standing);
@@ -169,19 +168,25 @@ export class ToolCalls {
   async #settle(call: ToolCall, work: () => Promise<Standing>): Promise<void> {
     call.standing = await work().catch((error: unknown): Standing => {
       if (!isInDoubt(error) || !backstageOf(this.#turn).canStep()) {
-        this.#trace(call, { type: 'error-text', value: messageOf(error) });
+        this.#trace(call, { type: 'error-text', value: this.#safe(error) });
         throw error;
       }
-      return rerunRequest(call);
+      const reason =
+        error instanceof StepInterruptedError ? 'the server stopped' : this.#safe(error);
+      return rerunRequest(call, reason);
     });
     if (call.standing.type !== 'wait') this.#trace(call, call.standing);
   }
 
+  #safe(error: unknown): string {
+    return safeMessageOf(error, this.#means.secrets, this.#credentials);
+  }
+
   #trace(call: ToolCall, told?: Exclude<Standing, Wait>): void {
     const { scope, trace } = backstageOf(this.#turn);
-    const about = { id: scope + this.nameOf(call), name: scope + this.nameOf(call) };
-    if (!told) return trace({ ...about, input: (call.input ?? null) as Json });
+    const name = scope + this.nameOf(call);
+    if (!told) return trace({ name, input: (call.input ?? null) as Json });
     const output = ('value' in told ? told.value : (told.reason ?? null)) as Json;
-    trace({ ...about, output, failed: /^error|denied/.test(told.type) || undefined });
+    trace({ name, output, failed: /^error|denied/.test(told.type) || undefined });
   }
 }
