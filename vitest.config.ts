@@ -7,13 +7,15 @@ const BROWSER = ['test/browser/*.test.ts'];
 /** What `npm test` leaves to `npm run test:slow`, so as to take about two minutes on two cores. */
 const SLOW = [
   // Suites that run at volume.
-  'test/{bench,faults}/*.test.ts',
+  'test/{bench,faults,model}/*.test.ts',
   'test/client/cut-connections.test.ts',
-  // Suites in which nearly every test starts programs: the built command, or a coding agent.
+  // Suites in which nearly every test starts programs, or restarts a server.
   'test/cli/{calls,resend,serve,state-*}.test.ts',
   'test/console/{listener,steps,views}.test.ts',
-  'test/profiles/{examples,file,resumable-kills}.test.ts',
+  'test/profiles/{examples,file,mcp*,resumable*}.test.ts',
   'test/adapters/{acp*,langgraph-resumable}.test.ts',
+  'test/steps/deploys.test.ts',
+  'test/storage/{formats,migration}.test.ts',
   'test/e2e/{package,refund,restart}.test.ts',
 ];
 
