@@ -116,6 +116,17 @@ test('an MCP call whose connection is lost is put to the caller too', async () =
   expect(model.sent().at(-1)).not.toMatch(/fail/);
 });
 
+test('an idempotent MCP call whose connection is lost is made again unasked', async () => {
+  let runs = 0;
+  const find = () =>
+    ++runs === 1 ? (server.cut(), never()) : { content: [{ type: 'text', text: 'found' }] };
+  const server = await overHttp({ tools: (mcp) => mcp.registerTool('find', {}, find) });
+  const mcp = { test: { ...server.mcp.test, idempotent: ['find'] } };
+  const { send, model } = await served({ mcp }, [call('find'), 'ok']);
+  await send('go');
+  expect([runs, model.sent().at(-1)]).toEqual([2, 'tool: found']);
+});
+
 test('an approval outlives a restart, and its condition and its neighbour are not run again', async () => {
   let checks = 0;
   const [pay, look] = [notingTool(), notingTool()];

@@ -27,7 +27,7 @@ const LEFT_IN_DOUBT: Standing = {
 
 function rerunRequest({ toolName, input }: ToolCall, reason: string): Wait {
   const [question, ...rest] = approvalRequest(toolName, input as Json);
-  const doubt = `A call of ${toolName} was cut off (${reason}), so it may or may not have had its effect. A yes runs it again.`;
+  const doubt = `A call of ${toolName} was cut off${reason}, so it may or may not have had its effect. A yes runs it again.`;
   return { type: 'wait', on: 'rerun', parts: [{ text: `${doubt}\n${question?.text}` }, ...rest] };
 }
 
@@ -147,7 +147,9 @@ export class ToolCalls {
       });
     const { hasOwnSteps, idempotent } = toolbox.offerFor(call) ?? {};
     if (hasOwnSteps) return runIn(scoped(this.#turn, name));
-    return stepWithState(this.#turn, name, (turn, { key }) => runIn(turn, key), { idempotent });
+    // The step throws only what `#told` lets through, which is a doubt.
+    const options = { idempotent, retries: idempotent ? 2 : 0, retryIf: isInDoubt };
+    return stepWithState(this.#turn, name, (turn, { key }) => runIn(turn, key), options);
   }
 
   /** A failure is the model's to deal with, unless trying again could do the work twice. */
@@ -171,8 +173,7 @@ export class ToolCalls {
         this.#trace(call, { type: 'error-text', value: this.#safe(error) });
         throw error;
       }
-      const reason =
-        error instanceof StepInterruptedError ? 'the server stopped' : this.#safe(error);
+      const reason = error instanceof StepInterruptedError ? '' : ` (${this.#safe(error)})`;
       return rerunRequest(call, reason);
     });
     if (call.standing.type !== 'wait') this.#trace(call, call.standing);
