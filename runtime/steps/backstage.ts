@@ -22,9 +22,14 @@ export interface Backstage {
   readonly hold: (memo: () => Json | undefined) => () => void;
   /** Until then too, a change to this state inside a step is refused, as one to `turn.state` is. */
   readonly guardState: (state: () => unknown) => () => void;
+  /** Fails the task, where no `catch` can hide it. */
+  readonly fail: (error: Error) => void;
   /** Records a tool call's arguments or result for operators, once and without secrets. */
   readonly trace: (trace: ToolTrace) => void;
 }
+
+/** The end of a sleep that can wait: it does not wake a task that is asking its caller. */
+export class Doze extends Date {}
 
 const BACKSTAGE = Symbol('backstage');
 
@@ -38,6 +43,7 @@ export const BARE: Backstage = {
   hasTaskEnded: () => false,
   hold: () => nothing,
   guardState: () => nothing,
+  fail: nothing,
   trace: nothing,
 };
 
@@ -49,6 +55,9 @@ export function backstageOf(turn: Turn): Backstage {
 export function backstageWith(turn: Turn | undefined, changes: Partial<Backstage>): object {
   return { [BACKSTAGE]: { ...(turn ? backstageOf(turn) : BARE), ...changes } };
 }
+
+/** The options of a step that may run again. */
+export const SAFE: StepOptions = { idempotent: true };
 
 /** A step where there can be one, and otherwise a plain call, whose `key` is new each time. */
 export async function stepIn<T>(

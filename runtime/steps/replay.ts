@@ -36,6 +36,7 @@ export interface Wait {
   end(): void;
   callback?: string;
   question?: Part[];
+  isDoze?: boolean;
   /** Between two attempts at a step. A short delay is not worth a replay. */
   retry?: 'short' | 'long';
 }
@@ -406,10 +407,10 @@ export class Replay {
 
   /** The caller is not told the names of steps. */
   #waitFor(waits: Wait[]): Report {
-    const [at] = this.#earliest(waits);
+    const asking = waits.find(({ question }) => question);
+    const [at] = this.#earliest(waits.filter(({ isDoze }) => !(asking && isDoze)));
     const until = at === Infinity ? undefined : at;
     const callbacks = [...new Set(waits.flatMap(({ callback }) => callback ?? []))];
-    const asking = waits.find(({ question }) => question);
     const what = callbacks.length > 0 ? ' for a callback' : '';
     const when = until === undefined ? '' : ` until ${new Date(until).toISOString()}`;
     const note = asking ? { parts: asking.question } : say(`Waiting${what}${when}.`);

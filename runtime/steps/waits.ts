@@ -7,6 +7,7 @@ import { copyJson } from '../json.js';
 import { CALLBACK_TOKEN_PREFIX } from '../../machines/callback-token.js';
 import { partsOf } from '../turn/agent-values.js';
 import { deadlineOf, wakeTimeOf } from './arguments.js';
+import { Doze } from './backstage.js';
 import type { Answer, Callback } from './contract.js';
 import type { Pending } from './pending.js';
 import type { Replay } from './replay.js';
@@ -29,6 +30,7 @@ export function sleep(replay: Replay, name: string, time: unknown): Promise<unkn
       known ?? begin(replay, pending, { kind: 'sleep', until: wakeTimeOf(time, clock.now()) });
     replay.wait({
       pending,
+      isDoze: time instanceof Doze,
       dueAt: () => until,
       end: () => replay.conclude(pending, { type: 'value' }),
     });

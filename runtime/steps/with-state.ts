@@ -23,14 +23,14 @@ export async function stepWithState<T>(
     const after = copyJsonObject(own.state, 'the state');
     const changed = Object.keys({ ...before, ...after })
       .filter((key) => !isDeepStrictEqual(before[key], after[key]))
-      .map((key) => ({ key, to: after[key] }));
+      .map((key) => ({ key, from: before[key], to: after[key] }));
     return { value, changed: changed.length > 0 ? changed : undefined };
   };
   const { value, changed = [] } = await stepIn(turn, name, onCopy, options);
-  for (const { key, to } of changed) {
-    if (JSON.stringify(turn.state[key]) !== JSON.stringify(before[key])) {
+  for (const { key, from, to } of changed) {
+    if (JSON.stringify(turn.state[key]) !== JSON.stringify(from)) {
       throw new Error(
-        `${name} and another call that ran beside it both changed ${quote(key)} in turn.state`,
+        `${name} and another call or task that ran beside it both changed ${quote(key)} in turn.state`,
       );
     }
     if (to === undefined) delete turn.state[key];

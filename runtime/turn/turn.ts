@@ -6,6 +6,7 @@ import type { Signal, ToolTrace } from '../../machines/step-log.js';
 import { type Report, say } from '../../machines/task-terms.js';
 import { partsOf } from './agent-values.js';
 import type { Turn } from '../agent.js';
+import { isInDoubt, OUTCOME_KEY } from '../agents/subagents/subagent.js';
 import { copyJson } from '../json.js';
 import { lineageMetadata } from '../extensions/outfitter.js';
 import type { Attachments } from '../tasks/journal.js';
@@ -226,7 +227,8 @@ export class TurnRun {
     // What an agent throws once it is told to stop is not why its task failed.
     if (!this.#abort.signal.aborted) this.stack ??= secrets.stackOf(error, ...this.#secrets);
     const message = secrets.redact(messageOf(error), ...this.#secrets).slice(0, MAX_ERROR_CHARS);
-    this.#report({ type: 'fail', note: say(message || 'The agent failed.') });
+    const doubt = isInDoubt(error) ? { metadata: { [OUTCOME_KEY]: 'unknown' } } : {};
+    this.#report({ type: 'fail', note: { ...say(message || 'The agent failed.'), ...doubt } });
   }
 
   /**
@@ -298,6 +300,7 @@ export class TurnRun {
       ...backstageWith(undefined, {
         hasCredential: this.#hasCredential,
         hasTaskEnded: () => this.#outlet.hasTaskEnded(),
+        fail: (error) => this.#fail(error),
         trace: (trace) => this.#attempt(() => this.#trace(trace)),
       }),
 

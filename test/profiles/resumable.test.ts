@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { type ServeOptions, type Turn } from '../../index.js';
+import { approvalRequest, type ServeOptions, type Turn } from '../../index.js';
 import { copyDirectory } from '../fixtures/every-kind.js';
 import { deferred } from '../../runtime/deferred.js';
 import { troupe } from '../support/command.js';
@@ -8,7 +8,7 @@ import { newStateDir } from '../support/files.js';
 import { overHttp } from '../support/mcp.js';
 import { answerWith, call, calls, notingTool, startModel } from '../support/model.js';
 import { scriptedPeer, taskIn } from '../support/peers.js';
-import { never, resumable } from '../support/resumable.js';
+import { never, resumable, serveSteps } from '../support/resumable.js';
 import { resultText, SECRET, stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -28,9 +28,9 @@ async function serveOn(profile, stateDir = newStateDir(), options: ServeOptions 
       await server.close({ graceMs: 0 });
       return serveOn(profile, copy, options);
     },
-    redeploy: async () => {
+    redeploy: async (next = profile) => {
       await server.close();
-      return serveOn(profile, stateDir, options);
+      return serveOn(next, stateDir, options);
     },
   };
 }
@@ -368,4 +368,124 @@ test.each([
   expect(statusText(await send('go'))).toMatch(/worker was cut off.*reached/);
   const ids = peer.asked.map(({ params }) => params.message.messageId);
   expect([ids, model.requests.length]).toEqual([Array(sends).fill(ids[0]), 1]);
+});
+
+test('a remote child that failed with its own work in doubt is put to the caller', async () => {
+  const { mcp, notes, cut } = await overHttp();
+  const ofWorker = await startModel([call('hang')]);
+  const lost = await startServer(ofWorker.profile({ mcp }));
+  const timedOut = await serveSteps(({ step }) => step('pay', never, { timeoutMs: 1 }));
+  const subagents = { lost: remoteAt(lost.url), late: remoteAt(timedOut.url) };
+  const both = calls(['lost', { task: 'a' }], ['late', { task: 'b' }]);
+  const { start, send, reaches } = await served({ subagents }, [both]);
+  const { id } = await start('go');
+  await expect.poll(notes).toContain('hanging');
+  cut();
+  expect(statusText(await reaches(id, 'input_required'))).toMatch(/lost was cut off.*unknown/);
+  expect(statusText(await send('no', { taskId: id }))).toMatch(/late was cut off.*"pay"/);
+});
+
+test.each([
+  ['made resumable', (child) => ({ child: { ...child, resumable: true } })],
+  ['removed', () => ({})],
+])('a child that is %s under a task fails it, and is not run again', async (_, change) => {
+  let runs = 0;
+  const child = { description: 'Plain', run: () => `run ${++runs}` };
+  const replies = [delegate('child'), call('ask_caller', { question: 'More?' }), 'ok'];
+  const { send, redeploy, model } = await served({ subagents: { child }, ask: true }, replies);
+  const { id } = await send('go');
+  const next = await redeploy(
+    model.profile({ resumable: true, ask: true, subagents: change(child) }),
+  );
+  expect(statusText(await next.send('no', { taskId: id }))).toContain(
+    'child was removed or became',
+  );
+  expect(runs).toBe(1);
+});
+
+test('an answer waits for a remote child that is down', async () => {
+  let heard = 0;
+  const worker = await serveSteps(({ ask }) =>
+    ask('ok', approvalRequest('pay', 1)).then(() => `heard ${++heard}`),
+  );
+  const subagents = { worker: remoteAt(worker.url, { pollInterval: 0.01 }) };
+  const { send, start, says, reaches, model } = await served({ subagents }, [delegate(), 'ok']);
+  const { id } = await send('go');
+  await worker.close();
+  await start('yes', { taskId: id });
+  await says(id, 'Waiting');
+  await worker.redeploy(undefined, { port: Number(new URL(worker.url).port) });
+  await reaches(id, 'completed');
+  expect(model.sent().at(-1)).toBe('tool: heard 1');
+});
+
+test.each([
+  ['yes', ['Do it', 'yes', 'yes'], 0],
+  ['no', ['Do it', 'yes'], 1],
+])(
+  'when a child is cut off after its approval, a %s is about that turn alone',
+  async (answer, turns, abandons) => {
+    const [heard, abandon] = [[] as string[], vi.fn<() => void>()];
+    function run({ text, inputRequired }: Turn) {
+      if (heard.push(text) === 1) return inputRequired(approvalRequest('pay', 1), 'memo');
+      return heard.length === 2 ? never() : 'Paid.';
+    }
+    const subagents = { child: { description: 'Plain', run, abandon } };
+    const { send, start, crash } = await served({ subagents }, [delegate('child'), 'ok']);
+    const { id } = await send('go');
+    await start('yes', { taskId: id });
+    await expect.poll(() => heard.length).toBe(2);
+    const next = await crash();
+    expect(statusText(await next.reaches(id, 'input_required'))).toContain(
+      'your last answer again',
+    );
+    expect(stateOf(await next.send(answer, { taskId: id }))).toBe('completed');
+    expect([heard, abandon.mock.calls.length]).toEqual([turns, abandons]);
+  },
+);
+
+test('a question stays open while a remote sibling works', async () => {
+  const done = deferred<string>();
+  const worker = await startServer(() => done.promise);
+  const child = resumable(async ({ ask }) => (await ask('check', 'Good?')).text);
+  const both = calls(['worker', { task: 'a' }], ['child', { task: 'b' }]);
+  const subagents = { child, worker: remoteAt(worker.url) };
+  const { send, get, model } = await served({ subagents }, [both, 'ok']);
+  const { id, status } = await send('go');
+  await setTimeout(1500); // past the sibling's next look
+  expect((await get(id)).status).toEqual(status);
+  done.resolve('Built.');
+  await send('fine', { taskId: id });
+  expect(model.sent().slice(-2)).toEqual(['tool: Built.', 'tool: fine']);
+});
+
+test('a task that waits for approval loses no other task’s change to the state', async () => {
+  const count = notingTool((_, { turn }) => (turn.state.n = (turn.state.n ?? 0) + 1)).tool;
+  const fields = { tools: { count, pay: notingTool().tool }, approve: ['pay'] };
+  const replies = [call('count'), call('pay'), call('count'), 'ok', 'ok', call('count'), 'ok'];
+  const { send, model } = await served(fields, replies);
+  const { id, contextId } = await send('first');
+  await send('second', { contextId });
+  expect(stateOf(await send('yes', { taskId: id }))).toBe('completed');
+  await send('third', { contextId });
+  expect(model.sent().at(-1)).toBe('tool: 3');
+});
+
+test('a child’s result that no step could record becomes an artifact', async () => {
+  const run = () => 'x'.repeat(300_000);
+  const subagents = {
+    near: { description: 'Plain', run },
+    far: remoteAt((await startServer(run)).url),
+  };
+  const both = calls(['near', { task: 'a' }], ['far', { task: 'b' }]);
+  const { send, model } = await served({ subagents }, [both, 'ok'], { maxStepBytes: 200_000 });
+  expect(resultText(await send('go'))).toBe('ok');
+  expect(model.sent().slice(-2)).toEqual(Array(2).fill(expect.stringContaining('is stored')));
+});
+
+test('a retry that keeps its steps asks again after a blank reply', async () => {
+  const { send } = await served({}, ['\n\n', 'ok']);
+  const { id: taskId } = await send('go');
+  const metadata = { 'urn:a2a-troupe:keep-steps:v1': { taskId } };
+  expect(resultText(await send('go', { metadata }))).toBe('ok');
 });

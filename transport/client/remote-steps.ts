@@ -5,15 +5,22 @@ import { messageOf } from '../../machines/protocol/errors.js';
 import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
 import type { Turn } from '../../runtime/agent.js';
 import { memoOf } from '../../runtime/agents/subagents/delegation.js';
+import { recordable } from '../../runtime/agents/subagents/recordable.js';
 import {
   type Outcome,
+  OUTCOME_KEY,
   type Pause,
   resultOf,
   UnknownOutcome,
 } from '../../runtime/agents/subagents/subagent.js';
-import { backstageOf } from '../../runtime/steps/backstage.js';
+import { backstageOf, Doze, SAFE } from '../../runtime/steps/backstage.js';
 import type { StepContext } from '../../runtime/steps/contract.js';
-import { A2ATaskPausedError, A2ATaskTimeoutError, A2ATransportError } from './errors.js';
+import {
+  A2ARemoteTaskError,
+  A2ATaskPausedError,
+  A2ATaskTimeoutError,
+  A2ATransportError,
+} from './errors.js';
 import {
   CANCEL_WAIT_MS,
   type Handle,
@@ -38,6 +45,13 @@ type Seen = { at: number; outcome?: Outcome; progress?: string; lookMs?: number 
 function isOutage(error: unknown): boolean {
   if (!(error instanceof A2ATransportError)) return false;
   return error.status === undefined || error.status === 429 || error.status >= 500;
+}
+
+/** A Troupe task says so when it has failed with its work in doubt. */
+function wasCutOff(error: unknown): boolean {
+  if (!(error instanceof A2ARemoteTaskError)) return false;
+  const { metadata = {} } = error.task;
+  return 'kedi_interruption' in metadata || metadata[OUTCOME_KEY] === 'unknown';
 }
 
 function sentBy(response: SendMessageResponse, schema?: JsonObject): Sent {
@@ -70,13 +84,49 @@ export class RemoteSteps {
     const handle = pause.handle as Handle;
     const { taskId, contextId, schema } = handle;
     const letGo = this.#hold(handle);
-    const sent = await this.#send('answer', taskId, async (options) => {
-      const task = await remote.getTask(taskId, { signal: options.signal });
-      if (!stillAsks(task, pause)) return { at: Date.now(), handle };
-      await remote.startTask(text, { ...options, taskId, contextId, schema });
-      return { at: Date.now(), handle, answered: task.status.timestamp };
-    }).finally(letGo);
-    return this.#follow(sent);
+    const send = (): Promise<Sent> =>
+      this.#send('answer', taskId, async (options) => {
+        const task = await remote.getTask(taskId, { signal: options.signal });
+        if (!stillAsks(task, pause)) return { at: Date.now(), handle };
+        await remote.startTask(text, { ...options, taskId, contextId, schema });
+        return { at: Date.now(), handle, answered: task.status.timestamp };
+      });
+    return this.#follow(await this.#reach(taskId).then(send).finally(letGo));
+  }
+
+  /** Waits out an outage, so that an answer is not left in doubt when it could not even be sent. */
+  async #reach(taskId: string): Promise<void> {
+    const child = this.#child;
+    for (let since: number | undefined; ;) {
+      const knock = async ({ signal }: StepContext): Promise<number | undefined> => {
+        try {
+          await child.remote.getTask(taskId, { signal, historyLength: 0 });
+          return undefined;
+        } catch (error) {
+          signal.throwIfAborted();
+          const at = Date.now();
+          if (isOutage(error) && !this.#isLate(at - (since ?? at))) return at;
+          throw await child.failure(error, taskId);
+        }
+      };
+      const missedAt = await this.#turn.step('reach', knock, SAFE);
+      if (missedAt === undefined) return;
+      await this.#rest((since ??= missedAt), missedAt);
+    }
+  }
+
+  #isLate(waitedMs: number): boolean {
+    return waitedMs >= (this.#child.taskTimeoutMs || Infinity);
+  }
+
+  #rest(since: number, now: number): Promise<void> {
+    const turn = this.#turn;
+    // A wait would lose a credential, so a turn that has one pauses in a step.
+    if (backstageOf(turn).hasCredential) {
+      return turn.step('linger', () => delay(SHORTEST_SLEEP_MS), SAFE);
+    }
+    const ms = Math.min(Math.max((now - since) / 10, SHORTEST_SLEEP_MS), LONGEST_SLEEP_MS);
+    return turn.sleep('wait', new Doze(now + ms));
   }
 
   /** The message's id is the step's key, so a peer that knows resends can be sent it again. */
@@ -90,7 +140,7 @@ export class RemoteSteps {
       const { capabilities } = await child.remote.getCard({ signal });
       return capabilities.extensions?.some(({ uri }) => uri === IDEMPOTENT_SEND_URI) ?? false;
     };
-    const idempotent = await turn.step('read card', knowsResends, { idempotent: true });
+    const idempotent = await turn.step('read card', knowsResends, SAFE);
     const sendOnce = async ({ key, signal, attempt }: StepContext): Promise<Sent> => {
       // A task can be canceled only by its id, so a cancel waits a moment for the first answer.
       const stop = new AbortController();
@@ -106,7 +156,9 @@ export class RemoteSteps {
         );
       });
       const isUnheld = taskId === undefined && backstageOf(turn).hasTaskEnded();
-      if (isUnheld && 'handle' in sent) await child.cancel(sent.handle.taskId);
+      if ('outcome' in sent)
+        return { ...sent, outcome: await recordable(turn, child.name, sent.outcome) };
+      if (isUnheld) await child.cancel(sent.handle.taskId);
       return sent;
     };
     const retryIf = (error: unknown): boolean => error instanceof UnknownOutcome;
@@ -131,16 +183,9 @@ export class RemoteSteps {
         const before = seen;
         const look = ({ signal }: { signal: AbortSignal }): Promise<Seen> =>
           this.#look(sent, before, signal);
-        seen = (await turn.step('watch', look, { idempotent: true })) as Seen;
+        seen = (await turn.step('watch', look, SAFE)) as Seen;
         if (seen.outcome) return seen.outcome;
-        const ms = Math.min(
-          Math.max((seen.at - sent.at) / 10, SHORTEST_SLEEP_MS),
-          LONGEST_SLEEP_MS,
-        );
-        // A wait would lose a credential, so a turn that has one pauses in a step.
-        await (backstageOf(turn).hasCredential
-          ? turn.step('linger', () => delay(SHORTEST_SLEEP_MS), { idempotent: true })
-          : turn.sleep('wait', ms));
+        await this.#rest(sent.at, seen.at);
       }
     } finally {
       letGo();
@@ -161,7 +206,10 @@ export class RemoteSteps {
     const timeoutMs = backstageOf(turn).hasCredential ? LONGEST_LOOK_MS : lookMs;
     try {
       const result = await child.remote.watchTask(taskId, { signal, schema, onEvent, timeoutMs });
-      return { at: Date.now(), outcome: outcomeOf(result, schema) };
+      return {
+        at: Date.now(),
+        outcome: await recordable(turn, child.name, outcomeOf(result, schema)),
+      };
     } catch (error) {
       signal.throwIfAborted(); // if that is for good, the hold has the child canceled
       const at = Date.now();
@@ -170,9 +218,10 @@ export class RemoteSteps {
         const isStale = answered && timestamp === answered && at - since < STALE_PAUSE_MS;
         return isStale ? { at, progress } : { at, outcome: pauseOf(error.task, schema) };
       }
+      if (wasCutOff(error)) throw new UnknownOutcome(messageOf(error));
       const isOver = error instanceof A2ATaskTimeoutError;
       if (!isOver && !isOutage(error)) throw await child.failure(error, taskId);
-      if (at - since >= (child.taskTimeoutMs || Infinity)) {
+      if (this.#isLate(at - since)) {
         const late = new Error(`it did not finish within ${child.taskTimeoutMs} ms`);
         throw await child.failure(late, taskId);
       }

@@ -28,6 +28,7 @@ type Call = (options: WatchOptions<JsonObject | undefined>) => Promise<Result>;
 class RemoteSubagent implements Subagent {
   readonly name: string;
   readonly description: string;
+  readonly kind = 'remote';
   readonly #child: RemoteChild;
 
   constructor(description: string, child: RemoteChild) {

@@ -1,6 +1,6 @@
 import type { Json } from '../../../machines/protocol/a2a.js';
 import type { Ending, Turn } from '../../agent.js';
-import { backstageOf, stepIn } from '../../steps/backstage.js';
+import { backstageOf, SAFE, stepIn } from '../../steps/backstage.js';
 import { memoOf, passUp, signed } from '../subagents/delegation.js';
 import {
   type HistoryWindow,
@@ -21,7 +21,6 @@ import { userMessage } from './user-message.js';
 const DEFAULT_MAX_STEPS = 20;
 /** A history that is far ahead of its summary is caught up with over several tasks. */
 const MAX_SUMMARY_CALLS = 8;
-const SAFE = { idempotent: true };
 const BLANK = 'The model ended without an answer.';
 
 export type Equipment = Speaker & Means;
@@ -36,6 +35,7 @@ export class ModelTurn {
   readonly #transcript: Transcript;
   readonly #calls: ToolCalls;
   readonly #format?: OutputFormat;
+  readonly #stateAtFirst: string;
   #paused = false;
   /** What the model has said since its last call of a tool. */
   #answer = '';
@@ -45,6 +45,7 @@ export class ModelTurn {
   constructor(equipment: Equipment, turn: Turn) {
     this.#equipment = equipment;
     this.#turn = turn;
+    this.#stateAtFirst = JSON.stringify(turn.state);
     this.#format = turn.outputSchema && formatFor(turn.outputSchema);
     this.#transcript = (turn.memo as Transcript | undefined) ?? {
       messages: [userMessage(turn.message.parts)],
@@ -101,11 +102,13 @@ export class ModelTurn {
 
   /**
    * `turn.ask` stores its answer, which a credential must not be, and a wait would lose one that the
-   * turn has. A subagent's question is for its parent's model. Each of these ends the turn instead.
+   * turn has. A subagent's question is for its parent's model. A change to the session's state must be
+   * committed before other tasks run. Each of these ends the turn instead.
    */
   #asksInPlace(wait: Wait): boolean {
     const { canStep, hasCredential, scope } = backstageOf(this.#turn);
     if (!canStep() || hasCredential) return false;
+    if (scope === '' && JSON.stringify(this.#turn.state) !== this.#stateAtFirst) return false;
     if (wait.on === 'subagent') return wait.pause.kind !== 'authorization';
     return wait.on !== 'answer' || scope === '';
   }
@@ -136,7 +139,8 @@ export class ModelTurn {
       schema: this.#format?.schema,
       gap: this.#gap,
     };
-    const call = (): Promise<ModelCallResult> => callModel(this.#turn, this.#equipment, request);
+    const call = async (): Promise<ModelCallResult> =>
+      this.#vetted(await callModel(this.#turn, this.#equipment, request));
     const reply = await stepIn(this.#turn, `model ${transcript.steps + 1}`, call, SAFE);
     transcript.messages.push(...reply.messages);
     transcript.window = reply.window;
@@ -146,14 +150,29 @@ export class ModelTurn {
     return reply;
   }
 
+  /** Inside the step, so that a retry asks the model again for a reply that was of no use. */
+  #vetted(reply: ModelCallResult): ModelCallResult {
+    const { finish, toolCalls, text } = reply;
+    const answer = this.#answer + text;
+    const needsMore = this.#format !== undefined || !answer;
+    if (finish.type === 'doubtful' && (needsMore || toolCalls.length > 0)) {
+      throw new Error(finish.remark);
+    }
+    if (toolCalls.length > 0 || finish.type === 'paused') return reply;
+    // A model may have nothing to add to what its tools did, and failing would invite a second run.
+    const usedTools = this.#transcript.messages.some(({ role }) => role === 'tool');
+    if (!answer && (this.#format || !usedTools)) throw new Error(BLANK);
+    this.#format?.dataIn(answer);
+    return reply;
+  }
+
   #checkSteps(unfinished: string): void {
     const { maxSteps = DEFAULT_MAX_STEPS } = this.#equipment.profile;
     if (this.#transcript.steps < maxSteps) return;
     throw new Error(`the model ${unfinished} after max_steps (${maxSteps})`);
   }
 
-  async #startToolCalls({ toolCalls, finish }: ModelCallResult): Promise<void> {
-    if (finish.type === 'doubtful') throw new Error(finish.remark);
+  async #startToolCalls({ toolCalls }: ModelCallResult): Promise<void> {
     // Before the calls run: the model would never hear how they went.
     this.#checkSteps('was still calling tools');
     if (this.#answer) [this.#answer, this.#gap] = ['', '\n\n'];
@@ -170,11 +189,6 @@ export class ModelTurn {
     const [turn, answer] = [this.#turn, this.#answer];
     const { messages } = this.#transcript;
     const doubt = finish.type === 'doubtful' ? finish.remark : undefined;
-    if (doubt && (this.#format || !answer)) throw new Error(doubt);
-    // A model may have nothing to add to what its tools did, and failing would invite a second run.
-    const usedTools = messages.some(({ role }) => role === 'tool');
-    if (!answer && (this.#format || !usedTools)) throw new Error(BLANK);
-
     if (this.#equipment.profile.history) {
       turn.remember(...messages, ...(answer ? [] : [NO_ANSWER]));
       keepWindow(turn, this.#equipment, window);

@@ -16,8 +16,8 @@ export interface Offer<Input = unknown> {
   description?: string;
   inputSchema: FlexibleSchema<Input>;
   idempotent?: boolean;
-  /** Its call is not one step: it makes steps of its own. */
-  hasOwnSteps?: boolean;
+  /** Of a subagent's tool, whose call is not one step but makes steps of its own. */
+  kind?: SubagentTool['kind'];
   strict?: boolean;
   needsApproval?(input: Input, context: OfferContext): boolean | PromiseLike<boolean>;
   run(input: Input, context: OfferContext): Promise<Standing>;
@@ -43,7 +43,7 @@ export function subagentOffer(tool: SubagentTool): Offers[number] {
   return offer(tool.name, {
     description: tool.description,
     inputSchema: tool.inputSchema,
-    hasOwnSteps: true,
+    kind: tool.kind,
     run: async (input, { turn, transcript }) =>
       standingOf(await tool.run(input, turn, transcript.questions)),
   });

@@ -1,12 +1,12 @@
 import type { Json } from '../../../machines/protocol/a2a.js';
 import type { Turn } from '../../agent.js';
 import type { Secrets } from '../../services/secrets.js';
-import { backstageOf, scoped, stepIn } from '../../steps/backstage.js';
+import { backstageOf, SAFE, scoped, stepIn } from '../../steps/backstage.js';
 import { StepInterruptedError } from '../../steps/contract.js';
 import { stepWithState } from '../../steps/with-state.js';
 import { approvalRequest, verdictOf } from '../subagents/approval.js';
 import { credentialsIn, safeMessageOf } from '../subagents/authorization.js';
-import { callersAnswerTo, type Delegation } from '../subagents/delegation.js';
+import { callersAnswerTo, type Delegation, type PausedChild } from '../subagents/delegation.js';
 import { isInDoubt, readable } from '../subagents/subagent.js';
 import { bounded } from './large-results.js';
 import { type OfferContext, outputOf, standingOf } from './offer.js';
@@ -25,10 +25,16 @@ const LEFT_IN_DOUBT: Standing = {
     'The caller chose not to run it again. Do not repeat it.',
 };
 
-function rerunRequest({ toolName, input }: ToolCall, reason: string): Wait {
+type Rerun = Extract<Wait, { on: 'rerun' }>;
+
+type Resent = Pick<Rerun, 'child' | 'answer'>;
+
+function rerunRequest({ toolName, input }: ToolCall, reason: string, resent?: Resent): Rerun {
   const [question, ...rest] = approvalRequest(toolName, input as Json);
-  const doubt = `A call of ${toolName} was cut off${reason}, so it may or may not have had its effect. A yes runs it again.`;
-  return { type: 'wait', on: 'rerun', parts: [{ text: `${doubt}\n${question?.text}` }, ...rest] };
+  const again = resent ? 'gives it your last answer again' : 'runs it again';
+  const doubt = `A call of ${toolName} was cut off${reason}, so it may or may not have had its effect. A yes ${again}.`;
+  const parts = [{ text: `${doubt}\n${question?.text}` }, ...rest];
+  return { type: 'wait', on: 'rerun', parts, ...resent };
 }
 
 export interface Means {
@@ -76,13 +82,19 @@ export class ToolCalls {
   async start(calls: ToolCall[]): Promise<void> {
     this.#transcript.calls = calls;
     for (const call of calls) this.#trace(call);
-    const screenAll = () =>
-      Promise.all(calls.map(async (call) => call.standing ?? this.#screen(call)));
+    const screen = async (
+      call: ToolCall,
+    ): Promise<{ kind: string; standing?: Standing | null }> => ({
+      kind: this.#kindOf(call),
+      standing: call.standing ?? (await this.#screen(call)),
+    });
     const name = `check calls ${this.#transcript.steps}`;
-    const standings = await stepIn(this.#turn, name, screenAll, { idempotent: true });
-    const started = calls.map((call, index) =>
-      this.#settle(call, async () => standings[index] ?? this.#run(call)),
-    );
+    const screened = await stepIn(this.#turn, name, () => Promise.all(calls.map(screen)), SAFE);
+    const started = calls.map((call, index) => {
+      const { kind, standing } = screened[index] ?? {};
+      call.kind = kind;
+      return this.#settle(call, async () => standing ?? this.#run(call));
+    });
     // No tool may outlive the turn, even if another has failed it.
     await Promise.allSettled(started);
     await Promise.all(started);
@@ -100,25 +112,43 @@ export class ToolCalls {
       }
       if (wait.on === 'subagent') {
         const answer = callersAnswerTo(wait, reply);
-        if (answer === undefined) return wait;
-        const turn = scoped(this.#turn, this.nameOf(call));
-        const { questions } = this.#transcript;
-        return this.#told(call, turn, async () =>
-          standingOf(await this.#means.delegation.answer(wait, answer, turn, questions)),
-        );
+        return answer === undefined ? wait : this.#answer(call, wait, answer);
       }
       const approved = verdictOf(wait.parts, parts);
       if (approved === undefined) return wait;
-      if (wait.on === 'approval') return approved ? this.#run(call) : DENIED;
-      if (!approved) return LEFT_IN_DOUBT;
-      this.#trace(call, {
-        type: 'text',
-        value: 'It was cut off, and the caller had it run again.',
-      });
-      call.reruns = (call.reruns ?? 0) + 1;
-      this.#trace(call);
-      return this.#run(call);
+      if (wait.on === 'rerun') return approved ? this.#rerun(call, wait) : this.#leave(call, wait);
+      return approved ? this.#run(call) : DENIED;
     });
+  }
+
+  #answer(call: ToolCall, { subagent, pause }: PausedChild, answer: string): Promise<Standing> {
+    const turn = scoped(this.#turn, this.nameOf(call));
+    const child = { subagent, pause };
+    const { questions } = this.#transcript;
+    return this.#told(call, turn, async () =>
+      standingOf(await this.#means.delegation.answer(child, answer, turn, questions)),
+    ).catch((error: unknown) =>
+      this.#doubt(call, error, pause.kind === 'authorization' ? { child } : { child, answer }),
+    );
+  }
+
+  async #rerun(call: ToolCall, { child, answer }: Rerun): Promise<Standing> {
+    this.#trace(call, { type: 'text', value: 'It was cut off, and the caller had it run again.' });
+    call.reruns = (call.reruns ?? 0) + 1;
+    this.#trace(call);
+    if (!child) return this.#run(call);
+    if (answer === undefined) return { type: 'wait', on: 'subagent', ...child };
+    return this.#answer(call, child, answer);
+  }
+
+  async #leave(call: ToolCall, { child }: Rerun): Promise<Standing> {
+    const abandon = (): Promise<void> => this.#means.delegation.abandon(child ? [child] : []);
+    if (child) await stepIn(this.#turn, `cancel ${this.nameOf(call)}`, abandon, SAFE);
+    return LEFT_IN_DOUBT;
+  }
+
+  #kindOf(call: ToolCall): string {
+    return this.#means.toolbox.offerFor(call)?.kind ?? 'tool';
   }
 
   #contextOf({ toolCallId }: ToolCall, turn: Turn): OfferContext {
@@ -145,8 +175,16 @@ export class ToolCalls {
         turn.progress(`Calling ${call.toolName}`);
         return offer.run(input, { ...this.#contextOf(call, turn), key });
       });
-    const { hasOwnSteps, idempotent } = toolbox.offerFor(call) ?? {};
-    if (hasOwnSteps) return runIn(scoped(this.#turn, name));
+    const { canStep, fail } = backstageOf(this.#turn);
+    // It would find none of its steps, and do their work again.
+    if (canStep() && call.kind && call.kind !== this.#kindOf(call)) {
+      const problem = `${call.toolName} was removed or became another kind of subagent after this task had called it`;
+      const error = new Error(`${problem}; put it back, and retry with --keep-steps`);
+      fail(error);
+      throw error;
+    }
+    const { kind, idempotent } = toolbox.offerFor(call) ?? {};
+    if (kind) return runIn(scoped(this.#turn, name));
     // The step throws only what `#told` lets through, which is a doubt.
     const options = { idempotent, retries: idempotent ? 2 : 0, retryIf: isInDoubt };
     return stepWithState(this.#turn, name, (turn, { key }) => runIn(turn, key), options);
@@ -166,17 +204,21 @@ export class ToolCalls {
     return bounded(turn, call.toolName, standing);
   }
 
-  /** With steps, a call in doubt is the caller's to decide. Without, it fails the task. */
   async #settle(call: ToolCall, work: () => Promise<Standing>): Promise<void> {
-    call.standing = await work().catch((error: unknown): Standing => {
-      if (!isInDoubt(error) || !backstageOf(this.#turn).canStep()) {
-        this.#trace(call, { type: 'error-text', value: this.#safe(error) });
-        throw error;
-      }
-      const reason = error instanceof StepInterruptedError ? '' : ` (${this.#safe(error)})`;
-      return rerunRequest(call, reason);
-    });
+    try {
+      call.standing = await work().catch((error: unknown) => this.#doubt(call, error));
+    } catch (error) {
+      this.#trace(call, { type: 'error-text', value: this.#safe(error) });
+      throw error;
+    }
     if (call.standing.type !== 'wait') this.#trace(call, call.standing);
+  }
+
+  /** With steps, a call in doubt is the caller's to decide. Without, it fails the task. */
+  #doubt(call: ToolCall, error: unknown, resent?: Resent): Rerun {
+    if (!isInDoubt(error) || !backstageOf(this.#turn).canStep()) throw error;
+    const reason = error instanceof StepInterruptedError ? '' : ` (${this.#safe(error)})`;
+    return rerunRequest(call, reason, resent);
   }
 
   #safe(error: unknown): string {

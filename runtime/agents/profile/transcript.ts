@@ -43,6 +43,8 @@ export interface ToolCall {
   standing?: Standing;
   /** Those in the caller's answer to it. */
   files?: Part[];
+  /** What its name stood for when the model made it: `tool`, or a kind of subagent. */
+  kind?: string;
   /** How often the caller has had it run again. */
   reruns?: number;
 }
@@ -51,15 +53,19 @@ export type ToolOutput = ToolResultPart['output'];
 
 /** What a call needs from the caller before it can have a result. */
 export type Wait =
-  | { type: 'wait'; on: 'approval' | 'answer' | 'rerun'; parts: Part[] }
+  | { type: 'wait'; on: 'approval' | 'answer'; parts: Part[] }
+  /** With a `child`, only the caller's answer to it is in doubt. A credential is not kept. */
+  | { type: 'wait'; on: 'rerun'; parts: Part[]; child?: PausedChild; answer?: string }
   | ({ type: 'wait'; on: 'subagent' } & PausedChild);
 
 export type Standing = ToolOutput | Wait;
 
 export function pausedChildrenOf({ calls, questions }: Transcript): PausedChild[] {
-  const waiting = calls.flatMap(({ standing }) =>
-    standing?.type === 'wait' && standing.on === 'subagent' ? [standing] : [],
-  );
+  const waiting = calls.flatMap(({ standing }) => {
+    if (standing?.type !== 'wait') return [];
+    if (standing.on === 'subagent') return standing;
+    return (standing.on === 'rerun' && standing.child) || [];
+  });
   return [...waiting, ...questions];
 }
 

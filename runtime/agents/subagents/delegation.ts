@@ -25,6 +25,7 @@ export type Report = { told: Json } | PausedChild;
 export interface SubagentTool<Input = unknown> {
   name: string;
   description: string;
+  kind: Subagent['kind'] | 'answer';
   inputSchema: z.ZodType<Input>;
   /** `questions` are those that the parent's model has yet to answer. It is kept up to date. */
   run(input: Input, turn: Turn, questions: Question[]): Promise<Report>;
@@ -64,6 +65,7 @@ function toolFor(subagent: Subagent): SubagentTool<z.infer<typeof TASK>> {
   return {
     name: subagent.name,
     description: `Hands a task to a subagent: ${subagent.description}`,
+    kind: subagent.kind,
     inputSchema: TASK,
     async run({ task, final_schema: schema }, turn, questions) {
       const outcome = await subagent.delegate(turn, task, schema as JsonObject | undefined);
@@ -125,6 +127,7 @@ export class Delegation {
     return {
       name: ANSWER_TOOL,
       description: "Answers a subagent's question, and lets it carry on.",
+      kind: 'answer',
       inputSchema: ANSWER,
       run: async ({ question_id: id, answer }, turn, questions) => {
         const asked = questions.find((question) => question.id === id);

@@ -18,6 +18,7 @@ import { ChosenEnding } from '../../turn/turn-draft.js';
 import { asksForApproval } from './approval.js';
 import { ChildSteps, type Deed } from './child-steps.js';
 import { memoOf, signed } from './delegation.js';
+import { recordable } from './recordable.js';
 import { type Outcome, type Pause, readable, resultOf, type Subagent } from './subagent.js';
 
 const MAX_SCHEMA_BYTES = 32 * 1024;
@@ -193,11 +194,16 @@ export function localSubagent(name: string, agent: Agent): Subagent {
     if (problem) throw new Error(`its result does not fit the final schema: ${problem}`);
     return outcome;
   };
-  const run = (...given: Parameters<typeof takeTurn>): Promise<Outcome> =>
-    agent.resumable ? takeTurn(...given) : stepIn(given[0], name, () => takeTurn(...given));
+  const run: typeof takeTurn = (parent, ...given) => {
+    if (agent.resumable || !backstageOf(parent).canStep()) return takeTurn(parent, ...given);
+    return stepIn(parent, name, async () =>
+      recordable(parent, name, await takeTurn(parent, ...given)),
+    );
+  };
   return {
     name,
     description: agent.description,
+    kind: agent.resumable ? 'resumable' : 'local',
     delegate: (turn, text, outputSchema) =>
       run(
         turn,

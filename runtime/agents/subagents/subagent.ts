@@ -18,6 +18,8 @@ export interface Subagent {
   /** Fit to be a tool's name: letters, digits, `_` and `-`. */
   readonly name: string;
   readonly description: string;
+  /** Each kind takes other steps, so one cannot go on from those of another. */
+  readonly kind: 'remote' | 'local' | 'resumable';
 
   /** Starts the child on a conversation of its own, which holds nothing but `text`. */
   delegate(turn: Turn, text: string, outputSchema?: JsonObject): Promise<Outcome>;
@@ -51,6 +53,9 @@ export type Pause = {
 
 /** The child may have done the work, or may still be at it, so it must not be asked again. */
 export class UnknownOutcome extends TroupeError {}
+
+/** In the metadata of a task that has failed for such an outcome. */
+export const OUTCOME_KEY = 'troupe_outcome';
 
 /** Whether the work may have been done. A step records the name of an error, and not its class. */
 export function isInDoubt(error: unknown): boolean {
