@@ -13,10 +13,14 @@ const SLOW = [
   'test/cli/{calls,resend,serve,state-*}.test.ts',
   'test/console/{listener,steps,views}.test.ts',
   'test/profiles/{examples,file,mcp*,resumable*}.test.ts',
-  'test/adapters/{acp*,langgraph-resumable}.test.ts',
+  'test/adapters/{acp*,langgraph*}.test.ts',
   'test/steps/deploys.test.ts',
   'test/storage/{formats,migration}.test.ts',
-  'test/e2e/{package,refund,restart}.test.ts',
+  'test/e2e/*.test.ts',
+  // Suites that wait out real timeouts.
+  'test/client/resend.test.ts',
+  'test/profiles/providers.test.ts',
+  'test/transport/{jwt,starting}.test.ts',
 ];
 
 const project = (name: string, include: string[], exclude: string[] = []) => ({
