@@ -15,6 +15,8 @@ export interface Logger {
 /** The options that the runtime acts on; `transport/server/options.ts` describes each. */
 export interface Limits {
   keepQueued: boolean;
+  lenient: boolean;
+  closingCopy: boolean;
   dedupe: boolean;
   dedupeWindowMs: number;
   turnTimeoutMs: number;

@@ -10,6 +10,7 @@ import {
   webOrigin,
   wholeNumber,
 } from '../../runtime/option-kinds.js';
+import { STORAGE_OPTIONS } from './storage-options.js';
 
 const count = wholeNumber(1);
 
@@ -60,17 +61,7 @@ export const LISTENER_OPTIONS = {
 } satisfies OptionTable;
 
 export const SERVICE_OPTIONS = {
-  stateDir: {
-    flag: 'state-dir',
-    kind: text('DIR'),
-    describe: 'Keep tasks and sessions in this directory; without it they live in memory',
-  },
-  onChange: {
-    flag: 'on-change',
-    kind: choice('refuse', 'adopt'),
-    default: 'refuse',
-    describe: "If the state directory's agent has changed: refuse to start, or adopt the change",
-  },
+  ...STORAGE_OPTIONS,
   publicUrl: {
     flag: 'public-url',
     kind: baseUrl,
@@ -99,6 +90,18 @@ export const SERVICE_OPTIONS = {
     kind: toggle,
     default: 'true',
     describe: 'Serve A2A 0.3 clients over JSON-RPC',
+  },
+  lenient: {
+    flag: 'lenient',
+    kind: toggle,
+    default: 'false',
+    describe: 'Take requests that bend the specification but are unambiguous',
+  },
+  closingCopy: {
+    flag: 'closing-copy',
+    kind: toggle,
+    default: 'true',
+    describe: 'End a streamed text with one update that holds all of it',
   },
   corsOrigin: {
     flag: 'cors-origin',
