@@ -24,15 +24,22 @@ function piecesOf(text: string): string[] {
 export class Outputs {
   readonly #resultId: string;
   readonly #maxBytes: number;
+  readonly #closingCopy: boolean;
   readonly #newId: () => string;
   readonly #sizes: Map<string, number>;
   readonly #idsByName = new Map<string | undefined, string>();
   #totalBytes = 0;
   #written = '';
 
-  constructor(turn: number, carry: Carry | undefined, maxBytes: number, newId: () => string) {
+  constructor(
+    turn: number,
+    carry: Carry | undefined,
+    limits: { maxResponseBytes: number; closingCopy: boolean },
+    newId: () => string,
+  ) {
     this.#resultId = `result-${turn}`;
-    this.#maxBytes = maxBytes;
+    this.#maxBytes = limits.maxResponseBytes;
+    this.#closingCopy = limits.closingCopy;
     this.#newId = newId;
     this.#sizes = new Map(carry?.artifactBytes);
     for (const bytes of this.#sizes.values()) this.#totalBytes += bytes;
@@ -60,14 +67,15 @@ export class Outputs {
 
   /**
    * Ends the result text with one update that holds all of it, for clients that do not join
-   * chunks. Text that is too long for one event is left as it was streamed.
+   * chunks. With `--no-closing-copy`, or if that is too long for one event, what was streamed stands.
    */
   finish(returned?: string): OutputEvent[] {
     if (returned === undefined && this.#written === '') return [];
     const text = returned ?? this.#written;
+    const carriesOn = this.#written !== '' && text.startsWith(this.#written);
     const events =
-      text === this.#written && !fitsOneEvent(text)
-        ? this.#text('', true)
+      carriesOn && !(this.#closingCopy && fitsOneEvent(text))
+        ? this.#text(text.slice(this.#written.length), true)
         : this.#text(text, false);
     return events.map((event, index) => ({ ...event, lastChunk: index === events.length - 1 }));
   }

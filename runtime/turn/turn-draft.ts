@@ -87,7 +87,7 @@ export class TurnDraft {
     this.newId = host.newId;
     this.firstInput = carry?.firstInput;
     this.session = new SessionDraft({ ...host, newId }, identity, checkpoint, failTask);
-    this.outputs = new Outputs(number, carry, limits.maxResponseBytes, newId);
+    this.outputs = new Outputs(number, carry, limits, newId);
     this.memo = carry?.memo;
     this.output = outputRequestOf(prompt.request, carry?.output, limits.maxSchemaBytes);
     this.lineage = prompt.claimed ? extendLineage(lineage, prompt.claimed) : lineage;

@@ -6,6 +6,7 @@ import type { Backend, ExchangeContext, ExchangeMiddleware } from '../http/excha
 import { takeBody } from '../http/json-body.js';
 import { respond } from './invocation.js';
 import { LEGACY_METHODS, type Translation } from './legacy/methods.js';
+import { straightened } from './lenient.js';
 import { type Method, METHODS } from './methods.js';
 import { errorFrame, type Framing, SSE_TYPE } from '../http/sse.js';
 import {
@@ -65,11 +66,11 @@ export function renderRpcError(ctx: ExchangeContext, refusal: ProtocolError): vo
 }
 
 /** The two versions share no method name, so a name says which version the caller must ask for. */
-function versionFor(name: string, asked: string, { settings: { legacy } }: Backend): Version {
+function versionFor(name: string, asked: string, { settings }: Backend): Version {
   const isLegacy =
     legacyMethods.has(name) || (!methods.has(name) && versionOf(asked) === LEGACY_VERSION);
-  const version = legacy && isLegacy ? LEGACY_VERSION : PROTOCOL_VERSION;
-  checkVersion(asked, version, `the method ${quote(name)}`);
+  const version = settings.legacy && isLegacy ? LEGACY_VERSION : PROTOCOL_VERSION;
+  checkVersion(asked, version, `the method ${quote(name)}`, settings.lenient);
   return version;
 }
 
@@ -102,7 +103,8 @@ export function jsonRpc(backend: Backend): ExchangeMiddleware {
       throw new ProtocolError('METHOD_NOT_FOUND', `A2A ${version} has no method ${quote(name)}`);
     }
     ctx.set('Content-Type', 'application/json; charset=utf-8');
-    const { result, ...asked } = found;
+    const { method, result } = found;
+    const asked = { method, params: straightened(method, found.params, backend.settings.lenient) };
     const framing = framingOf(id, version, result);
     return respond(ctx, backend, { ...asked, binding: 'JSONRPC', version }, framing);
   };

@@ -5,6 +5,7 @@ import type { Backend, ExchangeContext, ExchangeMiddleware } from '../http/excha
 import { takeBody } from '../http/json-body.js';
 import type { Framing } from '../http/sse.js';
 import { respond } from './invocation.js';
+import { straightened } from './lenient.js';
 import { METHODS } from './methods.js';
 import { askedVersion, checkVersion, PROTOCOL_VERSION } from './version.js';
 
@@ -64,9 +65,11 @@ function paramsOf(ctx: ExchangeContext): object {
 export function rest(backend: Backend, name: keyof typeof METHODS): ExchangeMiddleware {
   // Not async, or it would keep the request while the caller waits.
   return (ctx) => {
-    checkVersion(askedVersion(ctx), PROTOCOL_VERSION, 'HTTP+JSON');
+    const { lenient } = backend.settings;
+    checkVersion(askedVersion(ctx), PROTOCOL_VERSION, 'HTTP+JSON', lenient);
     setMediaType(ctx);
-    const asked = { method: METHODS[name], params: paramsOf(ctx) };
+    const method = METHODS[name];
+    const asked = { method, params: straightened(method, paramsOf(ctx), lenient) };
     return respond(
       ctx,
       backend,
