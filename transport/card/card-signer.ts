@@ -42,7 +42,7 @@ export async function cardSignerOf(path: string): Promise<CardSigner> {
         `or an RSA key of ${MIN_RSA_BITS} bits or more`,
     );
   }
-  const [jose, sdk] = await Promise.all([import('jose'), import('@a2a-js/sdk')]);
+  const [jose, forms] = await Promise.all([import('jose'), import('./canonical-forms.js')]);
   const jwk = await jose.exportJWK(createPublicKey(key));
   const kid =
     typeof ownKid === 'string' && ownKid ? ownKid : await jose.calculateJwkThumbprint(jwk);
@@ -50,9 +50,15 @@ export async function cardSignerOf(path: string): Promise<CardSigner> {
     publicKey: { ...jwk, kid, alg, use: 'sig' },
     async sign(card, baseUrl) {
       const header = { alg, typ: 'JOSE', kid, jku: baseUrl + CARD_KEYS_PATH };
-      // The SDK's type asks for its internal form, of which it would leave `securitySchemes` out.
-      const signed = await sdk.generateAgentCardSignature(key, header)(card as never);
-      return { ...card, signatures: signed.signatures satisfies CardSignature[] };
+      const all = { [forms.SPECIFIED_FORM]: forms.specifiedForm(card), ...forms.sdkForms(card) };
+      // A verifier takes any one signature that fits its own form of the card.
+      const signing = Object.entries(all).map(async ([form, text]): Promise<CardSignature> => {
+        const signed = await new jose.FlattenedSign(Buffer.from(text))
+          .setProtectedHeader({ ...header, [forms.FORM_PARAMETER]: form })
+          .sign(key);
+        return { protected: signed.protected ?? '', signature: signed.signature };
+      });
+      return { ...card, signatures: await Promise.all(signing) };
     },
   };
 }

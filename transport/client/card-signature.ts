@@ -1,11 +1,17 @@
 import { createPublicKey, type JsonWebKey, type KeyObject } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { type AgentCard, canonicalizeAgentCard } from '@a2a-js/sdk';
 import { isLegacyAgentCard } from '@a2a-js/sdk/compat/v0_3/client';
-import { base64url, type FlattenedJWSInput, flattenedVerify } from 'jose';
+import { base64url, decodeProtectedHeader, type FlattenedJWSInput, flattenedVerify } from 'jose';
 import { stringify } from 'safe-stable-stringify';
+import type { AgentCard } from '../../machines/protocol/agent-card.js';
 import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
+import {
+  FORM_PARAMETER,
+  sdkForms,
+  SPECIFIED_FORM,
+  specifiedForm,
+} from '../card/canonical-forms.js';
 import { jsonOrText } from './http.js';
 import type { ClientSettings } from './options.js';
 import { unusable } from './setbacks.js';
@@ -26,21 +32,47 @@ async function trustedKeys({ cardKey, cardKeyFile }: ClientSettings): Promise<Ke
   }
 }
 
+function formNamedBy(entry: object): unknown {
+  try {
+    return decodeProtectedHeader(entry)[FORM_PARAMETER];
+  } catch {
+    return undefined; // verifying it will fail too
+  }
+}
+
+/** The texts that a signature may be over. */
+function formsOf(given: unknown, card: AgentCard): (entry: object) => string[] {
+  const { signatures: _, ...written } = isObject(given) ? given : {};
+  // The forms of 1.0 have no place for the URL of a 0.3 card, and would leave it unsigned.
+  if (isLegacyAgentCard(given)) return () => [stringify(written)];
+  const specified = specifiedForm(card);
+  const sdks = Object.values(sdkForms(written));
+  const all = [...new Set([specified, specifiedForm(card, written), stringify(written), ...sdks])];
+  return (entry) => {
+    const named = formNamedBy(entry);
+    if (named === undefined) return all;
+    // A server that signs in several forms is held to the one that covers everything.
+    return named === SPECIFIED_FORM ? [specified] : [];
+  };
+}
+
 /**
- * Throws unless a trusted key has signed all of the card that is read. A key that the card points
- * to (`jku`) proves nothing, and is never fetched. The SDK's own verifier writes to stdout.
+ * Throws unless a trusted key has signed `given`, from which `card` was read. A key that the card
+ * points to (`jku`) proves nothing, and is never fetched. The SDK's own verifier writes to stdout.
  */
-export async function verifyCard(given: unknown, settings: ClientSettings): Promise<void> {
+export async function verifyCard(
+  given: unknown,
+  card: AgentCard,
+  settings: ClientSettings,
+): Promise<void> {
   const keys = await trustedKeys(settings);
-  const { signatures, ...signed } = isObject(given) ? given : {};
+  const signatures = propertyOf(given, 'signatures');
   const entries = Array.isArray(signatures) ? signatures.slice(0, MAX_SIGNATURES) : [];
-  // The canonical form of 1.0 has no place for the URL of a 0.3 card, and would leave it unsigned.
-  const canonical = isLegacyAgentCard(given)
-    ? stringify(signed)
-    : canonicalizeAgentCard(given as AgentCard);
-  const payload = base64url.encode(canonical);
+  const formsFor = formsOf(given, card);
   const checks = entries.flatMap((entry: FlattenedJWSInput) =>
-    keys.map((key) => flattenedVerify({ ...entry, payload }, key)),
+    formsFor(entry).flatMap((form) =>
+      keys.map((key) => flattenedVerify({ ...entry, payload: base64url.encode(form) }, key)),
+    ),
   );
   await Promise.any(checks).catch(() => {
     const problem =

@@ -62,7 +62,7 @@ export class Discovery {
     const card = readCard(given, cardUrl.href);
     if (cardKey !== undefined || cardKeyFile !== undefined) {
       const { verifyCard } = await import('./card-signature.js');
-      await verifyCard(given, this.#settings);
+      await verifyCard(given, card, this.#settings);
     }
     return card;
   }
