@@ -1,10 +1,13 @@
-import { join } from 'node:path';
+import { closeSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { open, type RangeOptions, type RootDatabase } from 'lmdb';
 import { propertyOf } from '../../machines/protocol/errors.js';
+import { inheritedDescriptor, keepFromChildren } from './close-on-exec.js';
 import { checksum, CHECKSUM_LENGTH } from './data-file/checksum.js';
 import { ReaderWatch } from './data-file/readers.js';
 import { checkRoom, DATA_FILE } from './directory-files.js';
 import type { Changes, KeyRange, Keyspace } from '../keyed/keyspace.js';
+import { lockData } from './lock.js';
 import { StoreDamaged } from '../store.js';
 
 function toRangeOptions({ from, to, descending, limit }: KeyRange): RangeOptions {
@@ -18,10 +21,12 @@ export class LmdbKeyspace implements Keyspace {
   readonly #db: RootDatabase<string, string>;
   readonly #directory: string;
   readonly #readers: ReaderWatch;
+  #lock: number | undefined;
 
-  private constructor(db: RootDatabase<string, string>, directory: string) {
+  private constructor(db: RootDatabase<string, string>, directory: string, lock: number) {
+    this.#lock = lock;
     this.#db = db;
-    this.#directory = directory;
+    this.#directory = resolve(directory);
     this.#readers = new ReaderWatch(db, join(directory, DATA_FILE));
   }
 
@@ -38,7 +43,19 @@ export class LmdbKeyspace implements Keyspace {
       // LMDB's thread starts on a batch at once, and not when the event loop next comes round.
       batchStartThreshold: 1,
     };
-    return new LmdbKeyspace(open<string, string>(options), directory);
+    const dataFile = resolve(directory, DATA_FILE);
+    const lock = lockData(directory);
+    let db: RootDatabase<string, string>;
+    try {
+      db = open<string, string>(options);
+    } catch (error) {
+      closeSync(lock);
+      throw error;
+    }
+    const inherited = inheritedDescriptor(dataFile);
+    // If this fails the lock stays held, or a later `open` would be handed the same descriptor.
+    if (inherited !== undefined) await keepFromChildren(dataFile, inherited);
+    return new LmdbKeyspace(db, directory, lock);
   }
 
   get(key: string): string | undefined {
@@ -82,8 +99,13 @@ export class LmdbKeyspace implements Keyspace {
     }
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.#readers.close();
-    return this.#db.close();
+    try {
+      await this.#db.close();
+    } finally {
+      if (this.#lock !== undefined) closeSync(this.#lock);
+      this.#lock = undefined;
+    }
   }
 }

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { chmodSync, chownSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -52,6 +53,38 @@ test('a second server is refused until the first has closed', async () => {
   await first.close();
   expect(await (await startServer(echo, { stateDir })).get(task.id)).toEqual(task);
 });
+
+test.each([['troupe.lock'], ['troupe.lock', 'lock.mdb']])(
+  'a second server is refused even when %s has been deleted',
+  async (...files) => {
+    const stateDir = newStateDir();
+    const first = await startServer(echo, { stateDir });
+    for (const name of files) rmSync(join(stateDir, name));
+    for (const _ of ['without the file', 'with the one that the first attempt left']) {
+      await expect(startServer(echo, { stateDir })).rejects.toThrow(
+        'in use by a process whose troupe.lock has been deleted',
+      );
+    }
+    const task = await first.send('still here');
+    await first.close();
+    expect(await (await startServer(echo, { stateDir })).get(task.id)).toEqual(task);
+  },
+);
+
+test.runIf(process.platform === 'linux')(
+  'a program that an agent starts has no handle on the store',
+  async () => {
+    const stateDir = newStateDir();
+    const lister = () => execFileSync('ls', ['-l', '/proc/self/fd/'], { encoding: 'utf8' });
+    for (const _ of ['new', 'used']) {
+      const server = await startServer(lister, { stateDir });
+      const listing = resultText(await server.send('list'));
+      expect(listing).toMatch(/ 1 -> /);
+      expect(listing).not.toContain(stateDir);
+      await server.close();
+    }
+  },
+);
 
 test('a new version of the agent is refused untouched, until it is rebound', async () => {
   const { stateDir, task } = await usedDirectory();
