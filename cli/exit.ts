@@ -1,20 +1,26 @@
 import { messageOf, propertyOf, TroupeError } from '../machines/protocol/errors.js';
+import { systemClock, within } from '../runtime/services/clock.js';
+import { flushSpans } from '../runtime/services/tracing.js';
 import { terminalText } from '../transport/server/terminal-text.js';
 
 /** The command line itself is wrong. */
 export class UsageError extends TroupeError {}
 
-/** Ends the process once its output has left, whatever timers or sockets an agent keeps open. */
-export async function exit(code: number): Promise<never> {
-  await Promise.all(
-    [process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))),
+/**
+ * Ends the process once its spans and its output have left, whatever timers or sockets an agent keeps
+ * open. `outputMs` is how long a reader may take, which for an answer in a pager is for ever.
+ */
+export async function exit(code: number, outputMs = Infinity): Promise<never> {
+  const written = [process.stdout, process.stderr].map(
+    (stream) => new Promise((done) => stream.write('', done)),
   );
+  await Promise.all([flushSpans(), within(systemClock, outputMs, Promise.all(written))]);
   process.exit(code);
 }
 
 /** One message for an error that was foreseen; the stack for any other. */
-export function exitWith(error: unknown): Promise<never> {
+export function exitWith(error: unknown, outputMs?: number): Promise<never> {
   const stack = error instanceof TroupeError ? undefined : propertyOf(error, 'stack');
   process.stderr.write(`troupe: ${terminalText(messageOf(stack ?? error))}\n`);
-  return exit(error instanceof UsageError ? 2 : 1);
+  return exit(error instanceof UsageError ? 2 : 1, outputMs);
 }

@@ -29,11 +29,23 @@ export class TroupeError extends Error {
 /** An option, a credential, an agent or a state directory cannot be used as given. */
 export class A2AConfigError extends TroupeError {}
 
+/** What was thrown, or an error in its place if even `instanceof` would throw on it. */
+export function readable(thrown: unknown): unknown {
+  try {
+    Object.prototype.isPrototypeOf.call(Error.prototype, thrown as object);
+    return thrown;
+  } catch {
+    return new TypeError('a value was thrown that cannot be read, such as a revoked Proxy');
+  }
+}
+
 /** The message of whatever was thrown, which need not be an `Error`. */
 export function messageOf(thrown: unknown): string {
+  const error = readable(thrown);
   // When each of a host's addresses refuses, Node leaves the message of the whole empty.
-  if (thrown instanceof AggregateError && !thrown.message) return messageOf(thrown.errors[0]);
-  const message = propertyOf(thrown, 'message') ?? thrown;
+  const isGathered = error instanceof AggregateError && !propertyOf(error, 'message');
+  const telling = isGathered ? propertyOf(propertyOf(error, 'errors'), '0') : error;
+  const message = propertyOf(telling, 'message') ?? telling;
   if (typeof message === 'string') return message;
   return typeof message === 'number' ? String(message) : 'an error without a message';
 }

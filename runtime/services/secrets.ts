@@ -1,3 +1,4 @@
+import { configure } from 'safe-stable-stringify';
 import { withoutCallbackTokens } from '../../machines/callback-token.js';
 import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
 
@@ -6,6 +7,18 @@ const SECRET_NAME = /(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS
 const POINTER_NAME = /_(FILE|PATH|DIR|ENV|HEADER|URL)$/i;
 const SHORTEST_GUESSED_SECRET = 8;
 const MAX_CAUSES = 5;
+const MAX_DETAIL_CHARS = 4000;
+
+const asJson = configure({ deterministic: false, maximumDepth: 4, maximumBreadth: 50 });
+
+/** What a thrown value says of itself when it has no stack, as `{ code: 42 }` has none. */
+function detailOf(thrown: unknown): string {
+  try {
+    return typeof thrown === 'string' ? thrown : (asJson(thrown) ?? messageOf(thrown));
+  } catch {
+    return messageOf(thrown);
+  }
+}
 
 /** Keeps secrets out of the text of errors, on its way to a caller, a log or the store. */
 export class Secrets {
@@ -37,7 +50,9 @@ export class Secrets {
     const stacks: string[] = [];
     for (let error = thrown; stacks.length < MAX_CAUSES;) {
       const stack = propertyOf(error, 'stack');
-      stacks.push(typeof stack === 'string' ? stack : messageOf(error));
+      // Redacted before it is cut, or half of a secret could be left.
+      const detail = (): string => this.redact(detailOf(error), ...more).slice(0, MAX_DETAIL_CHARS);
+      stacks.push(typeof stack === 'string' ? stack : detail());
       error = propertyOf(error, 'cause') ?? propertyOf(propertyOf(error, 'errors'), '0');
       if (error === undefined) break;
     }

@@ -1,7 +1,8 @@
 /** Spans for whatever OpenTelemetry SDK the program has registered. With none, nothing is loaded. */
 import { createRequire } from 'node:module';
 import type * as OpenTelemetry from '@opentelemetry/api';
-import { propertyOf } from '../../machines/protocol/errors.js';
+import { propertyOf, readable } from '../../machines/protocol/errors.js';
+import { systemClock, within } from './clock.js';
 
 /** Where every copy of the API, version 1, keeps what was registered with it. */
 const REGISTRY = Symbol.for('opentelemetry.js.api.1');
@@ -11,6 +12,19 @@ let loaded: typeof OpenTelemetry | undefined;
 function api(): typeof OpenTelemetry | undefined {
   if (!propertyOf(Reflect.get(globalThis, REGISTRY), 'trace')) return undefined;
   return (loaded ??= createRequire(import.meta.url)('@opentelemetry/api') as typeof OpenTelemetry);
+}
+
+/** How long an exporter gets to send the spans that it has gathered. */
+const FLUSH_MS = 2000;
+
+/** For when the process may be about to end. An exporter's failure is its own to report. */
+export async function flushSpans(): Promise<void> {
+  const registered = api()?.trace.getTracerProvider() as Partial<OpenTelemetry.ProxyTracerProvider>;
+  // The API has no word for flushing, but every SDK's provider does.
+  const provider: { forceFlush?(): Promise<void> } & Partial<OpenTelemetry.TracerProvider> =
+    registered?.getDelegate?.() ?? {};
+  const flush = async (): Promise<void> => provider.forceFlush?.();
+  await within(systemClock, FLUSH_MS, flush()).catch(() => {});
 }
 
 /** The headers that name a trace, such as `traceparent`. They can be stored, as a context cannot. */
@@ -57,7 +71,8 @@ export function inSpan<T>(plan: () => SpanPlan, work: (span?: Span) => Promise<T
       try {
         return await work(span);
       } catch (error) {
-        span.setAttribute('error.type', error instanceof Error ? error.name : typeof error);
+        const name = readable(error) instanceof Error && propertyOf(error, 'name');
+        span.setAttribute('error.type', typeof name === 'string' ? name : typeof error);
         span.setStatus({ code: otel.SpanStatusCode.ERROR });
         throw error;
       } finally {

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { type Json, type Message, type Task, textOf } from '../../machines/protocol/a2a.js';
-import { messageOf } from '../../machines/protocol/errors.js';
+import { messageOf, readable } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
 import type { Signal, ToolTrace } from '../../machines/step-log.js';
 import { type Report, say } from '../../machines/task-terms.js';
@@ -222,7 +222,8 @@ export class TurnRun {
     this.#outlet.report(this.#steps?.screen(report) ?? report);
   }
 
-  #fail(error: unknown): void {
+  #fail(thrown: unknown): void {
+    const error = readable(thrown);
     const { secrets } = this.#host;
     // What an agent throws once it is told to stop is not why its task failed.
     if (!this.#abort.signal.aborted) this.stack ??= secrets.stackOf(error, ...this.#secrets);
