@@ -87,12 +87,19 @@ export function toStreamResponse({ taskId, contextId }: TaskIds, event: TaskEven
   return { artifactUpdate: { taskId, contextId, artifact: artifactOf(event), append, lastChunk } };
 }
 
+/** In place, so that it costs what it adds. `Object.assign` would obey a key named `__proto__`. */
+function merge(into: JsonObject, more: JsonObject): void {
+  Object.defineProperties(into, Object.getOwnPropertyDescriptors(more));
+}
+
 function applyOutput(artifacts: Map<string, Artifact>, event: OutputEvent): void {
-  const chunk = artifactOf(event);
+  const { metadata, ...chunk } = artifactOf(event);
+  if (event.isGone) return void artifacts.delete(chunk.artifactId);
   const earlier = event.append ? artifacts.get(chunk.artifactId) : undefined;
-  if (event.isGone) artifacts.delete(chunk.artifactId);
-  else if (earlier) appendChunk(earlier, chunk, { joinText: 'text' in event });
-  else artifacts.set(chunk.artifactId, { ...chunk, parts: [...chunk.parts] });
+  const artifact: Artifact = earlier ?? { ...chunk, parts: [...chunk.parts] };
+  if (earlier) appendChunk(earlier, chunk, { joinText: 'text' in event });
+  if (metadata) merge((artifact.metadata ??= {}), metadata);
+  artifacts.set(chunk.artifactId, artifact);
 }
 
 /** The task as these events leave it. */
@@ -109,7 +116,7 @@ export function foldTask({ taskId, contextId }: TaskIds, events: readonly Number
     task.status = status;
     if (received) history.push(received);
     if (status.message && !isActive(status.state)) history.push(status.message);
-    if (metadata) task.metadata = { ...task.metadata, ...metadata };
+    if (metadata) merge((task.metadata ??= {}), metadata);
   }
   if (artifacts.size > 0) task.artifacts = [...artifacts.values()];
   if (history.length > 0) task.history = history;
