@@ -1,24 +1,20 @@
-import type { LookupAddress } from 'node:dns';
-import { lookup } from 'node:dns/promises';
 import { Agent } from 'undici';
 import type { Notifier } from '../../runtime/push/notifier.js';
 import type { StreamEvent } from '../../runtime/operations/streaming.js';
 import type { WebhookTarget } from '../../storage/records.js';
 import { legacyEvent } from '../bindings/legacy/responses.js';
-import { isAllowed, objectionTo, publicOnly } from './targets.js';
+import { fromDns, fromSystem } from './names.js';
+import { isAllowed, lookupBy, objectionTo, publicOnly } from './targets.js';
 
 const TIMEOUT_MS = 15_000;
 
 /** Posts events to webhooks. It follows no redirect and uses no proxy. */
 export class HttpNotifier implements Notifier {
   readonly #allowed: readonly string[];
-  readonly #toAllowed = new Agent();
+  readonly #toAllowed = new Agent({ connect: { lookup: lookupBy(fromSystem()) } });
   readonly #toPublic: Agent;
 
-  constructor(
-    allowed: readonly string[] = [],
-    resolve = (host: string): Promise<LookupAddress[]> => lookup(host, { all: true }),
-  ) {
+  constructor(allowed: readonly string[] = [], resolve = fromDns(TIMEOUT_MS)) {
     this.#allowed = allowed;
     this.#toPublic = new Agent({ connect: { lookup: publicOnly(resolve) } });
   }

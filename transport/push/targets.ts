@@ -1,7 +1,7 @@
 /** Where a webhook may point. Without this, a caller could use the server to reach its network. */
-import type { LookupAddress } from 'node:dns';
 import { isIP, type LookupFunction } from 'node:net';
 import ipaddr from 'ipaddr.js';
+import type { Resolve } from './names.js';
 
 const GLOBAL_UNICAST = ipaddr.parseCIDR('2000::/3');
 
@@ -32,22 +32,26 @@ export function objectionTo(given: string, allowed: readonly string[]): string |
   return isPrivate ? `must name a public host, ${unless}` : undefined;
 }
 
-/**
- * A socket's `lookup` that refuses a name with any address that is not public. The socket
- * connects to what this returns, so a name cannot change between the check and the use.
- */
-export function publicOnly(resolve: (host: string) => Promise<LookupAddress[]>): LookupFunction {
-  const check = async (host: string): Promise<LookupAddress[]> => {
-    const addresses = await resolve(host);
-    if (addresses.every(({ address }) => isPublicAddress(address))) return addresses;
-    throw new Error(`${host} has an address that is not public, and --push-allow does not name it`);
-  };
+/** As a socket's `lookup`. */
+export function lookupBy(resolve: Resolve): LookupFunction {
   return (host, { all }, callback) =>
-    void check(host).then(
+    void resolve(host).then(
       (addresses) =>
         all
           ? callback(null, addresses)
           : callback(null, addresses[0]?.address ?? '', addresses[0]?.family),
       (error: Error) => callback(error, ''),
     );
+}
+
+/**
+ * A socket's `lookup` that refuses a name with any address that is not public. The socket
+ * connects to what this returns, so a name cannot change between the check and the use.
+ */
+export function publicOnly(resolve: Resolve): LookupFunction {
+  return lookupBy(async (host) => {
+    const addresses = await resolve(host);
+    if (addresses.every(({ address }) => isPublicAddress(address))) return addresses;
+    throw new Error(`${host} has an address that is not public, and --push-allow does not name it`);
+  });
 }
