@@ -1,7 +1,12 @@
 /** How a request leaves this process: to an agent, a model, an MCP server or a token issuer. */
+import { createRequire } from 'node:module';
 import { BlockList, isIP } from 'node:net';
+import type * as Undici from 'undici';
 import type { Agent, Dispatcher, RequestInit } from 'undici';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
+
+/** Not by `import`, which would fail for good if file descriptors had run out for a moment. */
+const undici = (): typeof Undici => createRequire(import.meta.url)('undici') as typeof Undici;
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
@@ -33,7 +38,7 @@ export function proxyFor({ protocol, hostname }: URL): string | undefined {
  */
 export async function connectionsTo(url: URL, given: Agent.Options = {}): Promise<Dispatcher> {
   const proxy = proxyFor(url);
-  const { Agent, EnvHttpProxyAgent } = await import('undici');
+  const { Agent, EnvHttpProxyAgent } = undici();
   const options = { headersTimeout: 0, bodyTimeout: 0, ...given };
   if (proxy === undefined) return new Agent(options);
   return new EnvHttpProxyAgent({ ...options, httpProxy: proxy, httpsProxy: proxy });
@@ -58,7 +63,7 @@ export function outboundFetch(options?: Agent.Options): typeof fetch {
     byOrigin.set(url.origin, connections);
     const dispatcher = await connections;
     // Node's own `fetch` is another version of undici, which need not fit this one's connections.
-    const { fetch } = await import('undici');
+    const { fetch } = undici();
     try {
       return (await fetch(url, { ...(init as RequestInit), dispatcher })) as Response;
     } catch (error) {

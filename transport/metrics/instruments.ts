@@ -1,27 +1,33 @@
 import { statSync } from 'node:fs';
-import { join } from 'node:path';
-import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type * as Prometheus from 'prom-client';
 import { stateName, TASK_STATES } from '../../machines/protocol/a2a.js';
 import type { Usage } from '../../runtime/agent.js';
 import { snakeCase } from '../../runtime/json.js';
 import type { Operator } from '../../runtime/operator.js';
 import { TOKEN_KINDS } from '../../runtime/turn/usage.js';
-import { DATA_FILE } from '../../storage/lmdb/directory-files.js';
 
 export interface Instruments {
-  registry: Registry;
-  turnSeconds: Histogram;
-  stepSeconds: Histogram;
-  commitSeconds: Histogram;
-  storageErrors: Counter;
+  registry: Prometheus.Registry;
+  turnSeconds: Prometheus.Histogram;
+  stepSeconds: Prometheus.Histogram;
+  commitSeconds: Prometheus.Histogram;
+  storageErrors: Prometheus.Counter;
   countTokens: (usage: Usage) => void;
 }
 
 /** No label names a principal or a task, since every authenticated caller may read these. */
-export function instrumentsOf(operator: Operator, stateDir: string | undefined): Instruments {
+export function instrumentsOf(
+  { Counter, Gauge, Histogram, Registry }: typeof Prometheus,
+  operator: Operator,
+  dataFile: string | undefined,
+): Instruments {
   const registry = new Registry();
   const registers = [registry];
-  const gauge = (name: string, help: string, read: () => number | Promise<number>): Gauge =>
+  const gauge = (
+    name: string,
+    help: string,
+    read: () => number | Promise<number>,
+  ): Prometheus.Gauge =>
     new Gauge({
       name,
       help,
@@ -55,7 +61,7 @@ export function instrumentsOf(operator: Operator, stateDir: string | undefined):
   gauge('troupe_slots_in_use', 'Turns that run now', () => operator.activity().slots.inUse);
   gauge('troupe_open_streams', 'Open streams', () => operator.activity().openStreams);
   gauge('troupe_storage_bytes', 'The size of the database file; 0 in memory', () =>
-    stateDir === undefined ? 0 : statSync(join(stateDir, DATA_FILE)).size,
+    dataFile === undefined ? 0 : statSync(dataFile).size,
   );
   const tokens = new Counter({
     name: 'troupe_tokens_total',

@@ -2,9 +2,13 @@ import { once } from 'node:events';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import { systemClock, within } from '../../runtime/services/clock.js';
+import { roomForConnections } from './descriptors.js';
 
 /** At shutdown, how long the last responses get to leave. */
 export const HANG_UP_MS = 1000;
+
+/** Of every port, since they all draw on the process's file descriptors. */
+let connections = 0;
 
 /** One port, for HTTP or for gRPC. */
 export class Listener {
@@ -16,8 +20,14 @@ export class Listener {
   /** `drain` asks connections to close once they have answered, and is called until all have. */
   constructor(server: Server, drain: () => unknown) {
     this.#drain = drain;
+    const room = connections + roomForConnections();
     this.#server = server.on('connection', (socket) => {
-      this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
+      this.#sockets.add(socket);
+      socket.once('close', () => {
+        this.#sockets.delete(socket);
+        connections--;
+      });
+      if (++connections > room) socket.destroy();
     });
   }
 
