@@ -1,5 +1,3 @@
-import { isUtf8 } from 'node:buffer';
-import { readFileSync } from 'node:fs';
 import {
   type Document,
   isCollection,
@@ -7,13 +5,14 @@ import {
   isNode,
   isPair,
   isScalar,
-  LineCounter,
-  parseDocument,
+  type LineCounter,
   visit,
 } from 'yaml';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { snakeCase } from '../../runtime/json.js';
 import type { Path } from '../../runtime/agents/profile/schema/fields.js';
+import { codeOf, INVISIBLE } from './pasting.js';
+import { readYamlFile } from './yaml-file.js';
 
 /** Under these keys `8080`, `1.10` and `true` are text, exactly as they were typed. */
 const TEXT_KEYS = new Set<unknown>(['args', 'env', 'headers', 'version', 'username', 'examples']);
@@ -21,39 +20,40 @@ const TEXT_KEYS = new Set<unknown>(['args', 'env', 'headers', 'version', 'userna
 /** The nodes from the document down to a profile's name, which may be any word. */
 const ABOVE_SETTINGS = 5;
 
-const STRING_OR_COMMENT = /"(?:\\.|[^"\\])*"|\/\/.*|\/\*[^]*?\*\//g;
+const MAX_SHOWN_CHARS = 160;
 
-/** JSON is YAML, but for its comments. They become spaces, so that every line stays where it is. */
-function withoutComments(json: string): string {
-  return json.replace(STRING_OR_COMMENT, (found) =>
-    found.startsWith('"') ? found : found.replace(/./g, ' '),
-  );
-}
+/** All that follows a word such as `token`, and any word that looks like a key. */
+const MAYBE_SECRET =
+  /(?<=(?:key|token|secret|passw|credential|authorization)[\w-]{0,20}["']?[:=]).+|(?<=:\/\/)[^\s/]+(?=@)|(?=[\w+/=-]*\d)[\w+/=-]{20,}/gi;
 
-function textOf(file: string): string {
-  const bytes = readFileSync(file);
-  // UTF-16 without a byte-order mark passes for UTF-8, with a NUL after each letter.
-  if (!isUtf8(bytes) || bytes.includes(0)) {
-    throw new A2AConfigError(`${file} is not UTF-8; save it as UTF-8`);
-  }
-  return new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n');
+/** The part of a line around a column, as it can be printed. */
+function shown(line: string, column: number): string {
+  const from = Math.max(0, column - MAX_SHOWN_CHARS / 2);
+  return line
+    .slice(0, from + MAX_SHOWN_CHARS * 2)
+    .replace(MAYBE_SECRET, (secret) => secret.replace(/[\p{L}\p{N}]/gu, '*'))
+    .slice(from, from + MAX_SHOWN_CHARS)
+    .replace(INVISIBLE, (character) => `<${codeOf(character)}>`)
+    .replaceAll('\t', '<TAB>');
 }
 
 /** The text of a profile file, which can say on what line a value is. */
 export class ProfileSource {
   readonly value: unknown;
   readonly #file: string;
-  readonly #lines = new LineCounter();
+  readonly #lines: LineCounter;
   readonly #document: Document;
 
   constructor(file: string) {
     this.#file = file;
-    const text = textOf(file);
-    // No error quotes a line, which could hold a secret that was put there by mistake.
-    const options = { prettyErrors: false, lineCounter: this.#lines, merge: true };
-    this.#document = parseDocument(/\.jsonc?$/i.test(file) ? withoutComments(text) : text, options);
-    const [error] = this.#document.errors;
-    if (error) throw this.#errorAt(error.pos[0], error.message);
+    const { text, document, lines, flaw } = readYamlFile(file, { merge: true });
+    this.#document = document;
+    this.#lines = lines;
+    if (flaw) {
+      const { line, col } = lines.linePos(flaw.offset);
+      const source = shown(text.split('\n')[line - 1] ?? '', col);
+      throw this.#errorAt(flaw.offset, `${flaw.problem}\n  ${line} | ${source}`);
+    }
     visit(this.#document, {
       Scalar(_place, node, ancestors) {
         const key = ancestors
