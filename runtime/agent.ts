@@ -9,11 +9,11 @@ import type {
 } from '../machines/protocol/a2a.js';
 import type { AgentExtension, AgentSkill } from '../machines/protocol/agent-card.js';
 import type { OwnLineage } from '../machines/protocol/lineage.js';
-import type { DurableSteps } from './steps/contract.js';
+import type { AfterJson, DurableSteps } from './steps/contract.js';
 import type { SessionArtifacts } from './turn/session-artifacts/contract.js';
 
 /** What Troupe serves. Only `description` and `run` are needed; the rest goes on the card. */
-export interface Agent {
+export interface Agent<State extends object = AnyState, Memo = unknown> {
   description: string;
   name?: string;
   version?: string;
@@ -50,17 +50,25 @@ export interface Agent {
    *
    * With `turn.outputSchema`, what it returns is the data, even a string, and must fit.
    */
-  run(turn: Turn): unknown;
+  run(turn: Turn<State, Memo>): unknown;
 
   /**
    * Called with a pause's memo when its task has been canceled or has failed and no turn took the
    * memo up, to release what it names. At most once: a crash at that moment skips it.
    */
-  abandon?(memo: Json): unknown;
+  abandon?(memo: Recalled<Memo>): unknown;
 
   /** Called once at shutdown, after the last turn. */
   close?(): unknown;
 }
+
+type AnyState = Record<string, unknown>;
+
+/** A memo as the next turn finds it. */
+type Recalled<Memo> = unknown extends Memo ? Json : AfterJson<Memo>;
+
+/** Taken from a method, so that a turn with types of its own is still a plain `Turn`. */
+type Pause<Memo> = { pause(content: Content, memo?: Memo): Ending }['pause'];
 
 export type Skill = Omit<AgentSkill, 'tags'> & { tags?: string[] };
 
@@ -71,7 +79,7 @@ export type Content = string | Part[];
  * One call of `run`. Its functions need no `this`. Given something they cannot use, those that
  * report to the caller fail the task; once the turn is over, they do nothing.
  */
-export interface Turn extends DurableSteps {
+export interface Turn<State extends object = AnyState, Memo = unknown> extends DurableSteps {
   /** The text parts of the caller's message, joined by newlines. */
   readonly text: string;
   readonly message: Message;
@@ -87,10 +95,13 @@ export interface Turn extends DurableSteps {
   /** The task's own locator, and what the caller said of its ticket run and its links. */
   readonly lineage: OwnLineage;
   /** What this task's last pause saved. */
-  readonly memo: Json | undefined;
+  readonly memo: Recalled<Memo> | undefined;
 
-  /** A private copy of the session's JSON object. It is kept if the turn completes or pauses. */
-  state: Record<string, unknown>;
+  /**
+   * A private copy of the session's JSON object, which is empty at first. It is kept if the turn
+   * completes or pauses.
+   */
+  state: Partial<State>;
   /** The session's history, oldest first, with what this turn has remembered at its end. */
   readonly history: (options?: { last?: number }) => Promise<Json[]>;
   /** Adds JSON items to the history. They are kept if the turn completes or pauses. */
@@ -117,9 +128,9 @@ export interface Turn extends DurableSteps {
   readonly artifact: (artifact: ArtifactInput) => Promise<void>;
 
   /** Pauses until the caller answers. The next turn finds `memo` in `turn.memo`. */
-  readonly inputRequired: (question: Content, memo?: unknown) => Ending;
+  readonly inputRequired: Pause<Memo>;
   /** Pauses until the caller sends a message or the host program calls `resume`. */
-  readonly authRequired: (content: Content, memo?: unknown) => Ending;
+  readonly authRequired: Pause<Memo>;
   /** Declines the task. The session stays as it was. */
   readonly reject: (reason: Content) => Ending;
   /** Completes with a message. A blocking send gets that message in place of the task. */
@@ -162,14 +173,24 @@ export interface Ending {
 }
 
 /**
- * Gives an agent its types; a plain object of the same shape is an agent too.
+ * Gives an agent its types; a plain object of the same shape is an agent too. `State` and `Memo` are
+ * those of `turn.state` and `turn.memo`. Nothing checks them against what is stored.
  *
  * @example
  * export const shouter = defineAgent({
  *   description: 'Says it louder',
  *   run: (turn) => turn.text.toUpperCase(),
  * });
+ *
+ * @example
+ * export const counter = defineAgent<{ visits: number }>({
+ *   description: 'Counts',
+ *   run: ({ state }) => (state.visits = (state.visits ?? 0) + 1),
+ * });
  */
-export function defineAgent(agent: Agent): Agent {
-  return agent;
+export function defineAgent<State extends object = AnyState, Memo = unknown>(
+  agent: Agent<State, Memo>,
+): Agent {
+  // The two types are the agent's own affair: whatever serves it takes any.
+  return agent as Agent<never, never>;
 }
