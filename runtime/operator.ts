@@ -22,6 +22,8 @@ export interface OperatorEvents {
   /** So has one attempt at a step. */
   stepEnded: [ms: number];
   modelUsed: [usage: Usage];
+  /** The last commit of a shutdown is made. The store stays open a moment for what is waited for. */
+  closing: [waitFor: (reading: Promise<unknown>) => void];
 }
 
 /** What is in flight, which the store does not know. */

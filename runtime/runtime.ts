@@ -25,6 +25,9 @@ import { partsOf } from './turn/agent-values.js';
 /** At shutdown, how long aborted agents get to clean up, and readers and webhooks their last events. */
 const LAST_WORDS_MS = 1000;
 
+/** How long an open console gets to read how the tasks were left. */
+const LAST_READS_MS = 3000;
+
 const ABANDON_MS = 30_000;
 
 /** One agent on one store, from recovery to shutdown. It owns the store and closes it. */
@@ -158,7 +161,12 @@ export class Runtime {
       this.#feed.close(),
       this.#deliveries.finish(),
     ]);
-    await within(clock, LAST_WORDS_MS, lastWords);
+    const lastReads: Promise<unknown>[] = [];
+    tasks.events.emit('closing', (reading) => lastReads.push(reading));
+    await Promise.all([
+      within(clock, LAST_WORDS_MS, lastWords),
+      within(clock, LAST_READS_MS, Promise.allSettled(lastReads)),
+    ]);
     this.#storeOpen = false;
     await tasks.settled(); // cancels were admitted until now
     await tasks.close();
