@@ -12,6 +12,7 @@ import { traceOf } from '../../runtime/services/tracing.js';
 import type { Arrival } from '../auth/authenticator.js';
 import { extendedCardOf, extensionsOf } from '../card/card.js';
 import { baseUrlOf, interfaceOf, type ProtocolBinding } from '../card/interfaces.js';
+import { answerWith } from '../http/answer.js';
 import { type Backend, type ExchangeContext, signalOf } from '../http/exchange.js';
 import { checkJson } from '../http/json-body.js';
 import { type Framing, sendEvents } from '../http/sse.js';
@@ -87,7 +88,7 @@ async function deliver(
   framing: Framing,
 ): Promise<void> {
   const underway = await starting;
-  if ('answer' in underway) ctx.body = framing.result(await underway.answer);
+  if ('answer' in underway) answerWith(ctx, backend, framing.result(await underway.answer));
   else await sendEvents(ctx, backend, await underway.stream, signalOf(ctx), framing);
 }
 

@@ -4,6 +4,8 @@ import { messageOf, propertyOf, quote } from '../../machines/protocol/errors.js'
 import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { deferred } from '../../runtime/deferred.js';
 import type { ExchangeContext, ExchangeMiddleware } from './exchange.js';
+import { countValues } from './json-values.js';
+import { watchForStall } from './stalls.js';
 import type { Settings } from '../server/settings.js';
 
 export const JSON_TYPES = ['application/json', 'application/*+json'];
@@ -74,16 +76,12 @@ export function bodyReader(
   async function read(ctx: Context): Promise<void> {
     const { socket } = ctx.req;
     const stalled = deferred();
-    let heard = socket.bytesRead;
-    const check = (): void => {
-      if (socket.bytesRead === heard && !ctx.req.complete) {
-        ctx.set('Connection', 'close');
-        stalled.reject(new ProtocolError('REQUEST_STALLED', 'the request body stopped arriving'));
-      }
-      heard = socket.bytesRead;
+    const giveUp = (): void => {
+      if (ctx.req.complete) return;
+      ctx.set('Connection', 'close');
+      stalled.reject(new ProtocolError('REQUEST_STALLED', 'the request body stopped arriving'));
     };
-    const mayStall = stallTimeoutMs > 0 && !ctx.req.complete;
-    const timer = mayStall ? setInterval(check, stallTimeoutMs) : undefined;
+    const stop = watchForStall(stallTimeoutMs, giveUp, () => socket.bytesRead);
     try {
       await Promise.race([readBytes(ctx, async () => {}), stalled.promise]);
     } catch (error) {
@@ -97,7 +95,7 @@ export function bodyReader(
       }
       throw new ProtocolError('REQUEST_TOO_LARGE', `the request body exceeds ${limit}`);
     } finally {
-      clearInterval(timer);
+      stop();
     }
   }
 
@@ -118,6 +116,7 @@ export function parseBody(body: unknown): unknown {
 /** Leaves the parsed body in the exchange, or nothing if the request has none. */
 export function jsonBody({
   maxRequestBytes: maxBytes,
+  maxRequestValues,
   stallTimeoutMs,
 }: Settings): ExchangeMiddleware {
   const limit = `--max-request-bytes (${maxBytes})`;
@@ -127,7 +126,9 @@ export function jsonBody({
       const message = `Content-Type must be application/json, not ${quote(ctx.request.type)}`;
       throw new ProtocolError('UNSUPPORTED_MEDIA_TYPE', message);
     }
-    ctx.state.troupe.body = parseBody(await read(ctx));
+    const body = await read(ctx);
+    if (Buffer.isBuffer(body)) countValues(body, maxRequestValues);
+    ctx.state.troupe.body = parseBody(body);
     // Not awaited, or this function would keep the body while the caller waits.
     return next();
   };

@@ -18,6 +18,7 @@ import { jsonRpc, renderRpcError } from '../bindings/json-rpc.js';
 import { LEGACY_CARD_PATH } from '../bindings/legacy/card.js';
 import type { Exposition } from '../metrics/metrics.js';
 import { renderRestError, rest, REST_ROUTES } from '../bindings/rest.js';
+import { dropUnfinished } from './stalls.js';
 
 /** Every route, as one middleware. Other requests pass on to the next. */
 export function routesOf(
@@ -25,7 +26,7 @@ export function routesOf(
   { metrics, signals }: { metrics: () => Promise<Exposition>; signals: () => Signals },
 ): Middleware {
   const { settings, signer } = backend;
-  const router = new Router();
+  const router = new Router().use(dropUnfinished(settings.stallTimeoutMs));
   const rpcErrors = answerErrors(backend, renderRpcError);
   const restErrors = answerErrors(backend, renderRestError);
   const guard = authenticate(backend);

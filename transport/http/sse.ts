@@ -1,8 +1,8 @@
-import { once } from 'node:events';
 import type { Context } from 'koa';
 import type { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { StreamEvent, TaskStream } from '../../runtime/operations/streaming.js';
 import { type Backend, refusalOf } from './exchange.js';
+import { writeTo } from './stalls.js';
 
 /** How a binding wraps what it answers or streams. */
 export interface Framing {
@@ -34,17 +34,20 @@ export async function sendEvents(
   });
   res.flushHeaders();
 
-  const { heartbeatMs } = backend.settings;
+  const { heartbeatMs, stallTimeoutMs } = backend.settings;
   const beat = (): unknown => res.writableNeedDrain || res.write(': heartbeat\n\n');
   const heartbeat = heartbeatMs > 0 ? setInterval(beat, heartbeatMs) : undefined;
   let lastId = Number(ctx.get('Last-Event-ID')) || 0;
-  const write = (events: StreamEvent[]): boolean =>
-    res.write(events.map(({ id, response }) => frame(id, framing.result(response))).join(''));
+  const reader = { stream: res, signal, drop: () => ctx.socket.destroy() };
+  const write = (events: StreamEvent[]): Promise<void> => {
+    const frames = events.map(({ id, response }) => frame(id, framing.result(response)));
+    return writeTo(reader, Buffer.from(frames.join('')), stallTimeoutMs);
+  };
   try {
     for await (const events of stream) {
       lastId = events.at(-1)?.id ?? lastId;
       heartbeat?.refresh();
-      if (!write(events.splice(0))) await once(res, 'drain', { signal });
+      await write(events.splice(0));
     }
   } catch (error) {
     // An error is no event of the task, so it repeats the id that a reader would resume from.

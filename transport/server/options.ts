@@ -153,7 +153,8 @@ export const SERVICE_OPTIONS = {
     flag: 'stall-timeout',
     kind: duration,
     default: '10s',
-    describe: 'Answer 408 to a client that stops mid-request for this long; 0 is off',
+    describe:
+      'Drop a client that stops sending its request, or reading its answer, for this long; 0 is off',
   },
   shutdownGraceMs: {
     flag: 'shutdown-grace',
@@ -187,6 +188,12 @@ export const LIMIT_OPTIONS = {
     kind: size,
     default: '16MiB',
     describe: 'Of a request body; past it, HTTP 413. JSON may nest 64 deep',
+  },
+  maxRequestValues: {
+    flag: 'max-request-values',
+    kind: count,
+    default: '1000000',
+    describe: 'JSON values in a request, objects and arrays included; past it, HTTP 413',
   },
   maxInputChars: {
     flag: 'max-input-chars',

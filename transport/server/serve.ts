@@ -7,6 +7,7 @@ import type { Served } from './create-app.js';
 import { REQUEST_TIMEOUT_MS } from '../http/json-body.js';
 import { Listener } from './listener.js';
 import { authorityOf, isLoopback, originOf } from '../http/loopback.js';
+import { dropUnfinished } from '../http/stalls.js';
 import type { Servable } from './servable.js';
 import { Service } from './service.js';
 import { type ServeOptions, type Settings, settingsOf } from './settings.js';
@@ -43,7 +44,7 @@ function httpServerOf(
   { middleware, settings, log, secrets }: Service,
   tls: Tls | undefined,
 ): HttpServer {
-  const app = new Koa().use(middleware);
+  const app = new Koa().use(middleware).use(dropUnfinished(settings.stallTimeoutMs));
   app.on('error', (error: unknown, ctx?: Koa.Context) => {
     // Koa reports a client's broken connection here too, which is no fault of the server's.
     if (ctx?.writable !== false) log.error({ stack: secrets.stackOf(error) }, 'request failed');

@@ -5,9 +5,11 @@ import { propertyOf } from '../../../machines/protocol/errors.js';
 import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
 import { isObject } from '../../../runtime/json.js';
 import type { METHODS } from '../methods.js';
+import { countValues } from './values.js';
 
 export interface Codec {
   path: string;
+  countValues(bytes: Buffer, max: number): number;
   decode(bytes: Buffer): unknown;
   encode(result: object): Buffer;
 }
@@ -45,15 +47,19 @@ function codec<In, Out>(
   request: { toJSON(message: In): unknown },
   response: { fromJSON(json: unknown): Out },
 ): Codec {
+  const { path } = definition;
+  const parsing = <T>(parse: () => T): T => {
+    try {
+      return parse();
+    } catch (error) {
+      if (error instanceof ProtocolError) throw error;
+      throw new ProtocolError('PARSE_ERROR', `the bytes are no request for ${path}`);
+    }
+  };
   return {
-    path: definition.path,
-    decode(bytes) {
-      try {
-        return request.toJSON(definition.requestDeserialize(bytes));
-      } catch {
-        throw new ProtocolError('PARSE_ERROR', `the bytes are no request for ${definition.path}`);
-      }
-    },
+    path,
+    countValues: (bytes, max) => parsing(() => countValues(path, bytes, max)),
+    decode: (bytes) => parsing(() => request.toJSON(definition.requestDeserialize(bytes))),
     encode(result) {
       const message = response.fromJSON(result);
       restoreNulls(message);

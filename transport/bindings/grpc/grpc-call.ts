@@ -1,19 +1,17 @@
 import { X509Certificate } from 'node:crypto';
-import { once } from 'node:events';
+import type { ServerHttp2Stream } from 'node:http2';
 import { encodeGrpcStatusDetails, GRPC_STATUS_DETAILS_BIN } from '@a2a-js/sdk/errors/grpc';
-import { Metadata, type ServerDuplexStream, status, type StatusObject } from '@grpc/grpc-js';
+import { Metadata, status, type StatusObject } from '@grpc/grpc-js';
 import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
-import { deferred } from '../../../runtime/deferred.js';
 import type { Arrival } from '../../auth/authenticator.js';
 import { type Backend, refusalOf } from '../../http/exchange.js';
 import { baseUrlBeside } from '../../card/interfaces.js';
 import { type Request, start, type Underway } from '../invocation.js';
-import { REQUEST_TIMEOUT_MS } from '../../http/json-body.js';
+import { watchForStall, writeTo } from '../../http/stalls.js';
 import type { Method } from '../methods.js';
 import { checkVersion, PROTOCOL_VERSION } from '../version.js';
 import type { Codec } from './codecs.js';
-
-export type GrpcCall = ServerDuplexStream<Buffer, Buffer>;
+import { framed, type GrpcCall, hangUp, readMessage, streamOf } from './frames.js';
 
 function arrivalOf(grpcCall: GrpcCall): Arrival {
   return {
@@ -36,47 +34,25 @@ function statusOf({ codes, message, reason, taskId }: ProtocolError): StatusObje
   return { code, details: Buffer.from(message).toString(), metadata };
 }
 
-/** Leaves no listener behind: through the promise, each would keep the bytes while the call lasts. */
-async function bytesOf(grpcCall: GrpcCall, signal: AbortSignal): Promise<Buffer> {
-  signal.throwIfAborted();
-  const bytes = deferred<Buffer>();
-  const stalled = (): void =>
-    bytes.reject(new ProtocolError('REQUEST_STALLED', 'the request did not arrive'));
-  const ended = (): void =>
-    bytes.reject(new ProtocolError('INVALID_REQUEST', 'the call has no request'));
-  const aborted = (): void => bytes.reject(signal.reason);
-  const timer = setTimeout(stalled, REQUEST_TIMEOUT_MS);
-  signal.addEventListener('abort', aborted);
-  grpcCall.once('end', ended).once('data', (data: Buffer) => bytes.resolve(data));
-  try {
-    return await bytes.promise;
-  } finally {
-    clearTimeout(timer);
-    signal.removeEventListener('abort', aborted);
-    grpcCall.off('end', ended);
-  }
-}
-
-/**
- * Apart from `serveGrpcCall`, which would keep the request for as long as it waits. One copy is out
- * of our reach: the decoder of grpc-js keeps the frames, outside the heap, until the call ends.
- */
+/** Apart from `serveGrpcCall`, which would keep the request for as long as it waits. */
 async function readAndStart(
   backend: Backend,
   method: Method,
   codec: Codec,
   grpcCall: GrpcCall,
-  signal: AbortSignal,
+  { stream, signal }: { stream: ServerHttp2Stream; signal: AbortSignal },
 ): Promise<Underway> {
   const arrival = arrivalOf(grpcCall);
   const principal = await backend.authenticator.authenticate(arrival);
   checkVersion(arrival.header('a2a-version'), PROTOCOL_VERSION, 'gRPC');
+  const bytes = await readMessage(stream, backend.settings);
+  codec.countValues(bytes, backend.settings.maxRequestValues);
   const request: Request = {
     binding: 'GRPC',
     version: PROTOCOL_VERSION,
     baseUrl: baseUrlBeside(grpcCall.getHost(), backend),
     principal,
-    params: codec.decode(await bytesOf(grpcCall, signal)),
+    params: codec.decode(bytes),
     extensions: arrival.header('a2a-extensions'),
     header: arrival.header,
     signal,
@@ -84,6 +60,14 @@ async function readAndStart(
   return start(backend, method, request, (extensions) =>
     grpcCall.sendMetadata(Metadata.fromHttp2Headers({ 'a2a-extensions': extensions })),
   );
+}
+
+/** Not async, or it would keep an answer for as long as its reader takes over the bytes. */
+function deliver(underway: Underway, send: (responses: object[]) => Promise<void>): Promise<void> {
+  if ('answer' in underway) return underway.answer.then((answer) => send([answer]));
+  return underway.stream.then(async (stream) => {
+    for await (const events of stream) await send(events.splice(0).map(({ response }) => response));
+  });
 }
 
 /** Serves one call, unary or streaming: on the wire they differ only in the number of replies. */
@@ -97,15 +81,22 @@ export async function serveGrpcCall(
   const { signal } = gone;
   grpcCall.once('cancelled', () => gone.abort());
   try {
-    const underway = await readAndStart(backend, method, codec, grpcCall, signal);
-    if ('answer' in underway) {
-      grpcCall.write(codec.encode(await underway.answer));
-    } else {
-      for await (const events of await underway.stream) {
-        events.splice(0).forEach(({ response }) => grpcCall.write(codec.encode(response)));
-        if (grpcCall.writableNeedDrain) await once(grpcCall, 'drain', { signal });
-      }
-    }
+    const stream = streamOf(grpcCall);
+    const { stallTimeoutMs } = backend.settings;
+    const drop = (): void => hangUp(stream);
+    stream.once('close', () => gone.abort());
+    // The caller of a call that has ended may still be sending, or no longer reading.
+    grpcCall.once('close', () => {
+      if (!stream.destroyed) stream.once('close', watchForStall(stallTimeoutMs, drop));
+    });
+    const reader = { stream, signal, drop };
+    const send = (responses: object[]): Promise<void> => {
+      grpcCall.sendMetadata(new Metadata());
+      return writeTo(reader, framed(responses.map((one) => codec.encode(one))), stallTimeoutMs);
+    };
+    await readAndStart(backend, method, codec, grpcCall, reader).then((underway) =>
+      deliver(underway, send),
+    );
     grpcCall.end();
   } catch (error) {
     if (!signal.aborted) grpcCall.emit('error', statusOf(refusalOf(error, backend)));

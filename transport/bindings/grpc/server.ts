@@ -5,7 +5,8 @@ import type { Backend } from '../../http/exchange.js';
 import { HANG_UP_MS, Listener } from '../../server/listener.js';
 import { METHODS } from '../methods.js';
 import type { Tls } from '../../server/tls.js';
-import { type GrpcCall, serveGrpcCall } from './grpc-call.js';
+import type { GrpcCall } from './frames.js';
+import { serveGrpcCall } from './grpc-call.js';
 import { CODECS } from './codecs.js';
 
 const MAX_INT32 = 2 ** 31 - 1;
@@ -17,9 +18,8 @@ function credentialsOf(tls: Tls | undefined): ServerCredentials {
 }
 
 export function grpcListenerOf(backend: Backend, tls: Tls | undefined): Listener {
-  const { maxRequestBytes, heartbeatMs } = backend.settings;
+  const { heartbeatMs } = backend.settings;
   const server = new Server({
-    'grpc.max_receive_message_length': maxRequestBytes,
     'grpc.keepalive_time_ms': Math.min(heartbeatMs || MAX_INT32, MAX_INT32),
     'grpc.enable_channelz': 0,
   });
