@@ -1,6 +1,8 @@
 import {
   appendChunk,
+  appendParts,
   type Artifact,
+  isActive,
   isPaused,
   isTerminal,
   type Message,
@@ -53,8 +55,12 @@ export class TaskView {
   /** The pause that this call answers. Some peers go on showing it for a while. */
   #answered?: TaskStatus;
   #timesDoubted = 0;
-  /** The agent's last word, if that was a message outside any status. */
+  /** The last that the agent said while it worked, which may turn out to be its answer. */
+  #said?: Message;
+  /** The agent's last word, if that was one or more messages outside any status. */
   reply?: Message;
+  /** What this peer says while it works is only ever progress. */
+  keepsProgressApart = false;
 
   constructor(report: (news: StreamResponse) => void) {
     this.#report = report;
@@ -62,14 +68,21 @@ export class TaskView {
 
   get task(): Task | undefined {
     const artifacts = [...this.#artifacts.values()];
-    return this.#task && { ...this.#task, ...(artifacts.length > 0 && { artifacts }) };
+    if (!this.#task) return undefined;
+    if (artifacts.length > 0) return { ...this.#task, artifacts };
+    const { status, history = [] } = this.#task;
+    // A server moves that message into the history, where a poll finds it. A stream does not say so.
+    const said = status.message ? undefined : this.#said;
+    return { ...this.#task, ...(said && { history: [...history, said] }) };
   }
 
   /** Takes in, without reporting it, the task as it stood before the message with this id. */
-  recall({ artifacts = [], ...task }: Task, messageId: string): void {
+  recall(recalled: Task, messageId: string): void {
+    // Its history ends with the question, which is not to be taken for the answer.
+    const { artifacts = [], history: _, ...task } = recalled;
     for (const artifact of artifacts) this.#keep(artifact);
     this.#task = task;
-    if (isPaused(task.status.state) && !hasTaken(task, messageId)) this.#answered = task.status;
+    if (isPaused(task.status.state) && !hasTaken(recalled, messageId)) this.#answered = task.status;
   }
 
   /** Whether the message, sent now, could be taken as the answer to a question that came later. */
@@ -82,13 +95,9 @@ export class TaskView {
   }
 
   take(response: StreamResponse): Sighting {
+    if ('message' in response) return this.#takePiece(response.message);
     this.reply = undefined;
     if ('task' in response) return this.#takeSnapshot(response.task);
-    if ('message' in response) {
-      this.reply = response.message;
-      this.#report(response);
-      return this.#isAnnounced ? this.#sighting(false) : this.replied();
-    }
     const update = 'statusUpdate' in response ? response.statusUpdate : response.artifactUpdate;
     const task = (this.#task ??= {
       id: update.taskId,
@@ -102,6 +111,7 @@ export class TaskView {
     }
     this.#answered = undefined;
     task.status = update.status;
+    this.#hear(update.status);
     if (update.metadata) task.metadata = { ...task.metadata, ...update.metadata };
     this.#report({ statusUpdate: { ...update, ...this.#ids() } });
     return this.#sighting(true);
@@ -111,6 +121,23 @@ export class TaskView {
   replied(): Sighting {
     const { taskId = this.#task?.id, contextId = this.#task?.contextId } = this.reply ?? {};
     return { taskId, contextId, isOutcome: true };
+  }
+
+  /** Messages in a row are pieces of one reply, as chunks are of an artifact. */
+  #takePiece(message: Message): Sighting {
+    const reply = (this.reply ??= { ...message, parts: [] });
+    appendParts(reply.parts, message.parts, { joinText: true });
+    reply.taskId ??= message.taskId;
+    reply.contextId ??= message.contextId;
+    this.#said = reply;
+    this.#report({ message });
+    if (this.#isAnnounced) return this.#sighting(false);
+    return { ...this.replied(), isOutcome: false, isPiece: true };
+  }
+
+  #hear({ state, message }: TaskStatus): void {
+    const isAnswer = !this.keepsProgressApart && isActive(state) && message?.role === 'ROLE_AGENT';
+    if (isAnswer) this.#said = message;
   }
 
   #takeSnapshot({ artifacts = [], ...task }: Task): Sighting {
@@ -123,6 +150,8 @@ export class TaskView {
     const status: TaskStatus = isStale ? { state: 'TASK_STATE_SUBMITTED' } : task.status;
     const contextId = task.contextId || (this.#task?.contextId ?? '');
     this.#task = { ...this.#task, ...task, contextId, status };
+    if (task.history?.at(-1)?.role === 'ROLE_AGENT') this.#said = undefined;
+    this.#hear(status);
     this.#announce(this.#task);
     for (const artifact of artifacts) this.#catchUp(artifact);
     if (!before || !same(keyOf(before.status), keyOf(status))) {

@@ -33,6 +33,8 @@ export interface Sighting {
   isOutcome: boolean;
   /** It restates the whole task, so it does not show that a stream is delivering. */
   isSnapshot?: boolean;
+  /** A message outside any task. It is the agent's reply, but more of that may follow. */
+  isPiece?: boolean;
 }
 
 export interface Outlook {
@@ -41,6 +43,8 @@ export interface Outlook {
   /** An outage is worth waiting out, a fault a few more tries, and a refusal none. */
   retry: 'patiently' | 'briefly' | 'never';
   retryAfterMs?: number;
+  /** The peer says that it has no such operation. */
+  isUnsupported?: boolean;
 }
 
 /** A request that failed. The chart's actors reject with this. */
@@ -57,6 +61,8 @@ export class Setback extends Error {
 
 export interface ClientContext extends ClientInput, Abilities {
   state?: TaskState;
+  /** The agent has begun a reply without a task, and has not ended it. */
+  isReplying: boolean;
   /** Requests that have failed in a row. */
   failures: number;
   /** Subscriptions in a row that have delivered nothing new. */
@@ -97,8 +103,10 @@ type Carrier = { event: object };
 const errorOf = ({ event }: Carrier): unknown => ('error' in event ? event.error : undefined);
 const outputOf = <T>({ event }: Carrier): T => ('output' in event ? event.output : {}) as T;
 
-function provided<T>(): ReturnType<typeof fromPromise<T>> {
-  return fromPromise<T>(() => Promise.reject(new Error('the client chart was given no I/O')));
+function provided<T, Input = undefined>(): ReturnType<typeof fromPromise<T, Input>> {
+  return fromPromise<T, Input>(() =>
+    Promise.reject(new Error('the client chart was given no I/O')),
+  );
 }
 
 const settle = { guard: 'isOutcome', target: '#client.settled', actions: 'noteSighting' } as const;
@@ -137,10 +145,20 @@ const streamLost = [
   },
   pollInstead,
 ] as const;
+/** Without a task there is nothing to read again, so a reply that breaks off is lost. */
+const whileReplying = {
+  sighted: [
+    settle,
+    { guard: 'isPiece', target: 'continuing', reenter: true, actions: 'noteSighting' },
+    { ...settle, guard: { type: 'wants', params: { goal: 'start' } } },
+    { target: 'listening', actions: 'noteSighting' },
+  ],
+  broke: { target: '#client.ambiguous', actions: 'noteSetback' },
+} as const;
 
 /**
- * One outbound call. Only `resending` leads back to `sending`, so without `resend` a message is sent
- * at most once. No transition cancels anything, so giving up ends only the watching.
+ * One outbound call. Without `resend`, a message is sent again only if the peer has refused to
+ * stream it, so it runs at most once. No transition cancels anything: giving up ends the watching.
  */
 export const clientChart = setup({
   types: {} as { context: ClientContext; input: ClientInput; events: ClientEvent },
@@ -154,7 +172,7 @@ export const clientChart = setup({
     /** Reads the paused task again, to see whether someone else has answered it meanwhile. */
     reread: provided<{ hasMovedOn: boolean }>(),
     /** Resolves with the first answer. A stream that it opened is left for `listen`. */
-    send: provided<Sighting>(),
+    send: provided<Sighting, Pick<Abilities, 'streams'>>(),
     /** Opens a stream for `listen`. */
     subscribe: provided<void>(),
     /** Sends `StreamNews` from the open stream, and closes it when stopped. */
@@ -170,6 +188,9 @@ export const clientChart = setup({
     mayHaveGap: ({ context }) => context.mayHaveGap,
     isOutcome: (args) => outputOf<Sighting>(args).isOutcome,
     isSnapshot: (args) => outputOf<Sighting>(args).isSnapshot === true,
+    isPiece: (args) => outputOf<Sighting>(args).isPiece === true,
+    refusesToStream: (args) =>
+      args.context.streams && !args.context.isInDoubt && !!outlookOf(errorOf(args)).isUnsupported,
     mayHaveArrived: (args) => outlookOf(errorOf(args)).mayHaveArrived,
     isRefusal: (args) => outlookOf(errorOf(args)).retry === 'never',
     isOutage: (args) => outlookOf(errorOf(args)).retry === 'patiently',
@@ -193,7 +214,7 @@ export const clientChart = setup({
       return retry === 'patiently' || (retry === 'briefly' && failures < timing.retries);
     },
     isInDoubt: ({ context }) => context.isInDoubt,
-    mayHaveSent: or([stateIn('sending'), ({ context }) => context.isInDoubt]),
+    mayHaveSent: or([stateIn('sending'), ({ context }) => context.isInDoubt || context.isReplying]),
     hasStoppedDeduping: (args) => !outputOf<Abilities>(args).dedupes,
     hasMovedOn: (args) => outputOf<{ hasMovedOn: boolean }>(args).hasMovedOn,
     mayResubscribe: (args) =>
@@ -215,11 +236,12 @@ export const clientChart = setup({
     forgetSetbacks: assign({ failures: 0, setback: undefined }),
     noteSighting: assign((args) => {
       const { context } = args;
-      const { taskId, contextId, state, isSnapshot } = outputOf<Sighting>(args);
+      const { taskId, contextId, state, isSnapshot, isPiece = false } = outputOf<Sighting>(args);
       return {
         taskId: taskId ?? context.taskId,
         contextId: contextId ?? context.contextId,
         state,
+        isReplying: isPiece,
         isInDoubt: false,
         failures: 0,
         resubscribes: isSnapshot ? context.resubscribes : 0,
@@ -247,6 +269,7 @@ export const clientChart = setup({
     streams: false,
     replays: false,
     dedupes: false,
+    isReplying: false,
     failures: 0,
     resubscribes: 0,
     mayHaveGap: false,
@@ -304,7 +327,9 @@ export const clientChart = setup({
     sending: {
       invoke: {
         src: 'send',
+        input: ({ context: { streams } }) => ({ streams }),
         onDone: [
+          { guard: 'isPiece', target: 'streaming.replying', actions: 'noteSighting' },
           { ...settle, guard: { type: 'wants', params: { goal: 'start' } } },
           // A peer that replays leaves large artifacts out of a stream's opening snapshot.
           { ...confirm, guard: and(['isOutcome', 'isSnapshot', 'canReplay']) },
@@ -313,6 +338,7 @@ export const clientChart = setup({
           { target: 'polling.resting', actions: 'noteSighting' },
         ],
         onError: [
+          { guard: 'refusesToStream', target: 'resending.unstreamed', actions: 'giveUpStreaming' },
           { guard: 'mayResend', target: 'resending', actions: ['noteSetback', 'noteDoubt'] },
           { guard: 'mayHaveArrived', target: 'ambiguous', actions: 'noteSetback' },
           ...stopResending,
@@ -325,6 +351,7 @@ export const clientChart = setup({
         waiting: {
           after: { backoff: [{ guard: 'isInDoubt', target: 'checkingCard' }, ...sendAgain] },
         },
+        unstreamed: { always: sendAgain },
         checkingCard: {
           invoke: {
             src: 'rediscover',
@@ -348,7 +375,19 @@ export const clientChart = setup({
     streaming: {
       invoke: { src: 'listen' },
       initial: 'listening',
-      states: { listening: { after: { silence: [resubscribe, pollInstead] } } },
+      states: {
+        listening: { after: { silence: [resubscribe, pollInstead] } },
+        /** One message is a whole reply, as the specification has it, even if the stream stays open. */
+        replying: {
+          after: { silence: '#client.settled' },
+          on: { ...whileReplying, heard: { target: 'replying', reenter: true } },
+        },
+        /** After a second, only the end of the stream shows that the reply is whole. */
+        continuing: {
+          after: { silence: '#client.ambiguous' },
+          on: { ...whileReplying, heard: { target: 'continuing', reenter: true } },
+        },
+      },
       on: {
         heard: '.listening',
         sighted: [

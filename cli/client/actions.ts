@@ -21,6 +21,7 @@ import { conclude, follow, outcomeOf, printResponse, printTask } from './followi
 import { objectFrom, partsFrom } from './input.js';
 import { nextCommand } from './next-command.js';
 import { noWords, type Run, taskIdOf } from './run.js';
+import { checkFolder } from './saving.js';
 import { cardText, field, idsOf, idsText } from './text-form.js';
 
 export { chat } from './chat.js';
@@ -31,21 +32,24 @@ const schemaOf = ({ argv }: Run): Promise<object | undefined> =>
 const waits = ({ argv }: Run): boolean => argv.async !== true && argv.wait !== false;
 
 async function startOptions(run: Run): Promise<AnyInvokeOptions> {
-  const { contextId, messageId, ticketRun, metadata, wait } = readClientFlags(
-    START_FLAGS,
-    run.argv,
-  );
-  const clash = Object.entries({ wait, stream: run.stream, check: run.argv.check }).find(
-    ([, on]) => on,
-  );
+  const {
+    ticketRun,
+    metadata,
+    lineage,
+    wait,
+    async: _,
+    ...fields
+  } = readClientFlags(START_FLAGS, run.argv);
+  const { check, save } = run.argv;
+  const clash = Object.entries({ wait, stream: run.stream, check, save }).find(([, on]) => on);
   if (!waits(run) && clash)
     throw new UsageError(`--async does not wait, so it cannot go with --${clash[0]}`);
+  const links = await objectFrom('--lineage', lineage);
   return {
-    contextId,
-    messageId,
+    ...fields,
     metadata: await objectFrom('--metadata', metadata),
     schema: await schemaOf(run),
-    lineage: ticketRun === undefined ? undefined : { ticketRunId: ticketRun },
+    lineage: ticketRun === undefined ? links : { ...links, ticketRunId: ticketRun },
   };
 }
 
@@ -81,6 +85,7 @@ export async function getTask(run: Run): Promise<number> {
   const id = taskIdOf(run);
   const history = readClientFlags(HISTORY_FLAGS, run.argv);
   const options = run.callOptions();
+  await checkFolder(run);
   if (run.argv.wait) {
     const quiet = { ...run, stream: false };
     await outcomeOf(quiet, (onEvent) => run.remote.watchTask(id, { ...options, onEvent }));
@@ -109,7 +114,9 @@ export async function listTasks(run: Run): Promise<number> {
     since === undefined ? undefined : new Date(/^\d{4}-/.test(since) ? since : NaN).toJSON();
   if (time === null) throw new UsageError('--since must be a time such as 2026-03-01T12:00:00Z');
 
-  const filter = { ...flags, status, statusTimestampAfter: time };
+  // Text shows no history, which can be most of a page.
+  const historyLength = json ? undefined : 0;
+  const filter = { ...flags, status, statusTimestampAfter: time, historyLength };
   const page = await run.remote.listTasks(filter, run.callOptions());
   if (json && !stream) screen.printJson(page);
   for (const task of page.tasks) {

@@ -2,9 +2,9 @@ import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { Caller } from '../../transport/client/caller.js';
 import { A2AAuthError } from '../../transport/client/errors.js';
 import {
-  cardUrlOf,
   type ClientSettings,
   clientSettingsOf,
+  endpointOf,
 } from '../../transport/client/options.js';
 import type { Credential } from '../../transport/auth/credential.js';
 import { isLoopback } from '../../transport/http/loopback.js';
@@ -17,11 +17,12 @@ import {
   CONNECTION_FLAGS,
   givenFor,
   readClientFlags,
+  STREAMING_FLAGS,
 } from './flags.js';
 
 const SECRET_VARIABLE = 'TROUPE_CLIENT_SECRET';
 
-function endpointOf(reference: string | undefined): string {
+function endpointFor(reference: string | undefined): string {
   if (reference === undefined) {
     throw new UsageError('name the agent with -a URL (--agent-card), or in TROUPE_AGENT_CARD');
   }
@@ -31,7 +32,7 @@ function endpointOf(reference: string | undefined): string {
   const isBare = !reference.includes('://') && URL.canParse(`https://${reference}`);
   const isLocal = isBare && isLoopback(new URL(`https://${reference}`).hostname);
   const endpoint = isBare ? `${isLocal ? 'http' : 'https'}://${reference}` : reference;
-  cardUrlOf(endpoint, '--agent-card');
+  endpointOf(endpoint, '--agent-card');
   return endpoint;
 }
 
@@ -56,8 +57,13 @@ async function credentialOf(argv: Arguments): Promise<Credential | undefined> {
 
 export async function settingsFromFlags(argv: Arguments): Promise<ClientSettings> {
   try {
-    const endpoint = endpointOf(readClientFlags(AGENT_FLAGS, argv).agentCard);
-    const connection = readClientFlags(CONNECTION_FLAGS, argv);
+    const connection = {
+      ...readClientFlags(CONNECTION_FLAGS, argv),
+      ...readClientFlags(STREAMING_FLAGS, argv),
+    };
+    const { cardUrl = '' } = connection;
+    const origin = URL.canParse(cardUrl) ? new URL(cardUrl).origin : undefined;
+    const endpoint = endpointFor(readClientFlags(AGENT_FLAGS, argv).agentCard ?? origin);
     return clientSettingsOf({ ...connection, endpoint, auth: await credentialOf(argv) });
   } catch (error) {
     throw error instanceof A2AConfigError ? new UsageError(error.message) : error;

@@ -1,8 +1,9 @@
 import { createInterface } from 'node:readline';
 import { isTerminal, stateName } from '../../machines/protocol/a2a.js';
+import { lastWordOf } from '../../transport/client/outcome.js';
 import { UsageError } from '../exit.js';
 import { INTERRUPTED } from './failure.js';
-import { ANSWER_FLAGS, CONTEXT_FLAGS, readClientFlags } from './flags.js';
+import { ACCEPT_FLAGS, ANSWER_FLAGS, CONTEXT_FLAGS, readClientFlags } from './flags.js';
 import { outcomeOf, printResponse } from './following.js';
 import { LiveText } from './live-text.js';
 import { nextCommand } from './next-command.js';
@@ -21,6 +22,7 @@ export async function chat(run: Run): Promise<number> {
   const { ticketRun, ...ids } = readClientFlags({ ...CONTEXT_FLAGS, ...ANSWER_FLAGS }, run.argv);
   const lineage = ticketRun === undefined ? undefined : { ticketRunId: ticketRun };
   const options = run.callOptions();
+  const asked = { ...options, ...readClientFlags(ACCEPT_FLAGS, run.argv), lineage };
   const { name } = await remote.getCard(options);
   if (terminal) screen.tell(`Talking to ${name}. Ctrl-D ends the chat.`);
 
@@ -36,11 +38,13 @@ export async function chat(run: Run): Promise<number> {
     for await (const line of lines) {
       const text = line.replace(/^\ufeff/, '');
       if (text.trim() !== '') {
+        const live = terminal ? new LiveText(screen, { bare: true }) : undefined;
         const outcome = await outcomeOf(
           run,
-          (onEvent) => conversation.send(text, { ...options, lineage, onEvent }),
-          terminal ? new LiveText(screen, { bare: true }) : undefined,
+          (onEvent) => conversation.send(text, { ...asked, onEvent }),
+          live,
         );
+        if ('task' in outcome) live?.showUnlessShown(lastWordOf(outcome.task));
         const state = 'task' in outcome ? outcome.task.status.state : 'TASK_STATE_COMPLETED';
         if (!terminal) printResponse(run, outcome);
         else if (isTerminal(state) && state !== 'TASK_STATE_COMPLETED')

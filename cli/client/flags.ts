@@ -4,6 +4,7 @@ import type { Argv } from 'yargs';
 import { CLIENT_OPTIONS } from '../../transport/client/options.js';
 import {
   choice,
+  listOf,
   type Option,
   type OptionTable,
   text,
@@ -31,8 +32,13 @@ export const AGENT_FLAGS = {
   ),
 };
 
+const { streaming, ...CONNECTION_OPTIONS } = CLIENT_OPTIONS;
+
+/** For a command that has no `OUTPUT_FLAGS`, whose `--stream` is the same flag. */
+export const STREAMING_FLAGS = { streaming };
+
 export const CONNECTION_FLAGS = {
-  ...CLIENT_OPTIONS,
+  ...CONNECTION_OPTIONS,
   // At a terminal, Ctrl-C is the timeout.
   taskTimeoutMs: { ...CLIENT_OPTIONS.taskTimeoutMs, default: '0' },
 };
@@ -42,12 +48,20 @@ export const OUTPUT_FLAGS = {
     ...option('output', choice('text', 'json'), 'The format: text or json'),
     default: 'text',
   },
-  stream: option('stream', toggle, 'Print each event as it comes; with json, one object a line'),
+  stream: option(
+    'stream',
+    toggle,
+    'Print each event as it comes, with json one a line; --no-stream opens no stream, and polls',
+  ),
 };
 
 export const OUTCOME_FLAGS = {
   check: option('check', toggle, 'Exit with 1 unless the task has completed'),
   schema: option('schema', text('FILE'), 'The JSON Schema that the result must fit'),
+};
+
+export const SAVE_FLAGS = {
+  save: option('save', text('DIR'), "Write the task's files into this folder, overwriting none"),
 };
 
 export const WAIT_FLAGS = {
@@ -59,16 +73,26 @@ export const CONTEXT_FLAGS = {
   ticketRun: option('ticket-run', text('ID'), 'The ticket run that the task belongs to'),
 };
 
+export const ACCEPT_FLAGS = {
+  acceptedOutputModes: option(
+    'accept',
+    listOf(text('TYPE')),
+    'A media type that the result may have',
+  ),
+};
+
 export const ANSWER_FLAGS = {
   taskId: option('task-id', text('ID'), 'The paused task that this answers'),
 };
 
 export const START_FLAGS = {
   ...CONTEXT_FLAGS,
+  ...ACCEPT_FLAGS,
   ...WAIT_FLAGS,
   async: option('async', toggle, 'Print the task id at once, and do not wait'),
   messageId: option('message-id', text('ID'), 'The id of a message to send again, on purpose'),
   metadata: option('metadata', text('JSON'), "The message's metadata, a JSON object"),
+  lineage: option('lineage', text('JSON'), 'Fields of outfitter-task/v1, a JSON object'),
 };
 
 export const RETRY_FLAGS = {
@@ -154,7 +178,15 @@ export interface Token {
 
 /** The command line's flags in the order that they were typed, which yargs does not keep. */
 export function tokensOf(): Token[] {
-  const tables = [OUTPUT_FLAGS, OUTCOME_FLAGS, START_FLAGS, ANSWER_FLAGS, PART_FLAGS, LIST_FLAGS];
+  const tables = [
+    OUTPUT_FLAGS,
+    OUTCOME_FLAGS,
+    SAVE_FLAGS,
+    START_FLAGS,
+    ANSWER_FLAGS,
+    PART_FLAGS,
+    LIST_FLAGS,
+  ];
   const valued = [...STANDING, ...tables.flatMap(Object.values<Option>)].filter(
     ({ kind }) => kind.placeholder,
   );
@@ -180,7 +212,9 @@ export function agentFromVariable(): Token[] {
 /** The flags that a command which carries on from this one needs too. */
 export function carriedTokens(): Token[] {
   const carried = [...STANDING, OUTPUT_FLAGS.output].filter(({ flag }) => flag !== 'timeout');
-  const typed = tokensOf().filter(({ flag }) => carried.some((one) => one.flag === flag));
+  const typed = tokensOf().filter(
+    ({ flag }) => flag === 'no-stream' || carried.some((one) => one.flag === flag),
+  );
   return [...agentFromVariable(), ...typed];
 }
 

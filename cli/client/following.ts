@@ -11,6 +11,7 @@ import type { CallEvent, Result } from '../../transport/client/remote.js';
 import { LiveText } from './live-text.js';
 import { answerCommand, watchCommand } from './next-command.js';
 import type { Run } from './run.js';
+import { checkFolder, saveFiles } from './saving.js';
 import { idsOf, idsText, partsText, taskText } from './text-form.js';
 
 export type Waiting = (onEvent: (event: CallEvent) => void) => Promise<Omit<Result, 'data'>>;
@@ -58,16 +59,18 @@ function idsTextOf(outcome: SendMessageResponse): string {
   return idsText('task' in outcome ? idsOf(outcome.task) : outcome.message);
 }
 
-/** Says on stderr what is left to do, and gives the exit code. */
-export function conclude({ screen, argv }: Run, outcome: SendMessageResponse): number {
-  if ('message' in outcome || outcome.task.status.state === 'TASK_STATE_COMPLETED') return 0;
+/** Saves the files, says on stderr what is left to do, and gives the exit code. */
+export async function conclude(run: Run, outcome: SendMessageResponse): Promise<number> {
+  const { screen, argv } = run;
+  const code = (await saveFiles(run, outcome)) ? 0 : 1;
+  if ('message' in outcome || outcome.task.status.state === 'TASK_STATE_COMPLETED') return code;
   const { id, status } = outcome.task;
   const stands = `troupe: task ${id} is ${stateName(status.state)}`;
   if (isTerminal(status.state))
     screen.tell(`troupe: task ${id} ended as ${stateName(status.state)}`);
   else if (isPaused(status.state)) screen.tell(`${stands}. To answer:\n  ${answerCommand(id)}`);
   else screen.tell(`${stands}. To wait for it:\n  ${watchCommand(id)}`);
-  return argv.check ? 1 : 0;
+  return argv.check ? 1 : code;
 }
 
 export function printTask(run: Run, task: Task): void {
@@ -83,6 +86,7 @@ export function printResponse(run: Run, outcome: SendMessageResponse): void {
 
 /** Waits, then prints the outcome with `print`, unless its events were printed as they came. */
 export async function follow(run: Run, waiting: Waiting, print = printResponse): Promise<number> {
+  await checkFolder(run);
   const live = run.stream && !run.json ? new LiveText(run.screen) : undefined;
   const outcome = await outcomeOf(run, waiting, live);
   if (live) run.screen.print(idsTextOf(outcome));

@@ -1,9 +1,19 @@
-import { isActive, stateName, type TaskState } from '../../machines/protocol/a2a.js';
+import {
+  isActive,
+  type Message,
+  type Part,
+  stateName,
+  type TaskState,
+  textOf,
+} from '../../machines/protocol/a2a.js';
 import type { CallEvent } from '../../transport/client/remote.js';
 import type { Screen } from './screen.js';
 import { field, idsText, partsText, partText, shownParts } from './text-form.js';
 
 type Piece = CallEvent & { type: 'artifact' };
+
+/** Messages in a row are pieces of one reply, and share a block as an artifact's do. */
+const REPLY = Symbol('reply');
 
 /** Prints events as they come: in the text format, or `bare`, as what the agent says and no more. */
 export class LiveText {
@@ -11,7 +21,8 @@ export class LiveText {
   readonly #isBare: boolean;
   /** The text that has been printed of each artifact. */
   readonly #printed = new Map<string, string>();
-  #openArtifact?: string;
+  #openBlock?: string | typeof REPLY;
+  #hasPrinted = false;
   #isMidLine = false;
   #state?: TaskState;
 
@@ -22,8 +33,9 @@ export class LiveText {
 
   show(event: CallEvent): void {
     if (event.type === 'artifact') return this.#showPiece(event);
-    const state = 'state' in event ? event.state : undefined;
-    const isUnderWay = state !== undefined && isActive(state);
+    if (event.type === 'message') return this.#showReply(event);
+    const { state } = event;
+    const isUnderWay = isActive(state);
     let text = '';
     if (this.#isBare) {
       const others = event.parts.filter((part) => part.text === undefined).map(partText);
@@ -36,14 +48,48 @@ export class LiveText {
     }
     this.#state = state;
     if (text !== '') this.close();
-    this.#screen.print(text);
+    this.#print(text);
+  }
+
+  /** For an answer that came as if it were progress, which `bare` leaves out. */
+  showUnlessShown(answer?: Message): void {
+    const text = textOf(answer?.parts ?? []);
+    if (text && !this.#hasPrinted) this.#print(`${text}\n`);
   }
 
   /** Ends the block that text is being streamed into. */
   close(): void {
-    if (this.#openArtifact === undefined) return;
+    if (this.#openBlock === undefined) return;
     this.#screen.print((this.#isMidLine ? '\n' : '') + (this.#isBare ? '' : '\n'));
-    this.#openArtifact = undefined;
+    this.#openBlock = undefined;
+  }
+
+  #print(text: string): void {
+    this.#hasPrinted ||= text !== '';
+    this.#screen.print(text);
+  }
+
+  #write(block: string | typeof REPLY, heading: string, text: string): void {
+    if (text === '') return;
+    if (this.#openBlock !== block) {
+      this.close();
+      if (!this.#isBare) this.#print(heading);
+    }
+    this.#openBlock = block;
+    this.#isMidLine = !text.endsWith('\n');
+    this.#print(text);
+  }
+
+  #describe(heading: string, parts: Part[]): void {
+    const others = parts.filter((one) => one.text === undefined);
+    if (others.length === 0) return;
+    this.close();
+    this.#print((this.#isBare ? '' : heading) + others.map(partText).join(''));
+  }
+
+  #showReply({ text, parts }: CallEvent): void {
+    this.#write(REPLY, 'Message:\n', text);
+    this.#describe('', parts);
   }
 
   #showPiece({ artifactId, name, append, text, parts }: Piece): void {
@@ -52,19 +98,9 @@ export class LiveText {
     const carriesOn = append || text.startsWith(before);
     const fresh = carriesOn && !append ? text.slice(before.length) : text;
     this.#printed.set(artifactId, append ? before + text : text);
-    const heading = this.#isBare ? '' : field('Artifact', name ?? artifactId);
-    if (fresh !== '') {
-      if (this.#openArtifact !== artifactId || !carriesOn) {
-        this.close();
-        this.#screen.print(heading && `${heading}Text:\n`);
-      }
-      this.#openArtifact = artifactId;
-      this.#isMidLine = !fresh.endsWith('\n');
-      this.#screen.print(fresh);
-    }
-    const others = shownParts({ artifactId, name, parts }).filter((one) => one.text === undefined);
-    if (others.length === 0) return;
-    this.close();
-    this.#screen.print(heading + others.map(partText).join(''));
+    const heading = field('Artifact', name ?? artifactId);
+    if (fresh !== '' && !carriesOn) this.close();
+    this.#write(artifactId, `${heading}Text:\n`, fresh);
+    this.#describe(heading, shownParts({ artifactId, name, parts }));
   }
 }

@@ -14,13 +14,21 @@ export function nextCommand(name: string, own: Token[], word?: string): string {
 }
 
 const outcomeTokens = (): Token[] =>
-  tokensOf().filter(({ flag }) => ['schema', 'check', 'stream'].includes(flag));
+  tokensOf().filter(({ flag }) => ['schema', 'check', 'stream', 'save'].includes(flag));
 
 export const watchCommand = (taskId: string): string =>
   nextCommand('task subscribe', outcomeTokens(), taskId);
 
 export const answerCommand = (taskId: string): string =>
-  nextCommand('send', [...outcomeTokens(), { flag: 'task-id', value: taskId }], 'YOUR ANSWER');
+  nextCommand(
+    'send',
+    [
+      ...outcomeTokens(),
+      ...tokensOf().filter(({ flag }) => flag === 'accept'),
+      { flag: 'task-id', value: taskId },
+    ],
+    'YOUR ANSWER',
+  );
 
 /** This command again, as the same message. */
 export function resendCommand(messageId: string): string {

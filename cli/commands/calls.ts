@@ -3,6 +3,7 @@ import type { CommandModule } from 'yargs';
 import type { OptionTable } from '../../runtime/option-kinds.js';
 import type * as actions from '../client/actions.js';
 import {
+  ACCEPT_FLAGS,
   ANSWER_FLAGS,
   CARD_FLAGS,
   CONTEXT_FLAGS,
@@ -13,7 +14,9 @@ import {
   OUTPUT_FLAGS,
   PART_FLAGS,
   RETRY_FLAGS,
+  SAVE_FLAGS,
   START_FLAGS,
+  STREAMING_FLAGS,
   WAIT_FLAGS,
 } from '../client/flags.js';
 
@@ -44,7 +47,7 @@ function group(name: string, describe: string, commands: CommandModule[]): Comma
   };
 }
 
-const STARTING = [OUTPUT_FLAGS, START_FLAGS, OUTCOME_FLAGS];
+const STARTING = [OUTPUT_FLAGS, START_FLAGS, OUTCOME_FLAGS, SAVE_FLAGS];
 
 export const callCommands = [
   call(
@@ -55,7 +58,15 @@ export const callCommands = [
     ANSWER_FLAGS,
     PART_FLAGS,
   ),
-  call('chat', 'Talk to an agent, one message a line', 'chat', CONTEXT_FLAGS, ANSWER_FLAGS),
+  call(
+    'chat',
+    'Talk to an agent, one message a line',
+    'chat',
+    CONTEXT_FLAGS,
+    ANSWER_FLAGS,
+    ACCEPT_FLAGS,
+    STREAMING_FLAGS,
+  ),
   group('task', "Get, list, cancel, follow or retry an agent's tasks", [
     call(
       'task get ID',
@@ -64,6 +75,7 @@ export const callCommands = [
       OUTPUT_FLAGS,
       WAIT_FLAGS,
       HISTORY_FLAGS,
+      SAVE_FLAGS,
       { check: OUTCOME_FLAGS.check },
     ),
     call('task list', 'List your tasks, newest first', 'listTasks', OUTPUT_FLAGS, LIST_FLAGS),
@@ -75,6 +87,7 @@ export const callCommands = [
       OUTPUT_FLAGS,
       WAIT_FLAGS,
       OUTCOME_FLAGS,
+      SAVE_FLAGS,
     ),
     call(
       'task retry ID',

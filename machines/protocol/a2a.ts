@@ -165,20 +165,22 @@ export function textOf(parts: readonly Part[]): string {
   return parts.flatMap((part) => part.text ?? []).join('\n');
 }
 
-/**
- * Adds a chunk to the end of `artifact`, and leaves the chunk as it was. With `joinText`, text at
- * the start of the chunk goes on in the artifact's last part, if that is text too.
- */
+/** With `joinText`, text at the start of `more` goes on in the last part, if that is text too. */
+export function appendParts(parts: Part[], more: Part[], { joinText = false } = {}): void {
+  for (const [index, part] of more.entries()) {
+    const last = joinText && index === 0 ? parts.at(-1) : undefined;
+    if (last?.text !== undefined && part.text !== undefined) {
+      parts[parts.length - 1] = { ...last, text: last.text + part.text };
+    } else {
+      parts.push(part);
+    }
+  }
+}
+
+/** Adds a chunk to the end of `artifact`, and leaves the chunk as it was. */
 export function appendChunk(artifact: Artifact, chunk: Artifact, { joinText = false } = {}): void {
   const { parts, ...fields } = chunk;
   const metadata = fields.metadata && { metadata: { ...artifact.metadata, ...fields.metadata } };
   Object.assign(artifact, fields, metadata);
-  for (const [index, part] of parts.entries()) {
-    const last = joinText && index === 0 ? artifact.parts.at(-1) : undefined;
-    if (last?.text !== undefined && part.text !== undefined) {
-      artifact.parts[artifact.parts.length - 1] = { ...last, text: last.text + part.text };
-    } else {
-      artifact.parts.push(part);
-    }
-  }
+  appendParts(artifact.parts, parts, { joinText });
 }

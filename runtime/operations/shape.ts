@@ -23,7 +23,7 @@ export interface Shape {
   unset?: readonly (string | number)[];
 }
 
-function isBase64(text: string): boolean {
+export function isBase64(text: string): boolean {
   if (!/^[\w+/-]*={0,2}$/.test(text)) return false;
   return text.endsWith('=') ? text.length % 4 === 0 : text.length % 4 !== 1;
 }

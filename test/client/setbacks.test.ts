@@ -54,9 +54,9 @@ test('a send that is never answered, or abandoned, is ambiguous', async () => {
   const stop = new AbortController();
   const peer = await scriptedPeer(() => stop.abort());
   const abandoned = await failureOf(remoteAt(peer.url).invoke('go', { signal: stop.signal }));
-  const unanswered = await failureOf(remoteAt(peer.url, { requestTimeoutMs: 1500 }).invoke('go'));
+  const unanswered = await failureOf(remoteAt(peer.url, { taskTimeoutMs: 1500 }).invoke('go'));
   expect([abandoned.name, unanswered.name]).toEqual(Array(2).fill('A2AAmbiguousSendError'));
-  expect(unanswered.message).toContain('no answer in 1500 ms');
+  expect(unanswered.message).toContain('stopped waiting after 1500 ms');
 });
 
 const info = (reason: string, metadata?: object) => ({ data: [{ reason, metadata }] });
@@ -66,10 +66,11 @@ test.each<[(asked: Asked) => unknown, object]>([
   [status(403), { name: 'A2AAuthError' }],
   [status(413, '<html>'), { reason: 'REQUEST_TOO_LARGE', status: 413 }],
   [status(429, '', { 'retry-after': '7' }), { reason: 'LIMIT_REACHED', retryAfterMs: 7000 }],
-  [status(307, '', { location: '/elsewhere' }), { reason: 'REDIRECT' }],
+  [status(302, '', { location: '/elsewhere' }), { reason: 'REDIRECT' }],
   [rpcError(-32602), { reason: 'INVALID_PARAMS', code: -32602 }],
   [rpcError(-32005), { reason: 'CONTENT_TYPE_NOT_SUPPORTED' }],
-  [(asked) => asked.error({ code: -32004 }, 500), { reason: 'UNSUPPORTED_OPERATION' }],
+  [(asked) => asked.error({ code: -32001 }, 500), { reason: 'TASK_NOT_FOUND' }],
+  [rpcError(-32004, info('UNSUPPORTED_OPERATION', { taskId: 't9' })), { taskId: 't9' }],
   [
     (asked) => asked.error({ code: -32603, ...info('NOT_ACCEPTING_WORK') }, 503),
     { reason: 'NOT_ACCEPTING_WORK' },

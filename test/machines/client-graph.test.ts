@@ -8,6 +8,8 @@ const SIGHTINGS = [false, true].flatMap((isOutcome) =>
   [false, true].map((isSnapshot) => ({ taskId: 'task', isOutcome, isSnapshot })),
 );
 
+const PIECE = { isOutcome: false, isPiece: true };
+
 const OUTPUTS = {
   discover: [
     { streams: false, replays: false },
@@ -20,13 +22,14 @@ const OUTPUTS = {
   recall: [undefined],
   subscribe: [undefined],
   request: [undefined],
-  send: SIGHTINGS,
+  send: [...SIGHTINGS, PIECE],
   poll: SIGHTINGS.filter(({ isSnapshot }) => isSnapshot),
 };
 
 const SETBACKS = (
   [
     { mayHaveArrived: false, retry: 'never' },
+    { mayHaveArrived: false, retry: 'never', isUnsupported: true },
     { mayHaveArrived: false, retry: 'patiently', retryAfterMs: 1000 },
     { mayHaveArrived: true, retry: 'patiently' },
     { mayHaveArrived: true, retry: 'briefly' },
@@ -45,13 +48,14 @@ const actors = Object.fromEntries(Object.keys(OUTPUTS).map((name) => [name, pend
 
 const invoked = (snapshot) => snapshot._nodes.flatMap((node) => node.invoke);
 
-const answersTo = ({ id, src }) =>
+const answersTo = ({ context }, { id, src }) =>
   src in OUTPUTS
     ? [
         ...OUTPUTS[src].map((output) => ({ type: `xstate.done.actor.${id}`, output })),
         ...SETBACKS.map((error) => ({ type: `xstate.error.actor.${id}`, error })),
       ]
-    : NEWS;
+    : // A message is a piece only until the task has been seen.
+      [...NEWS, ...(context.isReplying ? [{ type: 'sighted', output: PIECE }] : [])];
 
 const timing = { timeoutMs: 60_000, silenceMs: 30_000, pollIntervalMs: 500, retries: 1 };
 
@@ -72,12 +76,20 @@ const { edges, untaken } = walk(clientChart.provide({ actors }), {
     const { streams, replays, dedupes, isInDoubt, mayHaveGap, resubscribes, failures } = context;
     const abilities = [streams, replays, dedupes];
     const tries = Math.min(failures, context.timing.retries);
-    return JSON.stringify([value, abilities, isInDoubt, mayHaveGap, resubscribes, tries]);
+    return JSON.stringify([
+      value,
+      abilities,
+      context.taskId,
+      isInDoubt,
+      mayHaveGap,
+      resubscribes,
+      tries,
+    ]);
   },
   events: (snapshot) => [
     { type: 'abort' },
     ...timersOf(snapshot),
-    ...invoked(snapshot).flatMap(answersTo),
+    ...invoked(snapshot).flatMap((one) => answersTo(snapshot, one)),
   ],
 });
 
@@ -91,7 +103,13 @@ test('every transition of the client chart can be reached', () => {
 
 const byDefault = edges.filter(({ from }) => !from.context.resend);
 const withResend = edges.filter(({ from }) => from.context.resend);
-const isFailedSend = ({ from, event }: Edge) => from.matches('sending') && event.error;
+const isRefusedStream = ({ from, event }: Edge) =>
+  from.matches('sending') &&
+  event.error?.outlook.isUnsupported &&
+  from.context.streams &&
+  !from.context.isInDoubt;
+const isFailedSend = (edge: Edge) =>
+  edge.from.matches('sending') && edge.event.error && !isRefusedStream(edge);
 
 function movesOf(some: Edge[]) {
   const moves: Record<string, string[]> = {};
@@ -101,23 +119,42 @@ function movesOf(some: Edge[]) {
   return moves;
 }
 
-test('a call moves in these ways and in no other, so nothing leads back to sending', () => {
+test('a call moves in these ways and in no other, so only a refused stream leads back to sending', () => {
   expect(movesOf(byDefault)).toEqual({
     discovering: ['discovering', 'failed', 'polling', 'recalling', 'requesting', 'sending'],
     requesting: ['failed', 'requesting', 'settled'],
     recalling: ['failed', 'recalling', 'sending'],
-    sending: ['ambiguous', 'failed', 'polling', 'settled', 'streaming'],
-    streaming: ['polling', 'resubscribing', 'settled', 'streaming'],
+    sending: ['ambiguous', 'failed', 'polling', 'resending', 'sending', 'settled', 'streaming'],
+    resending: ['failed', 'overtaken', 'resending', 'sending'],
+    streaming: ['ambiguous', 'polling', 'resubscribing', 'settled', 'streaming'],
     resubscribing: ['polling', 'resubscribing', 'streaming'],
     polling: ['failed', 'polling', 'resubscribing', 'settled'],
   });
+  const isSentAgain = ({ to }: Edge) => to.matches('sending') || to.matches('resending');
+  for (const edge of byDefault.filter(({ from }) => from.matches('sending'))) {
+    expect(isSentAgain(edge)).toBe(Boolean(isRefusedStream(edge)));
+  }
+});
+
+test('a refused stream is followed by a plain send, for which an answer checks its question', () => {
+  for (const { from, to } of edges.filter(isRefusedStream)) {
+    const next = from.context.taskId ? 'checkingTask' : 'sending';
+    expect([nameOf(to), to.context.streams]).toEqual([next, false]);
+  }
+});
+
+test('a reply in pieces is whole only when its stream says so, or is silent after one', () => {
+  for (const edge of edges.filter(({ from, to }) => from.context.isReplying && isFinal(to))) {
+    const { from, event, to } = edge;
+    const isLone = nameOf(from) === 'replying' && event.type.includes('silence');
+    expect(to.value).toBe(event.type === 'sighted' || isLone ? 'settled' : 'ambiguous');
+  }
 });
 
 test('resend adds one way back to sending, and none once the send has been answered', () => {
   const moves = movesOf(byDefault);
   expect(movesOf(withResend)).toEqual({
     ...moves,
-    sending: [...moves.sending!, 'resending'].sort(),
     resending: ['ambiguous', 'failed', 'overtaken', 'resending', 'sending'],
   });
 });
@@ -156,15 +193,17 @@ test('a resend in doubt first checks the card, and an answer first checks its qu
   }
 });
 
-test('with resend, no outage ends a call but that of an ambiguous send', () => {
+test('with resend, no outage ends a call but that of an ambiguous send or of a reply', () => {
   const outages = withResend.filter(({ event }) => event.error?.outlook.retry === 'patiently');
-  expect(outages.filter((edge) => isFinal(edge.to) && !isFailedSend(edge))).toEqual([]);
+  const isOfTheSend = (edge: Edge) => isFailedSend(edge) || edge.from.context.isReplying;
+  expect(outages.filter((edge) => isFinal(edge.to) && !isOfTheSend(edge))).toEqual([]);
 });
 
-test('giving up ends a call anywhere, and is ambiguous only while it sends or is in doubt', () => {
+test('giving up ends a call anywhere, and is ambiguous only until the send has its whole answer', () => {
   for (const { from, event, to } of edges.filter(isGivingUp)) {
     const plain = event.type === 'abort' ? 'aborted' : 'timed_out';
-    expect(to.value).toBe(from.matches('sending') || from.context.isInDoubt ? 'ambiguous' : plain);
+    const { isInDoubt, isReplying } = from.context;
+    expect(to.value).toBe(from.matches('sending') || isInDoubt || isReplying ? 'ambiguous' : plain);
   }
 });
 

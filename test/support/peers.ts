@@ -33,6 +33,8 @@ export interface SdkTurn {
   write(text: string): void;
   /** Sends the caller's own parts back as an artifact. */
   echo(): void;
+  /** A `working` status with these words. */
+  say(words: string): void;
   end(state: string, words?: string): void;
 }
 
@@ -71,7 +73,7 @@ function executorOf(isLegacy: boolean, run: (turn: SdkTurn) => unknown) {
         taskId,
         contextId,
         status: statusOf(state, words),
-        final: true,
+        final: state !== 'working',
       });
     return { publish, statusOf, artifact, end };
   }
@@ -95,6 +97,7 @@ function executorOf(isLegacy: boolean, run: (turn: SdkTurn) => unknown) {
         parts,
         write: (text) => artifact(userMessage.messageId, [part(text)], pieces++ > 0),
         echo: () => artifact('echo', parts, false),
+        say: (words) => end('working', words),
         end,
       });
       bus.finished();

@@ -1,7 +1,6 @@
 import { fromCallback, fromPromise } from 'xstate';
 import { isActive, type SendMessageRequest } from '../../machines/protocol/a2a.js';
 import { STREAM_REPLAY_URI } from '../../machines/protocol/agent-card.js';
-import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
 import {
   type Abilities,
   type ClientChart,
@@ -22,8 +21,6 @@ export type Plan = { name: string; taskId?: string } & (
   | { goal: 'watch' }
   | { goal: 'request'; request(signal: AbortSignal): Promise<void> }
 );
-
-const dedupes = (peer: Peer): boolean => peer.extension(IDEMPOTENT_SEND_URI) !== undefined;
 
 /** The I/O of one call. It does what the chart asks, when the chart asks, and decides nothing. */
 export class CallIo {
@@ -56,7 +53,7 @@ export class CallIo {
         recall: fromPromise(({ signal }) => this.#recall(signal)),
         rediscover: fromPromise(({ signal }) => this.#rediscover(signal)),
         reread: fromPromise(({ signal }) => this.#reread(signal)),
-        send: fromPromise(() => this.#send()),
+        send: fromPromise(({ input }) => this.#send(input.streams)),
         subscribe: fromPromise(() => this.#subscribe()),
         listen: fromCallback(({ sendBack }) => {
           void this.#listen(sendBack);
@@ -86,24 +83,28 @@ export class CallIo {
       return this.#abilities;
     }
     const peer = (this.#peer = await this.#discovery.peer(signal));
-    const streams = peer.card.capabilities.streaming === true && plan.goal !== 'start';
+    const streams = peer.streams && plan.goal !== 'start';
     if (plan.goal !== 'watch') {
-      this.#request = requestFor(peer, plan.draft, { streams, expectation: plan.expectation });
+      this.#request = requestFor(peer, plan.draft, plan.expectation);
     }
+    this.#view.keepsProgressApart = peer.isTroupe;
     const replays = streams && peer.extension(STREAM_REPLAY_URI) !== undefined;
-    return (this.#abilities = { streams, replays, dedupes: dedupes(peer) });
+    return (this.#abilities = { streams, replays, dedupes: peer.dedupes });
   }
 
   async #recall(signal: AbortSignal): Promise<void> {
     const task = await this.#peer.getTask({ id: this.#taskId }, signal);
-    this.#view.recall(task, this.#request.message.messageId);
+    const { message } = this.#request;
+    // A server must infer the context from the task, but the Python SDK makes up another.
+    if (task.contextId) message.contextId ??= task.contextId;
+    this.#view.recall(task, message.messageId);
   }
 
   /** The request stays as it was made: a peer takes any change to it for another message. */
   async #rediscover(signal: AbortSignal): Promise<Pick<Abilities, 'dedupes'>> {
     this.#discovery.forget();
     this.#peer = await this.#discovery.peer(signal);
-    return { dedupes: dedupes(this.#peer) };
+    return { dedupes: this.#peer.dedupes };
   }
 
   async #reread(signal: AbortSignal): Promise<{ hasMovedOn: boolean }> {
@@ -111,9 +112,9 @@ export class CallIo {
     return { hasMovedOn: this.#view.hasMovedOn(task, this.#request.message.messageId) };
   }
 
-  async #send(): Promise<Sighting> {
+  async #send(streams: boolean): Promise<Sighting> {
     const { signal } = this.#connection;
-    const stream = await this.#peer.send(this.#request, this.#abilities.streams, signal);
+    const stream = await this.#peer.send(this.#request, streams, signal);
     this.#stream = stream;
     // Not `for await`, which would close the stream on leaving.
     for (let next = await stream.next(); !next.done; next = await stream.next()) {
@@ -165,9 +166,10 @@ export class CallIo {
       const after = append ? before + size : size;
       this.#artifactBytes.set(artifact.artifactId, after);
       this.#totalBytes += after - before;
-      // The chart then reads the task, which is as large as its content and no larger.
-      if (this.#totalBytes > this.#maxBytes) throw tooLarge('the stream', this.#maxBytes);
     }
+    if ('message' in response) this.#totalBytes += size;
+    // The chart then reads the task, which is as large as its content and no larger.
+    if (this.#totalBytes > this.#maxBytes) throw tooLarge('the stream', this.#maxBytes);
     this.#lastEventId = id;
     return this.#view.take(response);
   }

@@ -19,6 +19,7 @@ import { Http } from './http.js';
 import type { ClientSettings } from './options.js';
 import { callEventOf } from './outcome.js';
 import type { WatchOptions } from './remote.js';
+import { SentLineage } from './retry.js';
 
 type Stop = { reason: unknown };
 
@@ -54,6 +55,12 @@ function errorOf({ value, context }: SnapshotFrom<ClientChart>, stop?: Stop): Tr
       });
   if (value !== 'ambiguous') return gaveUp;
   const cause = context.gaveUp ? gaveUp : failure;
+  if (context.isReplying) {
+    const why =
+      cause === undefined ? `nothing more came in ${timing.silenceMs} ms` : messageOf(cause);
+    const problem = `message ${messageId} reached the agent, but its reply broke off: ${why}`;
+    return new A2AAmbiguousSendError(problem, { ...known, cause });
+  }
   const since = context.isInDoubt ? 'resending has stopped' : 'was not sent again';
   return new A2AAmbiguousSendError(
     `message ${messageId} may or may not have reached the agent, and ${since}: ${messageOf(cause)}`,
@@ -71,6 +78,7 @@ let calls = 0;
 export class Caller {
   readonly http: Http;
   readonly discovery: Discovery;
+  readonly sentLineage = new SentLineage();
   readonly #settings: ClientSettings;
   readonly #running = new Set<(reason: unknown) => void>();
   #isClosed = false;
@@ -86,7 +94,7 @@ export class Caller {
     const span = (): SpanPlan => ({
       name: `troupe.${plan.name}`,
       kind: 'CLIENT',
-      attributes: { 'server.address': this.#settings.cardUrl.hostname },
+      attributes: { 'server.address': this.#settings.endpoint.hostname },
     });
     return inSpan(span, (traced) => this.#run(plan, options, traced));
   }
@@ -136,7 +144,10 @@ export class Caller {
       io.hangUp();
     }
     const snapshot = actor.getSnapshot();
-    span?.setAttributes({ 'a2a.task.id': snapshot.context.taskId });
+    const { taskId } = snapshot.context;
+    span?.setAttributes({ 'a2a.task.id': taskId });
+    if (taskId && 'draft' in plan && !plan.taskId)
+      this.sentLineage.note(taskId, plan.draft.message);
     if (snapshot.value !== 'settled' || stop) throw errorOf(snapshot, stop);
     return view;
   }

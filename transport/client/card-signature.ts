@@ -79,6 +79,6 @@ export async function verifyCard(
       entries.length === 0
         ? 'is not signed, although a key to trust was given'
         : 'has no valid signature by the trusted key; it was changed, or signed by another';
-    throw unusable(`the Agent Card of ${settings.cardUrl.origin} ${problem}`, 'CARD_NOT_TRUSTED');
+    throw unusable(`the Agent Card of ${settings.endpoint.origin} ${problem}`, 'CARD_NOT_TRUSTED');
   });
 }

@@ -6,6 +6,7 @@ import type {
   SecurityScheme,
 } from '../../machines/protocol/agent-card.js';
 import { A2AConfigError, quote } from '../../machines/protocol/errors.js';
+import { isLoopback } from '../http/loopback.js';
 import type { Dialect } from './dialects.js';
 import { A2AAuthError } from './errors.js';
 import type { ClientSettings } from './options.js';
@@ -20,9 +21,28 @@ function dialectOf({ url, protocolBinding, protocolVersion, tenant }: AgentInter
   return [isLegacy ? { url, binding, version: '0.3' } : { url, binding, version: '1.0', tenant }];
 }
 
+const portOf = ({ port, protocol }: URL): string => port || (protocol === 'https:' ? '443' : '80');
+
+/** A server often knows itself only by the address that it binds. Its port must be the one we called. */
+function reachable(named: URL, cardUrl: URL): URL {
+  const isItself = isLoopback(named.hostname) || ['0.0.0.0', '[::]'].includes(named.hostname);
+  return isItself && portOf(named) === portOf(cardUrl) ? onOriginOf(cardUrl, named) : named;
+}
+
+const onOriginOf = ({ origin }: URL, { pathname, search }: URL): URL =>
+  new URL(origin + pathname + search);
+
+/** A proxy mostly adds to the start of a path, so its end tells which interface is meant. */
+function likeness(given: string, named: URL): number {
+  const [path = '', end = ''] = [new URL(given), named].map((url) =>
+    url.pathname.replace(/\/$/, ''),
+  );
+  return path.endsWith(end) ? end.length : 0;
+}
+
 /** The first interface that we speak, in the newest version, on the origin that served the card. */
-export function chooseDialect(card: AgentCard, settings: ClientSettings): Dialect {
-  const { cardUrl, transports = [], protocolVersion } = settings;
+export function chooseDialect(card: AgentCard, cardUrl: URL, settings: ClientSettings): Dialect {
+  const { interfaceUrl, transports = [], protocolVersion } = settings;
   const rank = ({ binding }: Dialect): number => {
     const index = transports.findIndex((name) => name === binding.toLowerCase());
     return index < 0 ? transports.length : index;
@@ -30,15 +50,26 @@ export function chooseDialect(card: AgentCard, settings: ClientSettings): Dialec
   const spoken = card.supportedInterfaces
     .flatMap(dialectOf)
     .filter((one) => one.version === (protocolVersion ?? one.version))
-    .filter(({ url }) => url !== '' && URL.canParse(url, cardUrl.href))
-    .map((one) => ({ ...one, url: new URL(one.url, cardUrl).href }))
     .toSorted((a, b) => rank(a) - rank(b) || b.version.localeCompare(a.version));
-  const chosen = spoken.find(({ url }) => new URL(url).origin === cardUrl.origin);
-  if (chosen) return chosen;
+  const addressed = spoken
+    .filter(({ url }) => url !== '' && URL.canParse(url, cardUrl.href))
+    .map((dialect) => ({ dialect, url: reachable(new URL(dialect.url, cardUrl), cardUrl) }));
+  if (interfaceUrl && spoken[0]) {
+    const [likeliest] = addressed.toSorted(
+      (a, b) => likeness(interfaceUrl, b.url) - likeness(interfaceUrl, a.url),
+    );
+    return { ...(likeliest?.dialect ?? spoken[0]), url: interfaceUrl };
+  }
+  const chosen = addressed.find(({ url }) => url.origin === cardUrl.origin);
+  if (chosen) return { ...chosen.dialect, url: chosen.url.href };
   if (spoken[0]) {
+    const named = addressed.find(({ url }) => /^https?:$/.test(url.protocol))?.url;
+    const problem = named ? `points to another origin, ${named.origin}` : 'names no usable URL';
+    const here = named ? onOriginOf(cardUrl, named).href : "the interface's address";
     throw new A2AConfigError(
-      `the Agent Card at ${cardUrl.origin} points to another origin, ${new URL(spoken[0].url).origin}; ` +
-        'if you trust that one, use it as the endpoint',
+      `the Agent Card at ${cardUrl.origin} ${problem}; if the agent is reached where its card is, ` +
+        `set interfaceUrl (--interface-url) to ${here}` +
+        (named ? '; if it is at the other and you trust that, use it as the endpoint' : ''),
     );
   }
   const offered = card.supportedInterfaces.map((one) =>

@@ -4,7 +4,6 @@ import type {
   SendMessageResponse,
   Task,
 } from '../../machines/protocol/a2a.js';
-import type { AgentCard } from '../../machines/protocol/agent-card.js';
 import { Setback } from '../../machines/client.js';
 import type { TaskView } from '../../machines/client-view.js';
 import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
@@ -13,11 +12,12 @@ import { parseListTasks } from '../../runtime/operations/requests.js';
 import { checkKeys, toggle } from '../../runtime/option-kinds.js';
 import { Caller } from './caller.js';
 import { conversationWith } from './conversation.js';
-import { type AnyInvokeOptions, type AnyRetryOptions, draftOf, retryOf } from './message.js';
+import { type AnyInvokeOptions, draftOf } from './message.js';
 import { clientSettingsOf, type ConnectOptions } from './options.js';
 import { resultOf } from './outcome.js';
 import type { Peer } from './peer.js';
 import type { CallOptions, Remote, ResultOf, Schema } from './remote.js';
+import { type AnyRetryOptions, retryOf } from './retry.js';
 import { checkedData, type Expectation, expectationOf } from './structured.js';
 
 const CALL_KEYS = ['signal', 'timeoutMs'];
@@ -120,7 +120,7 @@ export async function planRetry(
   const about = { name: 'getTask', taskId: idOf(id) };
   return ask(caller, about, { signal, timeoutMs }, async (reading) => {
     const peer = await caller.discovery.peer(reading);
-    return retryOf(await peer.getTask({ id }, reading), peer, options);
+    return retryOf(await peer.getTask({ id }, reading), peer, options, caller.sentLineage.of(id));
   });
 }
 
@@ -170,10 +170,9 @@ export function remoteOf(caller: Caller): Remote {
       );
     },
     getCard: async ({ extended, ...options } = {}) =>
-      ask(caller, { name: 'getCard' }, options, async (signal): Promise<AgentCard> => {
-        if (!extended) return structuredClone(await discovery.card(signal));
-        return discovery.read(await (await discovery.peer(signal)).extendedCard(signal));
-      }),
+      ask(caller, { name: 'getCard' }, options, async (signal) =>
+        extended ? discovery.extendedCard(signal) : structuredClone(await discovery.card(signal)),
+      ),
 
     conversation: (ids) => conversationWith(remote, ids),
     close: () => caller.close(),

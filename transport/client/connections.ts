@@ -46,7 +46,7 @@ async function tlsOf(settings: ClientSettings): Promise<SecureContextOptions> {
 export async function openConnections(settings: ClientSettings): Promise<Connections> {
   const connect = await tlsOf(settings);
   return {
-    pooled: await connectionsTo(settings.cardUrl, { connect, pipelining: 1 }),
-    fresh: await connectionsTo(settings.cardUrl, { connect, pipelining: 0 }),
+    pooled: await connectionsTo(settings.endpoint, { connect, pipelining: 1 }),
+    fresh: await connectionsTo(settings.endpoint, { connect, pipelining: 0 }),
   };
 }

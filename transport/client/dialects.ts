@@ -42,14 +42,23 @@ function legacyMessage({ parts, ...message }: Message, isProto: boolean): object
     : { ...message, kind: 'message', role: 'user', parts: parts.map(legacyPart) };
 }
 
-/** A send's parameters as this dialect has them. */
-export function sendParams({ binding, version }: Dialect, request: SendMessageRequest): object {
-  if (version === '1.0') return request;
-  const { returnImmediately, ...configuration } = request.configuration ?? {};
+/** A send's parameters as this dialect has them. One that is not streamed is answered at once. */
+export function sendParams(
+  { binding, version }: Dialect,
+  request: SendMessageRequest,
+  streams: boolean,
+): object {
+  const { configuration } = request;
+  if (version === '1.0') {
+    return streams
+      ? request
+      : { ...request, configuration: { ...configuration, returnImmediately: true } };
+  }
   return {
     ...request,
     message: legacyMessage(request.message, binding === 'HTTP+JSON'),
-    configuration: { ...configuration, blocking: !returnImmediately },
+    // Before 0.3 a configuration had to have the list, and some servers insist. Empty, it means any.
+    configuration: { acceptedOutputModes: [], ...configuration, blocking: streams },
   };
 }
 

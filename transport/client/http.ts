@@ -15,6 +15,8 @@ export interface HttpRequest {
   body?: unknown;
   /** It carries a message, which must not be sent twice. */
   isSend?: boolean;
+  /** Once it has been sent, only its caller ends the wait for an answer. */
+  isPatient?: boolean;
   /** The header that the card names for an API key. */
   apiKeyHeader?: string;
 }
@@ -29,7 +31,19 @@ export interface HttpResponse extends ErrorAnswer {
 /** Enough for the requests that were in flight during a rotation. */
 const SECRETS_KEPT_FOR_REDACTION = 8;
 
-/** One origin's HTTP: credential, TLS, proxy and the request timeout. It follows no redirect. */
+const MAX_REDIRECTS = 5;
+const MAX_REDIRECT_BYTES = 64 * 1024;
+
+/** Where a redirect leads, if the same request is to be made there and the origin is the same. */
+function redirectOf({ method, url }: HttpRequest, response: HttpResponse): URL | undefined {
+  const location = response.header('location');
+  const keepingTheMethod = method === 'GET' ? [301, 302, 303, 307, 308] : [307, 308];
+  if (!keepingTheMethod.includes(response.status) || !location) return undefined;
+  const target = URL.canParse(location, url.href) ? new URL(location, url) : undefined;
+  return target?.origin === url.origin ? target : undefined;
+}
+
+/** One origin's HTTP: credential, TLS, proxy, redirects and the request timeout. */
 export class Http {
   readonly #settings: ClientSettings;
   #connections?: Promise<Connections>;
@@ -43,8 +57,18 @@ export class Http {
     this.#secrets.reduce((clean, secret) => clean.replaceAll(secret, '[redacted]'), text);
 
   /** Resolves once the response's headers are in, whatever its status. */
-  async request(request: HttpRequest, callSignal: AbortSignal): Promise<HttpResponse> {
-    const { method, url, isSend } = request;
+  async request(first: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
+    for (let request = first, redirects = 0; ; redirects++) {
+      const response = await this.#exchange(request, signal);
+      const url = redirects < MAX_REDIRECTS && redirectOf(request, response);
+      if (!url) return response;
+      await bodyOf(response, MAX_REDIRECT_BYTES).catch(() => {});
+      request = { ...request, url };
+    }
+  }
+
+  async #exchange(request: HttpRequest, callSignal: AbortSignal): Promise<HttpResponse> {
+    const { method, url, isSend, isPatient } = request;
     const { requestTimeoutMs } = this.#settings;
     const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
     const connections = await this.#open();
@@ -61,6 +85,10 @@ export class Http {
     if (callSignal.aborted) end();
 
     let wasSent = false;
+    const onSent = (): void => {
+      wasSent = true;
+      if (isPatient) clearTimeout(deadline);
+    };
     const respond = async (): ReturnType<Connections['fresh']['request']> => {
       const headers = await this.#headersFor(request, body);
       signal.throwIfAborted();
@@ -69,7 +97,7 @@ export class Http {
         path: url.pathname + url.search,
         method,
         headers,
-        body: body && watchedBody(body, () => (wasSent = true)),
+        body: body && watchedBody(body, onSent),
         signal,
       });
     };

@@ -1,5 +1,4 @@
 import type { ActorOptions, AnyActorLogic } from 'xstate';
-import { AGENT_CARD_PATH } from '../../machines/protocol/agent-card.js';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
 import { type Credential, type CredentialReference, referenceTo } from '../auth/credential.js';
@@ -31,6 +30,16 @@ const interval: Kind<number> = {
 };
 
 export const CLIENT_OPTIONS = {
+  cardUrl: {
+    flag: 'card-url',
+    kind: text('URL'),
+    describe: "The Agent Card's exact address, on the agent's origin",
+  },
+  interfaceUrl: {
+    flag: 'interface-url',
+    kind: text('URL'),
+    describe: "Where to send requests, on the agent's origin, if the card names the wrong address",
+  },
   taskTimeoutMs: {
     flag: 'timeout',
     kind: duration,
@@ -61,10 +70,17 @@ export const CLIENT_OPTIONS = {
     default: 'false',
     describe: 'Wait out a restart until the timeout, and send a message again where that is safe',
   },
+  streaming: {
+    flag: 'stream',
+    kind: toggle,
+    default: 'true',
+    describe: 'Follow a task by its stream, if the agent has one, and not by polling',
+  },
   maxResponseBytes: {
     flag: 'max-response-bytes',
     kind: size,
-    default: '64MiB',
+    // A Troupe server's largest page: 16 MiB, then a task of 128 MiB that shows its last message twice.
+    default: '300MiB',
     describe: "The largest response, stream event or sum of a task's artifacts",
   },
   transports: {
@@ -114,25 +130,40 @@ export interface ConnectOptions extends Partial<Values<typeof CLIENT_OPTIONS>>, 
 }
 
 export interface ClientSettings extends Values<typeof CLIENT_OPTIONS>, ProgramOptions {
-  cardUrl: URL;
+  endpoint: URL;
   credential?: CredentialReference;
 }
 
-export function cardUrlOf(endpoint: unknown, name = 'endpoint'): URL {
+export function endpointOf(endpoint: unknown, name = 'endpoint'): URL {
   // The value is not shown, since it may hold a password.
   if (!baseUrl.accepts(endpoint)) throw new A2AConfigError(`${name} must be ${baseUrl.expects}`);
   const url = new URL(endpoint);
   if (url.protocol === 'http:' && !isLoopback(url.hostname)) {
     throw new A2AConfigError(`${name} ${url.origin} is not on this machine, so it must use https`);
   }
-  const path = url.pathname.replace(/\/+$/, '');
-  url.pathname = path.endsWith('.json') ? path : path + AGENT_CARD_PATH;
+  url.pathname = url.pathname.replace(/\/+$/, '');
   return url;
+}
+
+/** The credential goes to these addresses too, so each must be on the endpoint's origin. */
+function addressAt(
+  endpoint: URL,
+  name: 'cardUrl' | 'interfaceUrl',
+  given?: string,
+): string | undefined {
+  if (given === undefined) return undefined;
+  const isAddress = /^(https?:)?\//i.test(given) && URL.canParse(given, endpoint.href);
+  const url = isAddress ? new URL(given, endpoint) : undefined;
+  if (url?.origin === endpoint.origin && !url.username && !url.password) return url.href;
+  throw new A2AConfigError(
+    `${name} (--${CLIENT_OPTIONS[name].flag}) must be a path from /, or a URL without a password ` +
+      `on the endpoint's origin, ${endpoint.origin}`,
+  );
 }
 
 export function clientSettingsOf(options: ConnectOptions): ClientSettings {
   if (!isObject(options)) throw new A2AConfigError('connect takes an object: { endpoint }');
-  const { endpoint, auth, cardKey, inspect } = options;
+  const { auth, cardKey, inspect } = options;
   const known = [...Object.keys(CLIENT_OPTIONS), 'endpoint', 'auth', 'cardKey', 'inspect'];
   checkKeys('option', options, known);
   const values = valuesOf(CLIENT_OPTIONS, options);
@@ -143,5 +174,8 @@ export function clientSettingsOf(options: ConnectOptions): ClientSettings {
     throw new A2AConfigError('give cardKey or cardKeyFile, not both');
   }
   const credential = auth ? referenceTo(auth) : undefined;
-  return { ...values, cardUrl: cardUrlOf(endpoint), credential, cardKey, inspect };
+  const endpoint = endpointOf(options.endpoint);
+  const cardUrl = addressAt(endpoint, 'cardUrl', values.cardUrl);
+  const interfaceUrl = addressAt(endpoint, 'interfaceUrl', values.interfaceUrl);
+  return { ...values, endpoint, cardUrl, interfaceUrl, credential, cardKey, inspect };
 }

@@ -6,15 +6,20 @@ import type {
   StreamResponse,
   Task,
 } from '../../machines/protocol/a2a.js';
-import type { AgentCard, AgentExtension } from '../../machines/protocol/agent-card.js';
+import {
+  type AgentCard,
+  type AgentExtension,
+  STREAM_REPLAY_URI,
+} from '../../machines/protocol/agent-card.js';
 import { propertyOf } from '../../machines/protocol/errors.js';
+import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
 import type { TaskLocator } from '../../machines/protocol/lineage.js';
 import { isObject } from '../../runtime/json.js';
 import { AnswerReader } from './answers.js';
 import { type Dialect, type Operation, routeOf, sendParams } from './dialects.js';
-import { eventsOf } from './event-stream.js';
+import { eventsOf, STREAM_TYPE } from './event-stream.js';
 import { bodyOf, type Http, type HttpResponse, jsonOrText } from './http.js';
-import { peerSetback, unusable } from './setbacks.js';
+import { asOutage, isBareNotFound, peerSetback, unusable } from './setbacks.js';
 
 export interface PeerEvent {
   response: StreamResponse;
@@ -31,6 +36,7 @@ export interface PeerTerms {
   dialect: Dialect;
   apiKeyHeader?: string;
   maxResponseBytes: number;
+  streaming: boolean;
 }
 
 /** The A2A operations on one interface of one agent. Each is one request, never repeated here. */
@@ -38,6 +44,7 @@ export class Peer {
   readonly #http: Http;
   readonly #terms: PeerTerms;
   readonly #reader: AnswerReader;
+  #hasAnswered = false;
 
   constructor(http: Http, terms: PeerTerms) {
     const { binding, version } = terms.dialect;
@@ -48,6 +55,19 @@ export class Peer {
 
   get card(): AgentCard {
     return this.#terms.card;
+  }
+
+  get streams(): boolean {
+    return this.#terms.streaming && this.card.capabilities.streaming === true;
+  }
+
+  get dedupes(): boolean {
+    return this.extension(IDEMPOTENT_SEND_URI) !== undefined;
+  }
+
+  /** Every Troupe card declares this extension of our own. */
+  get isTroupe(): boolean {
+    return this.extension(STREAM_REPLAY_URI) !== undefined;
   }
 
   extension(uri: string): AgentExtension | undefined {
@@ -70,7 +90,7 @@ export class Peer {
     const { extensions, taskId } = request.message;
     const name = dialect.version === '0.3' ? 'X-A2A-Extensions' : 'A2A-Extensions';
     const headers = extensions ? { [name]: extensions.join(', ') } : {};
-    const params = sendParams(dialect, request);
+    const params = sendParams(dialect, request, streams);
     const response = await this.#request(streams ? 'stream' : 'send', params, signal, headers);
     return this.#streamOf(response, taskId);
   }
@@ -109,7 +129,7 @@ export class Peer {
     return this.#answerOf(await this.#request(operation, params, signal));
   }
 
-  #request(
+  async #request(
     operation: Operation,
     params: object,
     signal: AbortSignal,
@@ -124,14 +144,26 @@ export class Peer {
     };
     const isSend = operation === 'send' || operation === 'stream';
     const route = routeOf(dialect, operation, params);
-    return this.#http.request({ ...route, headers, apiKeyHeader, isSend }, signal);
+    // An agent that replies without a task says nothing until its work is done. To give up on it
+    // would lose the reply, unless the message can be sent again.
+    const isPatient = isSend && !this.dedupes;
+    const request = { ...route, headers, apiKeyHeader, isSend, isPatient };
+    const response = await this.#http.request(request, signal);
+    this.#hasAnswered ||= response.status < 300;
+    return response;
   }
 
   async #answerOf(response: HttpResponse): Promise<unknown> {
     const reading = bodyOf(response, this.#terms.maxResponseBytes);
     if (response.status < 300) return resultOf(response, await reading);
     // The status says enough, even if the body that explains it is cut short.
-    throw peerSetback(response, await reading.catch(() => undefined));
+    const body = await reading.catch(() => undefined);
+    const setback = peerSetback(response, body);
+    // Only HTTP+JSON has a 404 of its own: in JSON, for a task or a route that it never had.
+    const isRest = this.#terms.dialect.binding === 'HTTP+JSON';
+    const mayBeOwn = isRest && isObject(body) && !this.#hasAnswered;
+    if (mayBeOwn || !isBareNotFound(setback, body)) throw setback;
+    throw asOutage(setback, { isUnsupported: isRest });
   }
 
   async #streamOf(response: HttpResponse, taskId?: string): Promise<PeerStream> {
@@ -145,7 +177,8 @@ export class Peer {
   async *#events(source: HttpResponse, knownTaskId?: string): PeerStream {
     let taskId = knownTaskId;
     for await (const event of eventsOf(source.chunks, this.#terms.maxResponseBytes)) {
-      if (!event || /^(\[DONE\]|ping|keep-?alive|\{\}|)$/i.test(event.data.trim())) {
+      if (event?.data.trim() === '[DONE]') return;
+      if (!event || /^(ping|keep-?alive|\{\}|)$/i.test(event.data.trim())) {
         source.deadline.refresh();
         yield undefined;
         continue;
@@ -167,9 +200,7 @@ export class Peer {
 }
 
 function isEventStream(response: HttpResponse): boolean {
-  return (
-    response.status < 300 && /^text\/event-stream/i.test(response.header('content-type') ?? '')
-  );
+  return response.status < 300 && STREAM_TYPE.test(response.header('content-type') ?? '');
 }
 
 function notAnEvent(): never {

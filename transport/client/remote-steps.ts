@@ -44,6 +44,8 @@ type Seen = { at: number; outcome?: Outcome; progress?: string; lookMs?: number 
 
 function isOutage(error: unknown): boolean {
   if (!(error instanceof A2ATransportError)) return false;
+  // The task was there a moment ago, so a 404 that does not speak of it is a gateway's.
+  if (error.reason === 'NOT_FOUND') return true;
   return error.status === undefined || error.status === 429 || error.status >= 500;
 }
 

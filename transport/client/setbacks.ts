@@ -21,6 +21,11 @@ export function tooLarge(what: string, maxBytes: number): Setback {
   return unusable(`${what} is larger than the limit of ${maxBytes} bytes`, 'RESPONSE_TOO_LARGE');
 }
 
+/** The same failure, from an address that is known to be right: a gateway has lost its route. */
+export function asOutage({ error, outlook }: Setback, { isUnsupported = false } = {}): Setback {
+  return new Setback(error, { ...outlook, ...BUSY, isUnsupported });
+}
+
 export function endedEarly(): Setback {
   const problem = 'the agent closed the stream before it sent an event';
   return new Setback(new A2ATransportError(problem, { reason: 'CONNECTION_LOST' }), LOST);
@@ -75,10 +80,36 @@ function outlookOf(status: number, code: number | undefined, reason: string): Ou
   return status >= 300 && status !== 303 ? REFUSED : UNUSABLE;
 }
 
+/** A refusal of the operation itself, rather than of what it was asked to do. */
+function isUnsupported(status: number, reason: string): boolean {
+  const reasons = ['UNSUPPORTED_OPERATION', 'METHOD_NOT_FOUND', 'NOT_FOUND'];
+  return reasons.includes(reason) || status === 405 || status === 406;
+}
+
+function redirectProblem({ url, status }: ErrorAnswer, location: string): string {
+  const target = URL.canParse(location, url.href) ? new URL(location, url) : undefined;
+  const start = `${url.origin + url.pathname} redirects to ${location}`;
+  if (target?.origin !== url.origin) {
+    return `${start}, and no redirect is followed to another origin; if you trust that one, use it as the endpoint`;
+  }
+  const why =
+    status === 307 || status === 308
+      ? 'it is one too many'
+      : `HTTP ${status} may change the request`;
+  return `${start}, which is not followed: ${why}; give the final address as interfaceUrl (--interface-url)`;
+}
+
 function retryAfterOf(header: string | undefined): number | undefined {
   if (!header) return undefined;
   const ms = /^[\d.]+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
   return Number.isNaN(ms) ? undefined : Math.max(ms, 0);
+}
+
+/** A 404 that has neither a JSON-RPC code nor an `ErrorInfo`, and does not speak of a task. */
+export function isBareNotFound({ error }: Setback, body: unknown): boolean {
+  const { reason, code } = error as Partial<A2ATransportError>;
+  const details = propertyOf(propertyOf(body, 'error') ?? body, 'details');
+  return reason === 'NOT_FOUND' && code === undefined && ![details].flat().some(isObject);
 }
 
 export interface ErrorAnswer {
@@ -99,16 +130,19 @@ export function peerSetback(answer: ErrorAnswer, body: unknown): Setback {
   const details = [propertyOf(stated, 'details'), propertyOf(stated, 'data')].flat();
   const info = details.filter(isObject).find((detail) => typeof detail.reason === 'string');
   const named = /^[A-Z_]{1,64}$/.exec(String(info?.reason))?.[0];
+  const words = [stated, propertyOf(stated, 'message'), propertyOf(stated, 'detail')].find(
+    (text): text is string => typeof text === 'string' && !/^\s*(<|$)/.test(text),
+  );
+  // Over HTTP+JSON, some servers say this in words alone.
+  const lacksTask = status === 404 && /\btask\s(\S+\s)?(was\s)?not found/i.test(words ?? '');
   const reason =
     named ??
     REFUSALS.get(code ?? 0) ??
+    (lacksTask ? 'TASK_NOT_FOUND' : undefined) ??
     BY_STATUS.get(status) ??
     (code === -32006 ? 'INVALID_AGENT_RESPONSE' : undefined) ??
     (status >= 500 || code === -32603 ? 'INTERNAL' : 'UNKNOWN');
 
-  const words = [stated, propertyOf(stated, 'message'), propertyOf(stated, 'detail')].find(
-    (text): text is string => typeof text === 'string' && !/^\s*(<|$)/.test(text),
-  );
   const said = (text = ''): string => answer.redact(text).trim().slice(0, LONGEST_QUOTE);
   const label = code !== undefined && status < 300 ? `error ${code}` : `HTTP ${status}`;
   const where = answer.url.origin + answer.url.pathname;
@@ -121,8 +155,7 @@ export function peerSetback(answer: ErrorAnswer, body: unknown): Setback {
   }
   const outlook = outlookOf(status, code, reason);
   if (status >= 300 && status < 400) {
-    const target = said(answer.header('location')?.split('?')[0]);
-    const message = `${where} redirects to ${target}, and no redirect is followed; use the final address`;
+    const message = redirectProblem(answer, said(answer.header('location')?.split('?')[0]));
     return new Setback(new A2ATransportError(message, { reason: 'REDIRECT', status }), outlook);
   }
   const retryAfterMs = retryAfterOf(answer.header('retry-after'));
@@ -131,5 +164,11 @@ export function peerSetback(answer: ErrorAnswer, body: unknown): Setback {
   const error = new A2ATransportError(problem, { reason, status, code, retryAfterMs, taskId });
   // An error that names its task leaves no doubt about what became of the message.
   const mayHaveArrived = outlook.mayHaveArrived && taskId === undefined;
-  return new Setback(error, { ...outlook, mayHaveArrived, retryAfterMs });
+  const isAboutNoTask = outlook === REFUSED && taskId === undefined;
+  return new Setback(error, {
+    ...outlook,
+    mayHaveArrived,
+    retryAfterMs,
+    isUnsupported: isAboutNoTask && isUnsupported(status, reason),
+  });
 }

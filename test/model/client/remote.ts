@@ -79,6 +79,14 @@ export class Remote {
     this.card = { capabilities: { streaming: traits.streams }, defaultOutputModes: ['text/plain'] };
   }
 
+  get streams() {
+    return this.#traits.streams;
+  }
+
+  get dedupes() {
+    return this.#dedupes;
+  }
+
   get isAtWork() {
     return this.state === 'working' || this.state === 'answered';
   }
