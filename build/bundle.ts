@@ -14,7 +14,12 @@ const { dependencies, peerDependencies } = JSON.parse(
 const INLINED = ['yargs'];
 
 const { metafile } = await build({
-  entryPoints: ['index.ts', 'cli/main.ts', 'runtime/extensions/schema-worker.ts'],
+  entryPoints: [
+    'index.ts',
+    'testing/index.ts',
+    'cli/main.ts',
+    'runtime/extensions/schema-worker.ts',
+  ],
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',
   bundle: true,
