@@ -125,7 +125,9 @@ export class TaskView {
 
   /** Messages in a row are pieces of one reply, as chunks are of an artifact. */
   #takePiece(message: Message): Sighting {
-    const reply = (this.reply ??= { ...message, parts: [] });
+    // Some peers first echo the caller's own message.
+    if (this.reply?.role !== message.role) this.reply = { ...message, parts: [] };
+    const { reply } = this;
     appendParts(reply.parts, message.parts, { joinText: true });
     reply.taskId ??= message.taskId;
     reply.contextId ??= message.contextId;

@@ -32,6 +32,7 @@ const over = (protocolBinding: string, protocolVersion = '1.0') => ({
 describe('a reply in several messages', () => {
   test.each([
     ['alone', PIECES],
+    ["after the caller's own", [{ message: { ...said('go'), role: 'ROLE_USER' } }, ...PIECES]],
     ['after a task', [working, ...PIECES]],
     ['before a bare completed', [working, ...PIECES, update('completed')]],
     ['before the task is first named', [...PIECES, update('completed')]],
@@ -40,7 +41,7 @@ describe('a reply in several messages', () => {
     const { text } = await remoteAt(peer.url).invoke('go', { onEvent: shown.onEvent });
     expect([text, peer.asked.length]).toEqual(['Do not deploy', 1]);
     const heard = shown.events.filter(({ type }) => type === 'message');
-    expect(heard.map((event) => event.text)).toEqual(['Do', ' not', ' deploy']);
+    expect(heard.map((event) => event.text).slice(-3)).toEqual(['Do', ' not', ' deploy']);
   });
 
   test('is joined for startTask, from a peer that streams unasked', async () => {
@@ -237,6 +238,12 @@ describe('a first answer that takes longer than a request may', () => {
   ])('is waited for: %s', async (_, answer, card) => {
     const peer = await scriptedPeer(slow(answer), card);
     expect((await remoteAt(peer.url, { requestTimeoutMs: 1500 }).invoke('go')).text).toBe('late');
+  });
+
+  test('is not waited for once its status is a refusal', async () => {
+    const peer = await scriptedPeer(({ response }) => response.writeHead(400).write('{'));
+    const error = await failureOf(remoteAt(peer.url, { requestTimeoutMs: 1500 }).invoke('go'));
+    expect(error).toMatchObject({ name: 'A2ATransportError', status: 400 });
   });
 
   test('is given up where the message can be sent again', async () => {

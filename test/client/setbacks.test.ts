@@ -178,6 +178,7 @@ test('a stream without end is bounded', async () => {
   }, STREAMS);
   const error = await failureOf(remoteAt(peer.url, { maxResponseBytes: 4096 }).invoke('go'));
   expect(error).toMatchObject({ reason: 'RESPONSE_TOO_LARGE', taskId: 't1' });
+  expect(error.message).toContain('raise maxResponseBytes');
 });
 
 test('a read is tried again, no sooner than Retry-After says, and only so often', async () => {

@@ -108,7 +108,7 @@ export class Discovery {
     const { protocolVersion = '1.0' } = this.#settings;
     const headers = { Accept: 'application/json', 'A2A-Version': protocolVersion };
     const response = await this.#http.request({ method: 'GET', url, headers }, signal);
-    const given = await bodyOf(response, MAX_CARD_BYTES);
+    const given = await bodyOf(response, MAX_CARD_BYTES, 'a card must be smaller');
     if (response.status >= 300) throw peerSetback(response, given);
     const { readCard } = await import('./card-reader.js');
     return { card: readCard(given, shown(url)), given, url: response.url };

@@ -75,7 +75,12 @@ export class Http {
 
     const ended = new AbortController();
     const { signal } = ended;
-    const timeOut = (): void => ended.abort(new Error(`no answer in ${requestTimeoutMs} ms`));
+    let wasSent = false;
+    let hasFailed = false;
+    const timeOut = (): void => {
+      if (isPatient && wasSent && !hasFailed) return;
+      ended.abort(new Error(`no answer in ${requestTimeoutMs} ms`));
+    };
     const deadline = setTimeout(timeOut, requestTimeoutMs);
     const end = (): void => {
       clearTimeout(deadline);
@@ -84,11 +89,6 @@ export class Http {
     callSignal.addEventListener('abort', end, { signal });
     if (callSignal.aborted) end();
 
-    let wasSent = false;
-    const onSent = (): void => {
-      wasSent = true;
-      if (isPatient) clearTimeout(deadline);
-    };
     const respond = async (): ReturnType<Connections['fresh']['request']> => {
       const headers = await this.#headersFor(request, body);
       signal.throwIfAborted();
@@ -97,7 +97,7 @@ export class Http {
         path: url.pathname + url.search,
         method,
         headers,
-        body: body && watchedBody(body, onSent),
+        body: body && watchedBody(body, () => (wasSent = true)),
         signal,
       });
     };
@@ -106,6 +106,8 @@ export class Http {
       const aborted = once(signal, 'abort').then(() => Promise.reject(signal.reason));
       const response = await Promise.race([respond(), aborted]);
       response.body.on('error', () => {});
+      hasFailed = response.statusCode >= 300;
+      if (hasFailed) deadline.refresh();
       async function* chunks(): AsyncGenerator<Buffer> {
         try {
           yield* response.body;
@@ -179,12 +181,16 @@ export function jsonOrText(text: string): unknown {
   }
 }
 
-export async function bodyOf({ chunks, url }: HttpResponse, maxBytes: number): Promise<unknown> {
+export async function bodyOf(
+  { chunks, url }: HttpResponse,
+  maxBytes: number,
+  advice?: string,
+): Promise<unknown> {
   const received: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of chunks) {
     bytes += chunk.length;
-    if (bytes > maxBytes) throw tooLarge(`the response of ${url.origin}`, maxBytes);
+    if (bytes > maxBytes) throw tooLarge(`the response of ${url.origin}`, maxBytes, advice);
     received.push(chunk);
   }
   return jsonOrText(new TextDecoder().decode(Buffer.concat(received)));

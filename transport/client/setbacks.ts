@@ -17,8 +17,11 @@ export function unusable(problem: string, reason = 'INVALID_RESPONSE'): Setback 
   return new Setback(new A2ATransportError(problem, { reason }), UNUSABLE);
 }
 
-export function tooLarge(what: string, maxBytes: number): Setback {
-  return unusable(`${what} is larger than the limit of ${maxBytes} bytes`, 'RESPONSE_TOO_LARGE');
+const RAISE_IT = 'raise maxResponseBytes (--max-response-bytes)';
+
+export function tooLarge(what: string, maxBytes: number, advice = RAISE_IT): Setback {
+  const problem = `${what} is larger than the limit of ${maxBytes} bytes; ${advice}`;
+  return unusable(problem, 'RESPONSE_TOO_LARGE');
 }
 
 /** The same failure, from an address that is known to be right: a gateway has lost its route. */
