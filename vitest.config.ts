@@ -4,6 +4,9 @@ import { defineConfig } from 'vitest/config';
 /** The browser's tests run apart, so that `npm test` needs no browser. */
 const BROWSER = ['test/browser/*.test.ts'];
 
+/** So do those that need a database. */
+const POSTGRES = ['test/postgres/*.test.ts'];
+
 /** What `npm test` leaves to `npm run test:slow`, so as to take about two minutes on two cores. */
 const SLOW = [
   // Suites that run at volume.
@@ -23,17 +26,23 @@ const SLOW = [
   'test/transport/{jwt,starting}.test.ts',
 ];
 
-const project = (name: string, include: string[], exclude: string[] = []) => ({
+const project = (name: string, include: string[], more = {}) => ({
   extends: true as const,
-  test: { name, include, exclude },
+  test: { name, include, ...more },
 });
+
+const PROJECTS = {
+  'browser-tests': [project('browser', BROWSER)],
+  'postgres-tests': [project('postgres', POSTGRES, { globalSetup: 'test/support/postgres.ts' })],
+  test: [
+    project('quick', ['test/**/*.test.ts'], { exclude: [...BROWSER, ...POSTGRES, ...SLOW] }),
+    project('slow', SLOW),
+  ],
+};
 
 export default defineConfig(({ mode }) => ({
   test: {
-    projects:
-      mode === 'browser-tests'
-        ? [project('browser', BROWSER)]
-        : [project('quick', ['test/**/*.test.ts'], [...BROWSER, ...SLOW]), project('slow', SLOW)],
+    projects: PROJECTS[mode as keyof typeof PROJECTS],
     // One more than there are cores, as some tests wait out a real timeout.
     maxWorkers: availableParallelism() + 1,
     // Limits against a hang, far above what any test needs. No test measures speed.

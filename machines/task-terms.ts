@@ -100,7 +100,11 @@ export type Command =
   /** The server has begun to shut down. */
   | { type: 'stop' }
   /** The server that held the task has died or, if `isShutdown`, is out of time. */
-  | ({ type: 'interrupt'; isShutdown?: boolean } & Interruption);
+  | ({ type: 'interrupt'; isShutdown?: boolean } & Interruption)
+  /** Another server has queued the task for this one, and had not begun on it. */
+  | ({ type: 'join' } & Interruption)
+  /** This server has lost the task's session. The next owner decides what becomes of the task. */
+  | { type: 'disown' };
 
 export type TaskChartEvent =
   | (Report & RunId)

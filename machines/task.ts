@@ -193,6 +193,7 @@ export const taskChart = setup({
     cancel: '.canceled',
     abort: '.failed',
     signal: { guard: 'agentIsResumable', actions: 'recordSignal' },
+    disown: '.released',
     commitRefused: '.released',
     commitFailed: [
       // A damaged record will not mend itself, and must not close the server to other work.
@@ -209,6 +210,7 @@ export const taskChart = setup({
       entry: announce('TASK_STATE_SUBMITTED'),
       on: {
         start: 'working',
+        join: orphaned,
         stop: { guard: 'keepsQueued', target: 'released' },
         interrupt: [
           orphaned,
@@ -289,6 +291,7 @@ export const taskChart = setup({
           always: { guard: 'needsCredential', target: '#task.auth_required' },
           on: {
             start: { target: 'committing', actions: 'save' },
+            join: orphaned,
             stop: { guard: 'keepsQueued', target: '#task.released' },
             interrupt: [
               orphaned,

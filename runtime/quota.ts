@@ -18,12 +18,12 @@ export class Quota {
     return this.#total;
   }
 
-  /** Takes one, or refuses. Returns the function that gives it back. */
-  take(principal: string): () => void {
-    const held = this.#held.get(principal) ?? 0;
-    if (this.#total >= this.#max || held >= this.#share) {
+  /** Takes one, or refuses. Returns the function that gives it back. `besides` counts as taken. */
+  take(principal: string, besides = { all: 0, own: 0 }): () => void {
+    const isSpent = this.#total + besides.all >= this.#max;
+    if (isSpent || (this.#held.get(principal) ?? 0) + besides.own >= this.#share) {
       const limit = `${this.#flag} (${this.#max})`;
-      const what = this.#total >= this.#max ? limit : `your half of ${limit}`;
+      const what = isSpent ? limit : `your half of ${limit}`;
       throw new ProtocolError('LIMIT_REACHED', `${what} is reached; try again shortly`);
     }
     return this.hold(principal);

@@ -19,6 +19,7 @@ import { Deadlines, eachPause } from './tasks/deadlines.js';
 import { Feed } from './tasks/feed.js';
 import { tasksLeftOver } from './tasks/left-over.js';
 import { LiveTasks } from './tasks/live-tasks.js';
+import { Mail } from './tasks/mail.js';
 import { Recovery } from './tasks/recovery.js';
 import { partsOf } from './turn/agent-values.js';
 
@@ -42,6 +43,8 @@ export class Runtime {
   readonly #tasks: LiveTasks;
   readonly #deadlines: Deadlines;
   readonly #alarms: Alarms;
+  readonly #recovery: Recovery;
+  readonly #mail: Mail;
   readonly #graceOver = deferred();
   #closing?: Promise<void>;
   #storeOpen = true;
@@ -55,6 +58,8 @@ export class Runtime {
     const tasks = (this.#tasks = new LiveTasks(services, sessions, this.#feed));
     this.#deadlines = new Deadlines(services, tasks);
     this.#alarms = new Alarms(services, tasks);
+    this.#recovery = new Recovery(services, sessions, tasks);
+    this.#mail = new Mail(services, tasks);
     this.signals = new Signals(services, tasks);
     this.operations = new Operations(services, tasks, this.#feed, this.#deliveries);
     this.operator = {
@@ -68,21 +73,33 @@ export class Runtime {
       if (!logged.has(reason)) log.error({ reason }, 'passed over a damaged record');
       logged.add(reason);
     });
+    store.news
+      .on('company', (others) => log.info({ others }, 'the replicas have changed'))
+      .on('away', (isAway, reason) => {
+        if (isAway) log.error({ reason }, 'storage cannot be reached; refusing requests');
+        else log.info({}, 'storage can be reached again');
+      })
+      .on('ousted', () =>
+        log.error({}, 'out of touch with storage for too long; stopped all turns'),
+      )
+      .on('forgot', ({ principal, contextId }) => {
+        log.warn({ principal, contextId }, "retention dropped a session's state and history");
+      });
   }
 
   /**
    * Recovers, and applies today's bounds. No operation may be called until this has resolved.
    * `beforeWork` is called when all that can fail is done, and no agent has run yet.
    */
-  async start(beforeWork?: () => void): Promise<void> {
+  async start(beforeWork?: () => Promise<void>): Promise<void> {
     const { store, limits } = this.#services;
-    const recovery = new Recovery(this.#services, this.#sessions, this.#tasks);
-    await recovery.interrupt();
+    await this.#recovery.interrupt();
     await this.#deadlines.start();
     await store.upkeep.trim(boundsOf(limits));
     await this.#deliveries.start();
-    beforeWork?.();
-    await recovery.goOn();
+    await beforeWork?.();
+    await this.#recovery.goOn();
+    this.#mail.start();
     this.#alarms.start();
   }
 
@@ -93,7 +110,7 @@ export class Runtime {
 
   /** Whether operations may still be called. Reads and cancels are served during the drain. */
   get open(): boolean {
-    return this.#storeOpen;
+    return this.#storeOpen && !this.#tasks.intake.isAway;
   }
 
   /** Starts the next turn of an `auth_required` task, on the word of the host program. */
@@ -148,11 +165,11 @@ export class Runtime {
     const tasks = this.#tasks;
     tasks.intake.close();
     tasks.broadcast({ type: 'stop' });
-    const alarmsStopped = this.#alarms.stop();
+    const stopped = Promise.all([this.#alarms.stop(), this.#recovery.stop()]);
     await Promise.race([tasks.settled(), this.#graceOver.promise]);
     const at = new Date(clock.now()).toISOString();
     tasks.broadcast({ type: 'interrupt', isShutdown: true, bootId, at });
-    await Promise.all([alarmsStopped, this.#deadlines.stop()]);
+    await Promise.all([stopped, this.#deadlines.stop()]);
     await tasks.settled();
 
     const lastWords = Promise.all([
@@ -168,6 +185,7 @@ export class Runtime {
       within(clock, LAST_READS_MS, Promise.allSettled(lastReads)),
     ]);
     this.#storeOpen = false;
+    await this.#mail.stop();
     await tasks.settled(); // cancels were admitted until now
     await tasks.close();
     this.#sessions.close();

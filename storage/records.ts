@@ -5,7 +5,7 @@ import type { Lineage, OwnLineage } from '../machines/protocol/lineage.js';
 import type { SessionSnapshot } from '../machines/session.js';
 import type { ArtifactFacts, StepEntry } from '../machines/step-log.js';
 import type { TaskEvent } from '../machines/task-log.js';
-import type { TaskSnapshot } from '../machines/task-terms.js';
+import type { Command, TaskSnapshot } from '../machines/task-terms.js';
 
 export interface SessionId {
   principal: string;
@@ -44,10 +44,12 @@ export interface TaskRecord extends SessionId {
  * the same however long the queue is.
  */
 export interface Seat {
-  /** Orders the queue. A turn that was admitted later has a higher place, in any session. */
+  /** Orders the queue. Of the turns that one server admitted, a later one has a higher place. */
   place: number;
   /** Its turn holds the session. */
   holds?: boolean;
+  /** A guest added it, and no owner has written it since. The store gave it the last place. */
+  isLoose?: boolean;
 }
 
 export const NEVER = 999_999_999_999_999;
@@ -64,13 +66,33 @@ export interface CallbackAddress {
   name: string;
 }
 
-export type StoredSession = SessionId & SessionSnapshot;
+export interface StoredSession extends SessionId, SessionSnapshot {
+  /** The other server that owns it, in words for an operator. */
+  elsewhere?: string;
+}
+
+/** What a server could start on now. */
+export interface Room {
+  slots: number;
+  /** The principals that hold all the slots they may. */
+  notFor: string[];
+}
+
+/** A command on its way to the server that runs its task. It may arrive twice. */
+export interface Letter {
+  id: string;
+  taskId: string;
+  command: Command;
+}
 
 export interface Commit {
   /** Its revision is one more than the stored task's. */
   task: TaskRecord;
-  /** The epoch of the task's session, as the sender knows it. */
-  epoch: number;
+  /**
+   * The epoch of the task's session, as the sender knows it. A sender without one is a guest in the
+   * session. It may not change a task that an owner has seated, but to end it after a letter.
+   */
+  epoch?: number;
   /** The new events; the last of them has the number `task.lastEvent`. */
   events: TaskEvent[];
   /** The message that this commit takes in, so that a resend can be recognised. */

@@ -1,6 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { Json } from '../machines/protocol/a2a.js';
 import { TroupeError } from '../machines/protocol/errors.js';
+import { ProtocolError } from '../machines/protocol/protocol-error.js';
 import type { StepEntry } from '../machines/step-log.js';
 import type { NumberedEvent } from '../machines/task-log.js';
 import type {
@@ -11,7 +12,9 @@ import type {
   Checkpoint,
   Commit,
   EventRange,
+  Letter,
   Receipt,
+  Room,
   SessionId,
   StoredArtifact,
   StoredSession,
@@ -27,16 +30,18 @@ import type {
 
 /**
  * Where tasks and sessions are kept. A write is all or nothing and resolves once it is durable;
- * a read sees only such writes. Any method may reject with `StoreDamaged` or an I/O error.
+ * a read sees only such writes. Any method may reject with `StoreDamaged`, `StoreAway` or an I/O
+ * error. Several servers may have one store open, each through an object of its own.
  */
 export interface Store extends StoreReader {
   readonly tasks: Tasks;
   readonly sessions: Sessions;
   readonly outbox: Outbox;
   readonly upkeep: Upkeep;
+  readonly replicas: Replicas;
   readonly news: EventEmitter<News>;
 
-  /** Waits for writes in flight, then lets go of files and locks. */
+  /** Waits for writes in flight, then lets go of files, locks and sessions. */
   close(): Promise<void>;
 }
 
@@ -46,7 +51,7 @@ export interface StoreReader {
   readonly outbox: OutboxReader;
 }
 
-/** Each is told once the change is durable, whoever made it. */
+/** Each is told once the change is durable, whoever made it. It may be told late, or twice. */
 export interface News {
   /** The task has had a commit. */
   changed: [taskId: string];
@@ -54,8 +59,25 @@ export interface News {
   owed: [taskId: string];
   /** A waiting task is due at this time. */
   due: [at: number];
+  /** Retention has dropped a session that had state, history or artifacts. */
+  forgot: [session: SessionId];
   /** Upkeep has stepped over a record that it could not read. It may say so again. */
   damage: [damage: StoreDamaged];
+
+  /** Another server has come or gone, and there are this many now. */
+  company: [others: number];
+  /** There are sessions for `takeOver` to find. */
+  vacant: [];
+  /** A guest has seated a task in a session that this server owns. */
+  joined: [session: SessionId];
+  /** There are letters for this server. */
+  mail: [];
+  /** Another server has replaced or removed a webhook that this one sends to. */
+  rehooked: [taskId: string, webhookId: string];
+  /** The store cannot be reached, or can again. */
+  away: [isAway: boolean, reason?: string];
+  /** The others may take this server for dead. It owns no session now, and sends to no webhook. */
+  ousted: [];
 }
 
 export interface TaskReader {
@@ -79,7 +101,7 @@ export interface TaskReader {
 
   list(query: TaskQuery): Promise<TaskRecord[]>;
 
-  /** Takes constant time, unless the filter has `since`. */
+  /** Reads no task. */
   count(filter: TaskFilter): Promise<number>;
 
   receipt(principal: string, messageId: string): Promise<Receipt | undefined>;
@@ -90,8 +112,9 @@ export interface TaskReader {
 
 export interface Tasks extends TaskReader {
   /**
-   * Advances one task, and its session with it. A task's first commit also drops what `bounds`
-   * demand to make room for both. Resolves with nothing if the commit was taken.
+   * Advances one task, and its session with it. A commit with an epoch and a seat makes this server
+   * the session's owner. A task's first commit has what `bounds` demand dropped to make room for
+   * both, at once or soon after. Resolves with nothing if the commit was taken.
    */
   commit(commit: Commit, bounds: Bounds): Promise<Refusal | undefined>;
 }
@@ -99,11 +122,12 @@ export interface Tasks extends TaskReader {
 /** An ordinary answer, and no fault of the store. Nothing of the commit was written. */
 export interface Refusal {
   /**
-   * - `overtaken`: someone else got there first. The task is terminal or at another revision, its
-   *   session is at another epoch, or the message has a receipt.
+   * - `overtaken`: someone else got there first. The task is terminal or at another revision, or
+   *   its session is at another epoch, has another owner, or has a guest's task to be seated first.
+   * - `duplicate`: the message has a receipt.
    * - `full`: a bound is reached, and nothing may be dropped.
    */
-  kind: 'overtaken' | 'full';
+  kind: 'overtaken' | 'duplicate' | 'full';
   reason: string;
 }
 
@@ -130,10 +154,14 @@ export interface SessionReader {
 
 export interface Sessions extends SessionReader {
   /**
-   * Takes the sessions that a server left with a turn queued or running. Each gets a higher epoch,
-   * so that server, should it still be alive, can commit no more to them.
+   * Takes sessions that have a turn queued or running, and no owner. Each gets a higher epoch, so
+   * its last owner, should that still be alive, can commit no more to it. `room` is a wish: a server
+   * that is alone gets them all, and any server may get those of one that has died.
    */
-  takeOver(): Promise<StoredSession[]>;
+  takeOver(room?: Room): Promise<StoredSession[]>;
+
+  /** This server is done with the session, if it owns it at this epoch. */
+  release(session: SessionId, epoch: number): void;
 
   /** Empties the state, history and artifacts of every session. */
   clear(): Promise<void>;
@@ -152,6 +180,12 @@ export interface Outbox extends OutboxReader {
   put(taskId: string, target: WebhookTarget): Promise<boolean>;
 
   remove(taskId: string, webhookId: string): Promise<boolean>;
+
+  /**
+   * The webhook, if something is owed to it and no other server sends to it. This one is then its
+   * sender, until a call finds nothing owed.
+   */
+  take(taskId: string, webhookId: string): Promise<Webhook | undefined>;
 
   /** Notes how a delivery went, unless the webhook has been replaced or removed meanwhile. */
   advance(taskId: string, from: Webhook, to: Webhook): Promise<boolean>;
@@ -182,4 +216,46 @@ export interface Upkeep {
   probe(): Promise<void>;
 }
 
+/** The other servers on the same store. The counts are as last seen, and cost no read. */
+export interface Replicas {
+  others(): number;
+
+  /** How many sessions wait for an owner. */
+  vacancies(): number;
+
+  /** How many submitted tasks guests have seated outside this server's sessions, and not begun. */
+  backlog(principal: string): { all: number; own: number };
+
+  /**
+   * Leaves a command for the owner of the session in which the task is seated, and gives that owner
+   * a moment to take it. Resolves with false, and leaves nothing, if there is no such owner.
+   */
+  forward(letter: Letter): Promise<boolean>;
+
+  /** Those for the sessions that this server or nobody owns, oldest first. */
+  letters(): Promise<Letter[]>;
+
+  discard(letter: Letter): Promise<void>;
+}
+
+/** For a store that one server has at a time. */
+export const ALONE: Replicas = {
+  others: () => 0,
+  vacancies: () => 0,
+  backlog: () => ({ all: 0, own: 0 }),
+  forward: async () => false,
+  letters: async () => [],
+  discard: async () => {},
+};
+
 export class StoreDamaged extends TroupeError {}
+
+/** A write that rejects with this may have landed. The news has told `ousted` by then. */
+export class StoreAway extends ProtocolError {
+  constructor(taskId?: string) {
+    const advice = taskId
+      ? `read task ${taskId} later`
+      : 'try again later, with the same messageId';
+    super('STORAGE_UNAVAILABLE', `the server has lost its storage; ${advice}`, { taskId });
+  }
+}

@@ -8,13 +8,14 @@ import {
   SESSION_ARTIFACT_OPTIONS,
 } from '../../transport/server/options.js';
 import { CONSOLE_OPTIONS } from '../serving/console-options.js';
+import { DATABASE_URL_OPTIONS } from '../database-url.js';
 import { UsageError } from '../exit.js';
 import { declareFlags, readFlags } from '../flags.js';
 import { AGENT_OPTIONS, GREETING_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
 
 export const SERVE_FLAG_GROUPS = {
   Agent: AGENT_OPTIONS,
-  Server: { ...LISTENER_OPTIONS, ...SERVICE_OPTIONS, ...GREETING_OPTIONS },
+  Server: { ...LISTENER_OPTIONS, ...SERVICE_OPTIONS, ...DATABASE_URL_OPTIONS, ...GREETING_OPTIONS },
   Authentication: SERVER_AUTH_OPTIONS,
   Limits: LIMIT_OPTIONS,
   'Session artifacts': SESSION_ARTIFACT_OPTIONS,
@@ -44,6 +45,7 @@ export const serveCommand: CommandModule<object, { file: string }> = {
       agent: readFlags(AGENT_OPTIONS, argv),
       auth: readFlags(SERVER_AUTH_OPTIONS, argv),
       server: readFlags(SERVER_OPTIONS, argv),
+      database: readFlags(DATABASE_URL_OPTIONS, argv),
       console: readFlags(CONSOLE_OPTIONS, argv),
       ...readFlags(GREETING_OPTIONS, argv),
     };

@@ -3,8 +3,10 @@ import { Secrets } from '../../runtime/services/secrets.js';
 import { shellWord } from '../../storage/lmdb/directory-files.js';
 import type { Values } from '../../runtime/option-kinds.js';
 import type { SERVER_OPTIONS } from '../../transport/server/options.js';
+import { isDurable } from '../../transport/server/homes.js';
 import { checkReach, type Server, serveService } from '../../transport/server/serve.js';
 import { Service } from '../../transport/server/service.js';
+import { type DATABASE_URL_OPTIONS, databaseUrlFrom } from '../database-url.js';
 import { loadAgent, type LoadedAgent } from '../loading/agent-file.js';
 import type { CONSOLE_OPTIONS } from './console-options.js';
 import { exampleRequest } from './example-request.js';
@@ -17,15 +19,22 @@ export interface ServeFlags {
   agent: Values<typeof AGENT_OPTIONS>;
   auth: Values<typeof SERVER_AUTH_OPTIONS>;
   server: Values<typeof SERVER_OPTIONS>;
+  database?: Values<typeof DATABASE_URL_OPTIONS>;
   console: Values<typeof CONSOLE_OPTIONS>;
   printExample: boolean;
 }
 
 /** It spells out what a variable gave, since that may have been set for the server alone. */
-function rebindCommand({ file, agent: { entry, model }, server }: ServeFlags): string {
+function rebindCommand({ file, agent: { entry, model }, server, database }: ServeFlags): string {
+  const { stateDir, databaseSchema } = server;
   // A word that starts with a dash would be read as a flag.
-  const paths = [server.stateDir ?? '', file].map((path) => path.replace(/^-/, './-'));
-  const flags = Object.entries({ entry, model }).flatMap(([flag, value]) => {
+  const paths = [stateDir ?? [], file].flat().map((path) => path.replace(/^-/, './-'));
+  const inDatabase = stateDir === undefined && {
+    'database-url-env': database?.databaseUrlEnv,
+    'database-url-file': database?.databaseUrlFile,
+    'database-schema': databaseSchema,
+  };
+  const flags = Object.entries({ entry, model, ...inDatabase }).flatMap(([flag, value]) => {
     if (value === undefined) return [];
     return value.startsWith('-') ? [`--${flag}=${value}`] : [`--${flag}`, value];
   });
@@ -80,7 +89,7 @@ const ECHO_MS = 100;
 
 /** `troupe serve`: everything that can be wrong is found before the port or the state is touched. */
 export async function runServer(flags: ServeFlags): Promise<void> {
-  const { stateDir } = flags.server;
+  const given = { ...flags.server, databaseUrl: flags.database && databaseUrlFrom(flags.database) };
   checkReach(flags.server);
   const auth = await serverAuthFromFlags(flags.auth, flags.server);
   const liveConsole = flags.console.open
@@ -88,8 +97,8 @@ export async function runServer(flags: ServeFlags): Promise<void> {
     : undefined;
   const stopRefusing = refuseStrayErrors(flags.file);
   const loaded = await loadAgent(flags.file, flags.agent);
-  const binding = stateDir === undefined ? undefined : await bindingFor(loaded);
-  const settings = { ...flags.server, auth, binding, inspect: liveConsole?.actors.inspect };
+  const binding = isDurable(given) ? await bindingFor(loaded) : undefined;
+  const settings = { ...given, auth, binding, inspect: liveConsole?.actors.inspect };
   const service = await Service.prepare(loaded.agent, settings, {
     rebindCommand: rebindCommand(flags),
     secrets: loaded.secrets,
@@ -101,7 +110,7 @@ export async function runServer(flags: ServeFlags): Promise<void> {
 
   stopOnSignal(server, service);
   service.log.info(
-    { agent: loaded.agent.name, state: stateDir ?? 'in memory', grpc: server.grpcAddress },
+    { agent: loaded.agent.name, state: service.whereabouts, grpc: server.grpcAddress },
     'serving',
   );
   process.stdout.write(`${server.url}\n`);

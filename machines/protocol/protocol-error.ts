@@ -46,6 +46,8 @@ export const ERROR_CODES = {
   LIMIT_REACHED: { jsonRpc: -32000, http: 429, grpc: 'RESOURCE_EXHAUSTED', atHttpLevel: true },
   /** The server is starting, stopping or cannot write, and did not take the request. */
   NOT_ACCEPTING_WORK: { jsonRpc: -32603, http: 503, grpc: 'UNAVAILABLE', atHttpLevel: true },
+  /** The database went away with the request under way, so it may have been taken. */
+  STORAGE_UNAVAILABLE: { jsonRpc: -32603, http: 503, grpc: 'UNAVAILABLE', atHttpLevel: true },
   /** A write failed after the task existed; the error carries the task's id. */
   STORAGE_FAILED: { jsonRpc: -32603, http: 500, grpc: 'INTERNAL' },
 } satisfies Record<string, Codes>;

@@ -7,6 +7,7 @@ import { OUTFITTER_URI } from '../../machines/protocol/lineage.js';
 import {
   invalidParams,
   ProtocolError,
+  type Reason,
   taskNotFound,
 } from '../../machines/protocol/protocol-error.js';
 import type { Note } from '../../machines/task-terms.js';
@@ -29,6 +30,8 @@ export interface Admitted {
   /** The `submitted` event that the message caused. A resend causes none. */
   event?: number;
 }
+
+const RIVAL_REFUSALS: Reason[] = ['NOT_ACCEPTING_WORK', 'UNSUPPORTED_OPERATION'];
 
 /** Of what the agent is asked, not of how the answer is delivered: a retry may change that. */
 function digestOf({ message, metadata = {} }: SendMessageRequest): string {
@@ -56,8 +59,15 @@ export class Admission {
     const digest = digestOf(request);
     // Copies that arrive together go one by one, so each finds the receipt of the first.
     return this.#sameMessage.run(JSON.stringify([principal, messageId]), async () => {
-      const receipt = await this.#receiptOf(principal, messageId);
-      if (!receipt) return this.#take(caller, request, { messageId, digest });
+      let receipt = await this.#receiptOf(principal, messageId);
+      try {
+        if (!receipt) return await this.#take(caller, request, { messageId, digest });
+      } catch (error) {
+        // A copy at another replica may be what made the task, or took the pause.
+        const mayBeRival = error instanceof ProtocolError && RIVAL_REFUSALS.includes(error.reason);
+        if (mayBeRival) receipt = await this.#receiptOf(principal, messageId);
+        if (!receipt) throw error;
+      }
       if (receipt.digest !== digest) {
         throw new ProtocolError(
           'DUPLICATE_MESSAGE_ID',

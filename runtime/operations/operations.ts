@@ -15,7 +15,7 @@ import {
 import { quote } from '../../machines/protocol/errors.js';
 import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { TaskRecord } from '../../storage/records.js';
-import type { Store } from '../../storage/store.js';
+import { type Store, StoreAway } from '../../storage/store.js';
 import { Admission, type Admitted } from './admission.js';
 import type { Feed } from '../tasks/feed.js';
 import { listTasks } from './listing.js';
@@ -140,6 +140,8 @@ export class Operations {
       const task = await readTask(this.#store, record, { historyLength });
       const { message } = task.status;
       return record.replied && message && !returnImmediately ? { message } : { task };
+    } catch (error) {
+      throw error instanceof StoreAway ? new StoreAway(taskId) : error;
     } finally {
       watch.close();
     }

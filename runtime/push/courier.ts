@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { StreamResponse } from '../../machines/protocol/a2a.js';
 import { messageOf } from '../../machines/protocol/errors.js';
 import { isMilestone, type NumberedEvent, toStreamResponse } from '../../machines/task-log.js';
-import { isOwed, type TaskRecord, type Webhook } from '../../storage/records.js';
+import type { TaskRecord, Webhook } from '../../storage/records.js';
 import { deferred } from '../deferred.js';
 import { eventsOf, readTask } from '../operations/reading.js';
 import type { Services } from '../services/services.js';
@@ -62,7 +62,7 @@ export class Courier {
         return 'failed' as const;
       });
       if (outcome !== 'nothing owed') this.#news = true;
-      failures = outcome === 'failed' ? failures + 1 : 0;
+      failures = { failed: failures + 1, faltered: 1, delivered: 0, 'nothing owed': 0 }[outcome];
       if (failures > 0 && this.#patient) await this.#rest(failures);
       if (failures > 0 && !this.#patient) break;
     }
@@ -79,20 +79,20 @@ export class Courier {
     timer.cancel();
   }
 
-  async #round(): Promise<'nothing owed' | 'delivered' | 'failed'> {
+  /** A round has `faltered` if the receiver took some events before it refused one. */
+  async #round(): Promise<'nothing owed' | 'delivered' | 'faltered' | 'failed'> {
     const { store, byPrincipal, byReceiver } = this.#host;
-    const task = await store.tasks.get(this.#taskId);
-    const webhook = (await store.outbox.webhooks(this.#taskId)).find(
-      ({ id }) => id === this.#webhookId,
-    );
-    if (!task || !webhook || !isOwed(webhook, task)) return 'nothing owed';
+    const webhook = await store.outbox.take(this.#taskId, this.#webhookId);
+    const task = webhook && (await store.tasks.get(this.#taskId));
+    if (!webhook || !task) return 'nothing owed';
 
     const { principal } = task;
     const next = await byReceiver.run(`${new URL(webhook.url).origin} ${principal}`, () =>
       byPrincipal.run(principal, () => this.#deliver(task, webhook)),
     );
     if (!isDeepStrictEqual(next, webhook)) await store.outbox.advance(this.#taskId, webhook, next);
-    return next.failingSince === undefined || next.abandoned ? 'delivered' : 'failed';
+    if (next.failingSince === undefined || next.abandoned) return 'delivered';
+    return next.delivered > webhook.delivered ? 'faltered' : 'failed';
   }
 
   /** Sends one batch, and returns the webhook as that leaves it. */

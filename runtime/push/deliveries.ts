@@ -17,7 +17,12 @@ export class Deliveries {
   constructor(services: Services) {
     const lanes = { byReceiver: new Lanes(PER_RECEIVER), byPrincipal: new Lanes(PER_PRINCIPAL) };
     this.#host = { ...services, ...lanes };
-    services.store.news.on('owed', (taskId) => this.wake(taskId));
+    services.store.news
+      .on('owed', (taskId) => this.wake(taskId))
+      .on('rehooked', (taskId, webhookId) => this.restart(taskId, webhookId))
+      .on('ousted', () => {
+        for (const courier of this.#couriers.values()) courier.stop();
+      });
   }
 
   /** Carries on where the last run of the server stopped. */

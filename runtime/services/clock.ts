@@ -28,6 +28,10 @@ export const systemClock: Clock = {
   clearTimeout: (timer) => timer.cancel(),
 };
 
+export function nap(clock: Clock, ms: number): Promise<void> {
+  return new Promise((resolve) => clock.setTimeout(resolve, ms));
+}
+
 /** Waits for `work`, but no longer than `ms`. Says whether it finished. */
 export async function within(clock: Clock, ms: number, work: Promise<unknown>): Promise<boolean> {
   let timer: Timer | undefined;

@@ -1,7 +1,7 @@
 import { type Actor, type AnyActorRef, createActor } from 'xstate';
 import { sessionChart, type SessionEffect } from '../../machines/session.js';
 import { say, type TaskChartEvent } from '../../machines/task-terms.js';
-import type { Seat, SessionId, StoredSession } from '../../storage/records.js';
+import type { Room, Seat, SessionId, StoredSession } from '../../storage/records.js';
 import { Lanes } from '../lanes.js';
 import type { Activity, SessionActivity } from '../operator.js';
 import type { Services } from '../services/services.js';
@@ -32,6 +32,8 @@ export class LiveSession implements Ticket {
   holdsSlot = false;
   readonly #host: SessionHost;
   readonly #members = new Map<string, { task: Member; place: number }>();
+  /** Those that are yet to be welcomed. */
+  readonly #restoredWith: Set<string>;
   readonly #onDropped: () => void;
   #users = 0;
 
@@ -46,6 +48,7 @@ export class LiveSession implements Ticket {
     this.actor = createActor(sessionChart, { id: `session ${newId()}`, input, clock, inspect });
     this.actor.on('*', (effect) => this.#carryOut(effect));
     this.actor.start();
+    this.#restoredWith = new Set(this.queue);
     this.actor.subscribe(() => this.#dropIfUnused());
   }
 
@@ -56,6 +59,13 @@ export class LiveSession implements Ticket {
   /** The ids of the tasks that wait, first in first. */
   get queue(): string[] {
     return this.actor.getSnapshot().context.queue;
+  }
+
+  /** Whether its next turn would have to wait here, and another replica might start it sooner. */
+  get isBetterElsewhere(): boolean {
+    const { store, slots } = this.#host;
+    if (store.replicas.others() === 0 || !this.actor.getSnapshot().matches('idle')) return false;
+    return !slots.hasOneFor(this.principal) || store.replicas.vacancies() > 0;
   }
 
   /** Keeps the actor until `release`, so that nothing is restored over a commit in flight. */
@@ -75,10 +85,27 @@ export class LiveSession implements Ticket {
     this.actor.send({ type: 'enqueue', taskId });
   }
 
-  /** For a task that is in the queue that the session was restored with. */
-  welcomeBack(task: Member, { place }: Seat): void {
-    this.#members.set(task.identity.taskId, { task, place });
+  /**
+   * For a task that is stored with a seat: one that the session was restored with, or a guest's.
+   * `greet` is called once the task has that seat here, and before its turn can come.
+   */
+  welcome<T>(task: Member, { place }: Seat, greet: () => T): T {
+    const { taskId } = task.identity;
+    this.#members.set(taskId, { task, place });
     this.#host.lastPlace = Math.max(this.#host.lastPlace, place);
+    const greeted = greet();
+    if (!this.#restoredWith.delete(taskId)) this.actor.send({ type: 'enqueue', taskId });
+    return greeted;
+  }
+
+  /** For a task that the session was restored with, and that will have no actor. */
+  forget(taskId: string): void {
+    if (!this.#restoredWith.delete(taskId)) return;
+    this.actor.send({ type: 'ended', taskId, stillRunning: false });
+  }
+
+  knows(taskId: string): boolean {
+    return this.#members.has(taskId) || this.#restoredWith.has(taskId);
   }
 
   /** For whoever restored it, in place of `release`. */
@@ -118,6 +145,7 @@ export class LiveSession implements Ticket {
   #dropIfUnused(): void {
     if (this.#users > 0 || !this.actor.getSnapshot().matches('idle')) return;
     this.actor.stop();
+    this.#host.store.sessions.release(this, this.epoch);
     this.#onDropped();
   }
 
@@ -147,24 +175,41 @@ export class LiveSessions {
   readonly #opening = new Lanes(1);
 
   constructor(services: Services) {
-    const slots = new Slots(services.limits.maxConcurrency);
+    const slots = new Slots(services.limits.maxConcurrency, services.severalPrincipals);
     this.#host = { ...services, slots, stopping: new Set(), lastPlace: 0 };
   }
 
-  /** The session's actor, restored from the store if need be. The caller must `release` it. */
-  open(id: SessionId): Promise<LiveSession> {
-    const key = keyOf(id);
-    return this.#opening.run(
-      key,
-      async () =>
-        this.#sessions.get(key)?.retain() ?? this.restore(await this.#host.store.sessions.get(id)),
-    );
+  get room(): Room {
+    return this.#host.slots.room;
   }
 
-  /** The caller must `release` it. */
+  /** Calls `listener` whenever a slot is given back that nobody here waits for. */
+  onRoom(listener: () => void): void {
+    this.#host.slots.onSpare = listener;
+  }
+
+  find(id: SessionId): LiveSession | undefined {
+    return this.#sessions.get(keyOf(id));
+  }
+
+  /**
+   * The session's actor, restored from the store if need be. The caller must `release` it. There is
+   * none for a session that is another server's, or that has a queue and is yet to be taken over.
+   */
+  open(id: SessionId): Promise<LiveSession | undefined> {
+    return this.#opening.run(keyOf(id), async () => {
+      const stored = this.find(id) ? undefined : await this.#host.store.sessions.get(id);
+      const isFree = stored?.state === 'idle' && stored.elsewhere === undefined;
+      return this.find(id)?.retain() ?? (isFree ? this.restore(stored) : undefined);
+    });
+  }
+
+  /** It takes the place of any actor from an earlier epoch. The caller must `release` it. */
   restore(stored: StoredSession): LiveSession {
     const key = keyOf(stored);
-    const session = new LiveSession(this.#host, stored, () => this.#sessions.delete(key));
+    const session = new LiveSession(this.#host, stored, () => {
+      if (this.#sessions.get(key) === session) this.#sessions.delete(key);
+    });
     this.#sessions.set(key, session);
     return session.retain();
   }

@@ -1,3 +1,5 @@
+import type { Room } from '../../storage/records.js';
+
 /** A claim on one slot, which may still be waiting for it. */
 export interface Ticket {
   readonly principal: string;
@@ -6,19 +8,36 @@ export interface Ticket {
   granted(): void;
 }
 
+/** Where there can be several principals, one slot in this many is kept from any one of them. */
+const KEPT_ONE_IN = 8;
+
 /** Bounds how many agents run at once. Free slots go round the waiting principals in turn. */
 export class Slots {
+  /** A slot was given back, and nobody who may have it was waiting. */
+  onSpare?: () => void;
   readonly #size: number;
+  readonly #share: number;
   /** In the order in which the principals are served. */
   readonly #lines = new Map<string, Set<Ticket>>();
+  readonly #held = new Map<string, number>();
   #inUse = 0;
 
-  constructor(size: number) {
+  constructor(size: number, severalPrincipals: boolean) {
     this.#size = size;
+    this.#share = Math.max(1, size - (severalPrincipals ? Math.ceil(size / KEPT_ONE_IN) : 0));
   }
 
   get usage(): { size: number; inUse: number } {
     return { size: this.#size, inUse: this.#inUse };
+  }
+
+  get room(): Room {
+    const notFor = [...this.#held.keys()].filter((principal) => !this.hasOneFor(principal));
+    return { slots: this.#size - this.#inUse, notFor };
+  }
+
+  hasOneFor(principal: string): boolean {
+    return this.#inUse < this.#size && (this.#held.get(principal) ?? 0) < this.#share;
   }
 
   request(ticket: Ticket): void {
@@ -31,22 +50,39 @@ export class Slots {
   release(ticket: Ticket): void {
     const line = this.#lines.get(ticket.principal);
     if (line?.delete(ticket) && line.size === 0) this.#lines.delete(ticket.principal);
-    if (ticket.holdsSlot) this.#inUse--;
-    ticket.holdsSlot = false;
+    if (!ticket.holdsSlot) return;
+    this.#count(ticket, false);
     this.#grant();
+    if (this.#inUse < this.#size) this.onSpare?.();
   }
 
   #grant(): void {
-    while (this.#inUse < this.#size) {
-      const [line] = this.#lines.values();
-      const [ticket] = line ?? [];
-      if (!line || !ticket) return;
-      line.delete(ticket);
-      this.#lines.delete(ticket.principal);
-      if (line.size > 0) this.#lines.set(ticket.principal, line);
-      this.#inUse++;
-      ticket.holdsSlot = true;
+    for (let ticket = this.#next(); ticket; ticket = this.#next()) {
+      this.#count(ticket, true);
       ticket.granted();
     }
+  }
+
+  /** Takes the next ticket out of its line, which goes to the back. */
+  #next(): Ticket | undefined {
+    if (this.#inUse >= this.#size) return undefined;
+    for (const [principal, line] of this.#lines) {
+      const [ticket] = line;
+      if (!ticket || !this.hasOneFor(principal)) continue;
+      line.delete(ticket);
+      this.#lines.delete(principal);
+      if (line.size > 0) this.#lines.set(principal, line);
+      return ticket;
+    }
+    return undefined;
+  }
+
+  #count(ticket: Ticket, holdsSlot: boolean): void {
+    const change = holdsSlot ? 1 : -1;
+    const held = (this.#held.get(ticket.principal) ?? 0) + change;
+    if (held === 0) this.#held.delete(ticket.principal);
+    else this.#held.set(ticket.principal, held);
+    this.#inUse += change;
+    ticket.holdsSlot = holdsSlot;
   }
 }

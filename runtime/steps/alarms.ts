@@ -75,6 +75,7 @@ export class Alarms {
         await (this.#room = deferred()).promise;
         continue;
       }
+      if (store.replicas.vacancies() >= MOST_QUEUED) return clock.now() + RETRY_MS;
       const page = await store.upkeep.waiters({ after, limit: PAGE });
       const due = page.filter(({ wakeAt }) => wakeAt <= clock.now());
       const outcomes = await Promise.allSettled(due.map(({ taskId }) => this.#wake(taskId)));

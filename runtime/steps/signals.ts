@@ -66,7 +66,8 @@ export class Signals {
     taskId: string,
     fields: Pick<Signal, 'name' | 'step' | 'value'>,
   ): Promise<boolean> {
-    const { clock, newId } = this.#services;
+    const { agent, clock, newId } = this.#services;
+    if (!agent.resumable) return false;
     // A write that fails would fail the task, where a refusal only has the sender try again.
     this.#tasks.intake.checkWritable();
     const signal: Signal = { type: 'signal', id: newId(), at: clock.now(), ...fields };

@@ -1,30 +1,37 @@
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import type { Replicas } from '../../storage/store.js';
 import { Quota } from '../quota.js';
 import type { Logger, Services } from '../services/services.js';
 
 /** Whether the server takes another turn: not while it stops, cannot write, or has too many. */
 export class Intake {
   readonly pending: Quota;
+  /** The store cannot be reached, even to be read. */
+  isAway = false;
+  isClosed = false;
   readonly #log: Logger;
+  readonly #replicas: Replicas;
   /** The tasks whose failure could not be stored. */
   readonly #unwritten = new Set<string>();
-  #closed = false;
 
-  constructor({ limits, severalPrincipals, log }: Services) {
+  constructor({ limits, severalPrincipals, log, store }: Services) {
     this.pending = new Quota('--max-pending-tasks', limits.maxPendingTasks, severalPrincipals);
     this.#log = log;
+    this.#replicas = store.replicas;
+    store.news.on('away', (isAway) => (this.isAway = isAway));
   }
 
   /** Why no turn can start now, if none can. */
   get refusal(): string | undefined {
-    if (this.#closed) return 'the server is shutting down';
+    if (this.isClosed) return 'the server is shutting down';
+    if (this.isAway) return 'the server cannot reach its storage';
     return this.#unwritten.size > 0 ? 'the server cannot write to its storage' : undefined;
   }
 
   /** Takes a turn in, or refuses it. Returns the function to call when that turn is over. */
   admit(principal: string): () => void {
     this.checkOpen();
-    return this.pending.take(principal);
+    return this.pending.take(principal, this.#replicas.backlog(principal));
   }
 
   checkOpen(): void {
@@ -47,6 +54,6 @@ export class Intake {
   }
 
   close(): void {
-    this.#closed = true;
+    this.isClosed = true;
   }
 }

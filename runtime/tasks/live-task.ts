@@ -18,8 +18,8 @@ import {
   type TaskEffect,
 } from '../../machines/task-terms.js';
 import { type LiveSnapshot, storedForm, type TaskChart } from '../../machines/task.js';
-import { NEVER, type TaskRecord } from '../../storage/records.js';
-import { StoreDamaged } from '../../storage/store.js';
+import { NEVER, type Seat, type TaskRecord } from '../../storage/records.js';
+import { StoreAway, StoreDamaged } from '../../storage/store.js';
 import { deferred } from '../deferred.js';
 import { jsonBytes } from '../json.js';
 import type { LiveSession } from '../sessions/live-sessions.js';
@@ -35,6 +35,8 @@ export interface TaskHost extends TurnHost {
   /** The store does not say how the task stands, and for now cannot be made to. */
   strand(taskId: string, by: Stranding): void;
 }
+
+const LOOSE: Seat = { place: 0, isLoose: true };
 
 /** A command, with what it brings if it starts a turn. */
 export interface Delivery {
@@ -53,7 +55,8 @@ export interface Delivery {
  */
 export class LiveTask {
   readonly identity: TaskIdentity;
-  readonly session: LiveSession;
+  /** Without one, this server is a guest there: it may queue the task, but will not run it. */
+  readonly session?: LiveSession;
   /** The latest that this actor has announced. */
   status?: TaskStatus;
   turn?: TurnRun;
@@ -70,7 +73,7 @@ export class LiveTask {
   /** The step that the message in hand answers, if the chart says that it does. */
   #answers?: string;
 
-  constructor(host: TaskHost, session: LiveSession, from: TaskIdentity | TaskRecord) {
+  constructor(host: TaskHost, session: LiveSession | undefined, from: TaskIdentity | TaskRecord) {
     const { taskId, contextId, principal } = from;
     this.identity = { taskId, contextId, principal };
     this.session = session;
@@ -111,7 +114,7 @@ export class LiveTask {
     this.send(command);
     if (turn) this.#takeIn(turn, event);
     if (turn && this.#exceedsLog(0)) this.send({ type: 'abort', note: this.#tooLong() });
-    if (this.isSeated && !wasSeated) this.session.enqueue(this);
+    if (this.isSeated && !wasSeated) this.session?.enqueue(this);
     return event;
   }
 
@@ -177,14 +180,15 @@ export class LiveTask {
     this.#actor.stop();
     this.#restore();
     if (error instanceof CommitRefused) return this.send({ type: 'commitRefused' });
+    if (error instanceof StoreAway) return this.send({ type: 'disown' });
     const { taskId } = this.identity;
     if (!lost.failedCommits) log.error({ taskId, stack: secrets.stackOf(error) }, 'commit failed');
     this.send({ type: 'commitFailed', lost, isDamage: error instanceof StoreDamaged });
   }
 
   #restIfDone(): void {
-    // A task that was kept for the next start has a seat, but is in no live queue.
-    const isAtWork = this.isSeated && this.session.seatOf(this.identity.taskId);
+    // A task that is left to another server has a seat, but is in no live queue.
+    const isAtWork = this.isSeated && this.session?.seatOf(this.identity.taskId);
     const isUnwritten = this.#actor.getSnapshot().matches('unwritten');
     if (!this.#journal.isDrained || isAtWork || isUnwritten) return;
     this.#actor.stop();
@@ -267,14 +271,16 @@ export class LiveTask {
       ...head,
       revision: (this.#stored?.revision ?? 0) + 1,
       snapshot,
-      seat: isSeated ? (session.seatOf(identity.taskId) ?? this.#stored?.seat) : undefined,
+      seat: isSeated
+        ? (session?.seatOf(identity.taskId) ?? this.#stored?.seat ?? LOOSE)
+        : undefined,
       wakeAt:
         resumable && !isSeated && !isTerminal(head.state) ? (waits?.until ?? NEVER) : undefined,
       bootId: this.#host.bootId,
       replied,
     };
     const kept = isActive(head.state) || resumable ? input : null;
-    await commit(this.#host, { task, epoch: session.epoch, events, input: kept, ...rest });
+    await commit(this.#host, { task, epoch: session?.epoch, events, input: kept, ...rest });
     this.#stored = task;
   }
 }

@@ -3,11 +3,14 @@ import { type AnyActorRef, fromPromise } from 'xstate';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { Command, Stranding } from '../../machines/task-terms.js';
 import { taskChart } from '../../machines/task.js';
-import type { Seat, TaskRecord } from '../../storage/records.js';
+import type { TaskRecord } from '../../storage/records.js';
+import { overtaken } from '../../storage/refusals.js';
+import { StoreAway } from '../../storage/store.js';
 import { type Deferred, deferred } from '../deferred.js';
 import { SchemaChecker } from '../extensions/schema-checker.js';
 import { Lanes } from '../lanes.js';
 import type { OperatorEvents } from '../operator.js';
+import { nap } from '../services/clock.js';
 import type { Services } from '../services/services.js';
 import type { LiveSession, LiveSessions } from '../sessions/live-sessions.js';
 import type { TaskIdentity } from '../turn/turn-draft.js';
@@ -25,6 +28,13 @@ interface Entry {
   settled: Deferred;
   strandedBy?: Stranding;
 }
+
+/** How often a change is tried while other servers get there first. */
+const MOST_ATTEMPTS = 10;
+const NAP_MS = 100;
+
+/** What `command` resolves with when the server that runs the task has the command in its mail. */
+const FORWARDED = 0;
 
 export function notStored(): ProtocolError {
   return new ProtocolError(
@@ -76,43 +86,79 @@ export class LiveTasks {
     this.#feed = feed;
     this.intake = new Intake(services);
     this.aftermath = new Aftermath(services);
+    store.news.on('ousted', () => this.broadcast({ type: 'disown' }));
   }
 
-  /** Resolves once the new task is synced. If this rejects, no agent ran. */
+  /** Resolves once the new task is synced. Unless this rejects with `StoreAway`, a rejection ran nothing. */
   async create(identity: TaskIdentity, delivery: Delivery): Promise<void> {
-    await this.#wake(identity, delivery, notStored);
+    await this.#insist(delivery, (asGuest) => this.#wake(identity, delivery, notStored, asGuest));
   }
 
   /**
-   * Offers a command to a task's chart, restoring the actor if need be. Resolves with the number
-   * of the resulting event once that is synced, or with nothing if the chart declines.
+   * Offers a command to a task's chart, wherever that runs, restoring the actor if need be. Resolves
+   * with the number of the resulting event once that is synced, or with nothing if the chart declines.
    */
   command(taskId: string, delivery: Delivery): Promise<number | undefined> {
-    const failure = (): Error => storageFailed(taskId);
-    return this.#commands.run(taskId, async () => {
-      const live = this.#live.get(taskId);
-      if (live?.task.isSeated) {
-        if (!live.task.accepts(delivery.command)) return undefined;
-        return this.#deliver(live, delivery, failure);
+    const { store, newId } = this.#host;
+    const { command } = delivery;
+    // No other command is taken by a task that has a seat.
+    const mayTravel = command.type === 'cancel' || command.type === 'signal';
+    return this.#insist(delivery, async (asGuest) => {
+      if (mayTravel && !this.#live.get(taskId)?.task.isSeated) {
+        const isForwarded = await store.replicas.forward({ id: newId(), taskId, command });
+        // A cancel goes on: it finds the task ended, or ends it for an owner that does not answer.
+        if (isForwarded && command.type === 'signal') return FORWARDED;
       }
-      // Nobody may act on a pause or an end before the store has it.
-      await live?.settled.promise;
-      if (this.#live.has(taskId)) throw failure();
-      const record = await this.#host.store.tasks.get(taskId);
-      return record && this.#wake(record, delivery, failure);
+      return this.offer(taskId, delivery, asGuest);
     });
   }
 
-  /** Takes over a task that has a seat in `session`. Resolves once what comes of that is synced. */
-  async adopt(
-    record: TaskRecord & { seat: Seat },
-    session: LiveSession,
-    command: Command,
-  ): Promise<void> {
-    const task = new LiveTask(this.#host, session.retain(), record);
-    session.welcomeBack(task, record.seat);
-    const entry = this.#register(task, this.intake.pending.hold(record.principal));
-    await this.#deliver(entry, { command }, () => storageFailed(record.taskId));
+  /** One attempt at `command`, on this server. Rejects with `CommitRefused` if it is overtaken. */
+  offer(taskId: string, delivery: Delivery, asGuest = false): Promise<number | undefined> {
+    const failure = (): Error => storageFailed(taskId);
+    return this.#commands.run(taskId, async () => {
+      const live = this.#live.get(taskId);
+      if (live?.task.isSeated && live.task.session) {
+        if (!live.task.accepts(delivery.command)) return undefined;
+        return this.#deliver(live, delivery, failure);
+      }
+      const record = await this.#storedTask(taskId);
+      return record && this.#wake(record, delivery, failure, asGuest);
+    });
+  }
+
+  /**
+   * Gives an actor to a task that is stored with a seat in `session`, and tells it how it came here.
+   * Resolves once what comes of that is synced.
+   */
+  adopt(taskId: string, session: LiveSession): Promise<void> {
+    return this.#commands.run(taskId, async () => {
+      const earlier = this.#live.get(taskId)?.task;
+      if (earlier?.session && earlier.session !== session) earlier.send({ type: 'disown' });
+      const record = await this.#storedTask(taskId);
+      if (!record?.seat) return session.forget(taskId);
+      const task = new LiveTask(this.#host, session.retain(), record);
+      const entry = this.#register(task, this.intake.pending.hold(record.principal));
+      const at = new Date(this.#host.clock.now()).toISOString();
+      const type = record.seat.isLoose ? 'join' : 'interrupt';
+      const command = { type, bootId: record.bootId, at } as const;
+      const delivered = session.welcome(task, record.seat, () => {
+        const told = this.#deliver(entry, { command }, () => storageFailed(taskId));
+        if (this.intake.isClosed) task.send({ type: 'stop' });
+        return told;
+      });
+      await delivered.catch((error: unknown) => {
+        // It was canceled meanwhile.
+        if (!(error instanceof CommitRefused)) throw error;
+      });
+    });
+  }
+
+  /** Lets go of the tasks that this server has in a session, and leaves them as they are stored. */
+  disown(session: LiveSession): void {
+    for (const { task } of this.#live.values()) {
+      if (task.session === session) task.send({ type: 'disown' });
+    }
   }
 
   /** Whether the task is stranded for good, on a record that cannot be read. */
@@ -150,24 +196,54 @@ export class LiveTasks {
     await this.#host.schemas.close();
   }
 
+  /** Nobody may act on a pause or an end before the store has it. */
+  async #storedTask(taskId: string): Promise<TaskRecord | undefined> {
+    await this.#live.get(taskId)?.settled.promise;
+    if (this.#live.has(taskId)) throw storageFailed(taskId);
+    return this.#host.store.tasks.get(taskId);
+  }
+
+  /**
+   * Tries again when another server has got there first, and then as a guest, who may queue a turn
+   * whoever owns the session. A credential cannot be handed on, so it waits for the session.
+   */
+  async #insist<T>(delivery: Delivery, attempt: (asGuest: boolean) => Promise<T>): Promise<T> {
+    const mustRunHere = delivery.turn?.credential !== undefined;
+    for (let attempts = 1; ; attempts++) {
+      try {
+        return await attempt(attempts > 1 && !mustRunHere);
+      } catch (error) {
+        if (!(error instanceof CommitRefused)) throw error;
+        const isSpent = attempts >= MOST_ATTEMPTS && !mustRunHere;
+        if (error.kind !== 'overtaken' || isSpent) throw refusalOf(error);
+        if (mustRunHere) await nap(this.#host.clock, NAP_MS);
+      }
+    }
+  }
+
   /** Makes an actor for the task, and keeps it if the chart takes the command. */
   async #wake(
     from: TaskIdentity | TaskRecord,
     delivery: Delivery,
     failure: () => Error,
+    asGuest: boolean,
   ): Promise<number | undefined> {
-    const session = await this.#sessions.open(from);
+    const mustRunHere = delivery.turn?.credential !== undefined;
+    let session = asGuest ? undefined : await this.#sessions.open(from);
+    // In the same step as the task takes its slot, or a burst would all see the last one free.
+    if (!mustRunHere && session?.isBetterElsewhere) session = void session.release();
     const task = new LiveTask(this.#host, session, from);
     let entry: Entry | undefined;
     try {
       if (!task.accepts(delivery.command)) return undefined;
       // A turn that goes on was admitted long ago, and takes no place among the pending.
-      if (delivery.command.type === 'wake') this.intake.checkOpen();
+      if (delivery.command.type === 'wake' || mustRunHere) this.intake.checkOpen();
+      if (mustRunHere && !session) throw new CommitRefused(overtaken('its session is elsewhere'));
       entry = this.#register(task, delivery.turn && this.intake.admit(from.principal));
     } finally {
       if (!entry) {
         task.actor.stop();
-        session.release();
+        session?.release();
       }
     }
     return this.#deliver(entry, delivery, failure);
@@ -184,7 +260,7 @@ export class LiveTasks {
       return event;
     } catch (error) {
       await settled.promise;
-      throw error instanceof CommitRefused ? refusalOf(error) : failure();
+      throw error instanceof CommitRefused || error instanceof StoreAway ? error : failure();
     }
   }
 
@@ -208,7 +284,7 @@ export class LiveTasks {
     this.#feed.mend(taskId);
     this.intake.endOutage(taskId);
     this.#settle(entry);
-    task.session.release();
+    task.session?.release();
   }
 
   #strand(taskId: string, by: Stranding): void {
@@ -225,7 +301,7 @@ export class LiveTasks {
     const { task } = entry;
     entry.release?.();
     entry.release = undefined;
-    task.session.leave(task.identity.taskId, task.turn?.running);
+    task.session?.leave(task.identity.taskId, task.turn?.running);
     entry.settled.resolve();
   }
 }

@@ -1,9 +1,10 @@
 /** What a change to a task or to its webhooks does to every row that it concerns. */
-import { isTerminal, stateName } from '../../machines/protocol/a2a.js';
+import { receiptsIn, sessionName } from '../names.js';
 import type { Bounds, Commit, TaskRecord, Webhook } from '../records.js';
+import { duplicateOf, staleness } from '../refusals.js';
 import type { Refusal } from '../store.js';
-import { scopes, sessionName } from './layout.js';
-import { addReceipts, readReceipt, receiptsIn } from './receipts.js';
+import { scopes } from './layout.js';
+import { addReceipts, readReceipt } from './receipts.js';
 import { type Keeper, makeRoom } from './retention.js';
 import { reseat } from './seats.js';
 import { openSession, updateSession } from './sessions.js';
@@ -17,9 +18,9 @@ import { owesAny, readWebhooks, withWebhook, writeWebhooks } from './webhooks.js
 export class Refused extends Error {
   readonly refusal: Refusal;
 
-  constructor(kind: Refusal['kind'], reason: string) {
-    super(reason);
-    this.refusal = { kind, reason };
+  constructor(refusal: Refusal) {
+    super(refusal.reason);
+    this.refusal = refusal;
   }
 }
 
@@ -28,20 +29,11 @@ function rivalOf(
   writer: Transaction,
   stored: TaskRecord | undefined,
   commit: Commit,
-): string | undefined {
-  const { task, epoch } = commit;
-  const { taskId } = task;
-  if (stored && isTerminal(stored.state)) {
-    return `task ${taskId} is ${stateName(stored.state)} for good`;
-  }
-  const [revision, expected] = [stored?.revision ?? 0, task.revision - 1];
-  if (revision !== expected) return `task ${taskId} is at revision ${revision}, not ${expected}`;
-  const { session } = writer.summaries.of(scopes.session(sessionName(task)));
-  if (session && (session.epoch ?? 0) !== epoch) {
-    return `the session of task ${taskId} is at epoch ${session.epoch ?? 0}, not ${epoch}`;
-  }
+): Refusal | undefined {
+  const { session } = writer.summaries.of(scopes.session(sessionName(commit.task)));
   const [earlier] = receiptsIn(commit).flatMap(([name]) => readReceipt(writer, name) ?? []);
-  return earlier && `the message already belongs to task ${earlier.taskId}`;
+  if (earlier) return duplicateOf(earlier.taskId);
+  return staleness(commit, stored, session && (session.epoch ?? 0));
 }
 
 /** Says whether the task is now owed to a webhook. */
@@ -54,10 +46,10 @@ export function applyCommit(
   const { task, events, webhook } = commit;
   const stored = readTask(writer, task.taskId);
   const rival = rivalOf(writer, stored?.record, commit);
-  if (rival) throw new Refused('overtaken', rival);
+  if (rival) throw new Refused(rival);
   if (!stored) {
     const full = makeRoom(writer, task, bounds, keeper);
-    if (full) throw new Refused('full', full);
+    if (full) throw new Refused(full);
     openSession(writer, commit);
   }
   writeTask(writer, stored, commit, addReceipts(writer, commit));

@@ -1,13 +1,16 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { PAUSED_STATES } from '../../machines/protocol/a2a.js';
-import { NEVER, type Webhook } from '../records.js';
-import type { News, Outbox, Sessions, Store, Tasks, Upkeep } from '../store.js';
+import { pinsIn } from '../pins.js';
+import { isOwed, NEVER, type Webhook } from '../records.js';
+import { ALONE, type News, type Outbox, type Sessions, type Store } from '../store.js';
+import type { Tasks, Upkeep } from '../store.js';
 import { applyCommit, changeWebhooks, Refused } from './commits.js';
 import { readEvents, readOutline } from './event-log.js';
 import { GroupCommit } from './group-commit.js';
 import { type Keyspace, read } from './keyspace.js';
-import { callbackName, keys, receiptName, scopeOf, scopes, sessionName } from './layout.js';
+import { callbackName, receiptName, sessionName } from '../names.js';
+import { keys, scopeOf, scopes } from './layout.js';
 import { forgetOrphans, readReceipt } from './receipts.js';
 import { dropExcess, type Keeper } from './retention.js';
 import { readSnapshot, takeOver } from './seats.js';
@@ -41,16 +44,16 @@ interface Parts {
 function tasksOf({ rows, writes, news, keeper }: Parts): Tasks {
   return {
     async commit(commit, bounds) {
-      let isOwed: boolean;
+      let owes: boolean;
       try {
-        isOwed = await writes.run((writer) => applyCommit(writer, commit, bounds, keeper));
+        owes = await writes.run((writer) => applyCommit(writer, commit, bounds, keeper));
       } catch (error) {
         if (error instanceof Refused) return error.refusal;
         throw error;
       }
       const { taskId, wakeAt = NEVER } = commit.task;
       news.emit('changed', taskId);
-      if (isOwed) news.emit('owed', taskId);
+      if (owes) news.emit('owed', taskId);
       if (wakeAt < NEVER) news.emit('due', wakeAt);
       return undefined;
     },
@@ -87,6 +90,7 @@ function sessionsOf({ rows, writes }: Parts): Sessions {
     payload: async (session, id) => readPayload(rows, sessionName(session), id),
     count: async () => total(rows, scopes.everyone, ['sessions']),
     takeOver: () => writes.run(takeOver),
+    release: () => {},
     clear: () => writes.run(clearSessions),
   };
 }
@@ -102,23 +106,21 @@ function outboxOf({ rows, writes }: Parts): Outbox {
     put: (taskId, target) => change(taskId, (all, last) => withWebhook(all, target, last)),
     remove: (taskId, webhookId) =>
       change(taskId, (all) => all.filter(({ id }) => id !== webhookId)),
+    async take(taskId, webhookId) {
+      const task = readTask(rows, taskId)?.record;
+      return task && readWebhooks(rows, taskId).find((w) => w.id === webhookId && isOwed(w, task));
+    },
     advance: (taskId, from, to) =>
       change(taskId, (all) => all.map((one) => (isDeepStrictEqual(one, from) ? to : one))),
   };
 }
 
 function upkeepOf({ rows, writes, keeper }: Parts): Upkeep {
-  const { pins } = keeper;
   async function inBatches(cleanUp: (writer: Transaction) => number): Promise<void> {
     while ((await writes.run(cleanUp)) === CLEAN_UP_BATCH);
   }
   return {
-    pin: (taskId) => void pins.set(taskId, (pins.get(taskId) ?? 0) + 1),
-    unpin(taskId) {
-      const left = (pins.get(taskId) ?? 0) - 1;
-      if (left > 0) pins.set(taskId, left);
-      else pins.delete(taskId);
-    },
+    ...pinsIn(keeper.pins),
     pauses: async (page) =>
       findTasks(rows, scopes.everyone, { ...page, states: PAUSED_STATES, order: 'oldest' }),
     waiters: async ({ after, limit }) => findWaiters(rows, after, limit),
@@ -153,6 +155,7 @@ export function keyedStore(
     sessions: sessionsOf(parts),
     outbox: outboxOf(parts),
     upkeep: upkeepOf(parts),
+    replicas: ALONE,
     news,
     async close() {
       try {

@@ -4,7 +4,6 @@
  * A sync costs as much as the pages it touches, so what one commit changes lies together: a task's
  * rows under its time-ordered id, and a scope's indexes beside its summary.
  */
-import { hash } from 'node:crypto';
 import {
   isTerminal,
   type Json,
@@ -15,6 +14,7 @@ import {
 } from '../../machines/protocol/a2a.js';
 import type { StepEntry } from '../../machines/step-log.js';
 import type { TaskEvent } from '../../machines/task-log.js';
+import { segment, sessionName } from '../names.js';
 import type { Key } from './keyspace.js';
 import type {
   ArtifactFate,
@@ -76,13 +76,6 @@ export function shelvesOf(states: readonly TaskState[]): Shelf[] {
   return [...new Set(states.flatMap((state) => Object.values(SHELVES[state])))];
 }
 
-const PLAIN_ID = /^[\w:@.-]{1,64}$/;
-
-/** An id that someone else chose, made safe for a key. Plain ones stay as they are, in order. */
-function segment(id: string): string {
-  return PLAIN_ID.test(id) ? id : `#${hash('sha256', JSON.stringify(id), 'base64url')}`;
-}
-
 /** A time or a count, whole and padded so that it sorts as text. */
 export function ordinal(value: number): string {
   return String(Math.floor(value)).padStart(15, '0');
@@ -91,18 +84,6 @@ export function ordinal(value: number): string {
 /** Where a task stands on its shelf. */
 export function placeOf({ statusAt, taskId }: TaskPosition): string {
   return `${ordinal(statusAt)}/${taskId}`;
-}
-
-export function sessionName({ principal, contextId }: SessionId): string {
-  return `${segment(principal)}+${segment(contextId)}`;
-}
-
-export function receiptName(principal: string, messageId: string): string {
-  return `${segment(principal)}+${segment(messageId)}`;
-}
-
-export function callbackName(token: string): string {
-  return hash('sha256', token, 'base64url');
 }
 
 /** Tasks are indexed and counted in each of their scopes. A scope is the prefix of its keys. */

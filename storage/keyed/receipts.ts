@@ -1,18 +1,13 @@
 /** A receipt lives as long as its task, and then for a while as an orphan. */
 import { type KeyReader, lastSegment, mark, read, write } from './keyspace.js';
-import { keys, prefixes, receiptName, scopes } from './layout.js';
+import { keys, prefixes, scopes } from './layout.js';
+import { receiptsIn } from '../names.js';
 import type { Commit, Receipt } from '../records.js';
 import type { Transaction } from './transaction.js';
 
 export function readReceipt(reader: KeyReader, name: string): Receipt | undefined {
   const receipt = read(reader, keys.receipt(name));
   return receipt && { ...receipt, isOrphan: reader.get(keys.task(receipt.taskId)) === undefined };
-}
-
-export function receiptsIn({ task, receipt, claim }: Commit): [name: string, digest: string][] {
-  return [receipt, claim].flatMap((one) =>
-    one ? [[receiptName(task.principal, one.messageId), one.digest]] : [],
-  );
 }
 
 /** Returns their names. */

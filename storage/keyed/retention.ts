@@ -1,8 +1,10 @@
 import { isTerminal, TASK_STATES } from '../../machines/protocol/a2a.js';
 import type { Bounds, SessionId } from '../records.js';
-import { StoreDamaged } from '../store.js';
+import { fullAt } from '../refusals.js';
+import { type Refusal, StoreDamaged } from '../store.js';
 import { lastSegment } from './keyspace.js';
-import { type Counter, prefixes, scopes, sessionName, shelfOf, shelvesOf } from './layout.js';
+import { sessionName } from '../names.js';
+import { type Counter, prefixes, scopes, shelfOf, shelvesOf } from './layout.js';
 import { orphanReceipts } from './receipts.js';
 import { listArtifacts } from './session-artifacts.js';
 import { dropSession } from './sessions.js';
@@ -128,18 +130,14 @@ export function makeRoom(
   session: SessionId,
   bounds: Bounds,
   keeper: Keeper,
-): string | undefined {
+): Refusal | undefined {
   const isNewSession = !writer.summaries.of(scopes.session(sessionName(session))).session;
   // The principal's own bound goes first: what it frees counts for everyone too.
   for (const scope of [scopes.principal(session.principal), scopes.everyone]) {
     const pruning = new Pruning(writer, scope, bounds, keeper);
     for (const bound of isNewSession ? [pruning.tasks, pruning.sessions] : [pruning.tasks]) {
       for (let excess = pruning.excess(bound); excess >= 0; excess--) {
-        if (bound.dropOne()) continue;
-        return (
-          `${bound.flag} (${bound.max}) is reached and everything kept is still in use; ` +
-          'finish or cancel a task, then try again'
-        );
+        if (!bound.dropOne()) return fullAt(bound.flag, bound.max);
       }
     }
   }

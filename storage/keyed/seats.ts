@@ -2,7 +2,8 @@
 import { sessionSnapshot } from '../../machines/session.js';
 import type { SessionId, StoredSession, TaskRecord } from '../records.js';
 import { type KeyReader, type KeyWriter, mustRead, under, write } from './keyspace.js';
-import { keys, prefixes, type SeatRow, sessionName } from './layout.js';
+import { sessionName } from '../names.js';
+import { keys, prefixes, type SeatRow } from './layout.js';
 import { editSession, readSession } from './sessions.js';
 import type { Transaction } from './transaction.js';
 

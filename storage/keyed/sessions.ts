@@ -14,7 +14,8 @@ import {
   under,
   write,
 } from './keyspace.js';
-import { keys, prefixes, scopes, sessionName, type SessionRow, shelvesOf } from './layout.js';
+import { sessionName } from '../names.js';
+import { keys, prefixes, scopes, type SessionRow, shelvesOf } from './layout.js';
 import { changeArtifacts, expireInSession, forgetDeadlines } from './session-artifacts.js';
 import type { Checkpoint, Commit, SessionId } from '../records.js';
 import { readSummary } from './summaries.js';
@@ -40,7 +41,7 @@ export function editSession(writer: Transaction, session: string): SessionRow {
 }
 
 /** Marks the session as in use, which keeps retention away from it, and creates it if need be. */
-export function openSession(writer: Transaction, { task, epoch }: Commit): void {
+export function openSession(writer: Transaction, { task, epoch = 0 }: Commit): void {
   const session = sessionName(task);
   const summary = writer.summaries.edit(scopes.session(session));
   if (summary.session) {

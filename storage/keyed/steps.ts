@@ -10,7 +10,8 @@ import {
   under,
   write,
 } from './keyspace.js';
-import { callbackName, keys, prefixes } from './layout.js';
+import { callbackName } from '../names.js';
+import { keys, prefixes } from './layout.js';
 
 export function readSteps(reader: KeyReader, taskId: string): StepEntry[] {
   const rows = Array.from(reader.keys(under(prefixes.steps(taskId))));

@@ -7,7 +7,8 @@ import {
   mark,
   under,
 } from './keyspace.js';
-import { keys, ordinal, placeOf, prefixes, scopeOf, scopes, sessionName } from './layout.js';
+import { sessionName } from '../names.js';
+import { keys, ordinal, placeOf, prefixes, scopeOf, scopes } from './layout.js';
 import { type Shelf, shelfOf, shelvesOf } from './layout.js';
 import type { TaskFilter, TaskPosition, TaskQuery, TaskRecord } from '../records.js';
 import { readSummary, total } from './summaries.js';

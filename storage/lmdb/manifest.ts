@@ -1,25 +1,18 @@
 import { closeSync, fsyncSync, openSync, readFileSync } from 'node:fs';
 import { renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { A2AConfigError, propertyOf } from '../../machines/protocol/errors.js';
+import { propertyOf } from '../../machines/protocol/errors.js';
 import type { Binding } from '../binding.js';
+import { FORMAT, type Manifest, newerFormat } from '../home.js';
 import { MANIFEST_FILE } from './directory-files.js';
 import { StoreDamaged } from '../store.js';
-
-/** The version of everything in a state directory: its files, keys, rows and chart states. */
-export const FORMAT = 2;
-
-/** Kept beside the database, so that a directory can be refused without opening it. */
-export interface Manifest {
-  format: number;
-  binding: Binding;
-}
 
 function isBinding(value: unknown): value is Binding {
   if (typeof value !== 'object' || value === null) return false;
   return Object.values(value).every((fact) => typeof fact === 'string');
 }
 
+/** It is kept beside the database, so that a directory can be refused without opening that. */
 export function readManifest(directory: string): Manifest | undefined {
   const path = join(directory, MANIFEST_FILE);
   if (!statSync(path, { throwIfNoEntry: false })) return undefined;
@@ -33,10 +26,7 @@ export function readManifest(directory: string): Manifest | undefined {
   }
   const [format, binding] = [propertyOf(manifest, 'format'), propertyOf(manifest, 'binding')];
   if (typeof format === 'number' && format > FORMAT) {
-    throw new A2AConfigError(
-      `state directory ${directory} has format ${format}, and this version of Troupe ` +
-        `reads up to format ${FORMAT}; upgrade a2a-troupe`,
-    );
+    throw newerFormat(`state directory ${directory}`, format);
   }
   if ((format !== 1 && format !== FORMAT) || !isBinding(binding)) throw damaged;
   return { format, binding };

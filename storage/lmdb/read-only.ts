@@ -4,13 +4,9 @@ import type { Snapshot } from './data-file/snapshot.js';
 import { explain, MANIFEST_FILE } from './directory-files.js';
 import { keyedStore } from '../keyed/keyed-store.js';
 import type { KeyCounter } from '../keyed/keyspace.js';
-import { type Manifest, readManifest } from './manifest.js';
+import { readManifest } from './manifest.js';
 import { checkUnlessSealed, takeSnapshot } from './soundness.js';
-import type { StoreReader } from '../store.js';
-
-export interface ReadOnlyStore extends StoreReader {
-  close(): Promise<void>;
-}
+import type { Manifest, ReadOnlyStore } from '../home.js';
 
 export function requireManifest(directory: string): Manifest {
   // As from a variable that is not set. It would resolve to the working directory.

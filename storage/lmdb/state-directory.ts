@@ -2,40 +2,37 @@ import { existsSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { type Binding, bindingChanges } from '../binding.js';
+import { differentAgent, FORMAT, type Home, type Manifest, type ReadOnlyStore } from '../home.js';
 import { migrateFromFormat1 } from '../keyed/format-1.js';
 import { keyedStore } from '../keyed/keyed-store.js';
 import { keys } from '../keyed/layout.js';
 import {
   checkPrivate,
   checkRoom,
+  DATA_FILE,
   explain,
   LMDB_READERS_FILE,
   LOCK_FILE,
 } from './directory-files.js';
 import { LmdbKeyspace } from './keyspace.js';
 import { DirectoryLock } from './lock.js';
-import { FORMAT, type Manifest, readManifest, syncDirectory, writeManifest } from './manifest.js';
+import { readManifest, syncDirectory, writeManifest } from './manifest.js';
+import { openReadOnly } from './read-only.js';
 import { seal } from './seal.js';
 import { checkNeverUsed, checkUnlessSealed } from './soundness.js';
 import type { Store } from '../store.js';
 
-export function differentAgent(path: string, changes: string[], advice: string): A2AConfigError {
-  return new A2AConfigError(
-    `state directory ${path} belongs to a different agent: ${changes.join('; ')}. ${advice}`,
-  );
-}
-
-/**
- * A state directory, claimed in two steps. Construction checks and locks but writes nothing, so a
- * start that fails later, as on a port in use, leaves no trace. `open` creates what is missing.
- */
-export class StateDirectory {
+export class StateDirectory implements Home {
   readonly path: string;
+  readonly name: string;
+  readonly now = Date.now;
   #lock?: DirectoryLock;
   #manifest?: Manifest;
 
+  /** Checks and locks. */
   constructor(path: string) {
     this.path = path;
+    this.name = `state directory ${path}`;
     try {
       const stats = statSync(path, { throwIfNoEntry: false });
       if (!stats) return;
@@ -49,7 +46,6 @@ export class StateDirectory {
     }
   }
 
-  /** What the directory is bound to; nothing if it has never been opened. */
   get binding(): Binding | undefined {
     return this.#manifest?.binding;
   }
@@ -58,7 +54,7 @@ export class StateDirectory {
   checkBinding(binding: Binding): void {
     const changes = bindingChanges(this.binding ?? binding, binding);
     if (changes.length === 0) return;
-    throw differentAgent(this.path, changes, 'Another process has just bound it; try again');
+    throw differentAgent(this.name, changes, 'Another process has just bound it; try again');
   }
 
   /**
@@ -87,7 +83,14 @@ export class StateDirectory {
     }
   }
 
-  /** Replaces the binding of a directory that is open. */
+  read(): Promise<ReadOnlyStore> {
+    return openReadOnly(this.path);
+  }
+
+  bytes(): number {
+    return statSync(join(this.path, DATA_FILE)).size;
+  }
+
   bind(binding: Binding): void {
     const manifest = { format: FORMAT, binding };
     writeManifest(this.path, manifest);

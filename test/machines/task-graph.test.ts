@@ -3,7 +3,7 @@ import { fromPromise } from 'xstate';
 import { storedForm, taskChart } from '../../machines/task.js';
 import { type Edge, nameOf, timersOf, walk } from '../support/chart-walk.js';
 
-const COMMANDS = 'message resume start committed cancel interrupt abort stop commitRefused';
+const COMMANDS = 'message resume start committed cancel interrupt abort stop commitRefused disown';
 const OF_A_TURN =
   'tookMemo leftMemo progress annotate output complete askForInput askForAuth reject fail expire';
 
@@ -87,20 +87,27 @@ const stored = [
   ).values(),
 ];
 
-/** What the next start does with each stored snapshot, on a server of each kind. */
-const restarts = [
-  [false, false],
-  [true, false],
-  [false, true],
-  [true, true],
-].flatMap(([keeps, isResumable]) => {
-  const chart = chartWith(keeps!, isResumable);
-  return stored.map((snapshot) => {
-    const fromState = chart.resolveState(snapshot);
-    const interrupt = (state) => (state === fromState ? [{ type: 'interrupt' }] : []);
-    return { keeps, isResumable, ...walk(chart, { fromState, serializeState, events: interrupt }) };
+/** What a server of each kind does with each stored snapshot that it takes over. */
+const adoptions = (type: string) =>
+  [
+    [false, false],
+    [true, false],
+    [false, true],
+    [true, true],
+  ].flatMap(([keeps, isResumable]) => {
+    const chart = chartWith(keeps!, isResumable);
+    return stored.map((snapshot) => {
+      const fromState = chart.resolveState(snapshot);
+      const interrupt = (state) => (state === fromState ? [{ type }] : []);
+      return {
+        keeps,
+        isResumable,
+        ...walk(chart, { fromState, serializeState, events: interrupt }),
+      };
+    });
   });
-});
+
+const [restarts, joins] = [adoptions('interrupt'), adoptions('join')];
 
 const isStale = ({ event, from }: Edge) =>
   event.turn < from.context.turn || event.run < from.context.run;
@@ -123,7 +130,7 @@ function movesOf(among: Edge[]) {
 }
 
 test('every transition of the task chart can be reached', () => {
-  const walks = [keeping, resuming, ...restarts];
+  const walks = [keeping, resuming, ...restarts, ...joins];
   expect(
     plain.untaken.filter((one) => walks.every(({ untaken }) => untaken.includes(one))),
   ).toEqual([]);
@@ -134,6 +141,7 @@ test('a task moves in these ways and in no other', () => {
     cancel: 'canceled',
     abort: 'failed',
     commitRefused: 'released',
+    disown: 'released',
     commitFailed: 'failed',
     'commitFailed again': 'outage strand',
     'commitFailed again, on damage': 'damaged strand',
@@ -157,6 +165,7 @@ test('a task moves in these ways and in no other', () => {
       interrupt: 'failed endTurn',
       timeout: 'failed endTurn',
       commitRefused: 'released endTurn',
+      disown: 'released endTurn',
       commitFailed: 'failed endTurn',
       'commitFailed again': 'outage endTurn strand',
       'commitFailed again, on damage': 'damaged endTurn strand',
@@ -218,6 +227,19 @@ test('a restart fails a turn that had begun, unless its agent resumes and it has
     }
   }
   expect(seen.size).toBe(2);
+});
+
+test("a guest's task stays queued, unless it is in the middle of a turn that the agent cannot resume", () => {
+  const seen = new Set<string>();
+  for (const { isResumable, edges } of joins) {
+    for (const { from, to } of edges.filter(changes)) {
+      // A guest never queues a turn whose input is a credential, since that is not stored.
+      if (from.context.input === 'credential') continue;
+      expect([from.context.resumable, isResumable, nameOf(to)]).toEqual([true, false, 'failed']);
+      seen.add(nameOf(from));
+    }
+  }
+  expect(seen).toEqual(new Set(['submitted', 'queued']));
 });
 
 test('a memo is abandoned exactly when its task fails or is canceled before a turn takes it', () => {

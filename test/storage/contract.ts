@@ -97,6 +97,9 @@ export function storeContract(
     const { put, store } = await open();
     await put('idle', 'completed', { task: { contextId: 'other' } });
     await put('t', 'working', { task: { seat: { place: 1, holds: true } } });
+    store.sessions.release(ALICE, 0);
+    // Nobody can wait for a release, but a later commit comes after it.
+    await put('later', 'completed', { task: { contextId: 'other' } });
     expect(await store.sessions.takeOver()).toEqual([
       { ...ALICE, state: 'running', epoch: 1, holder: 't', queue: [] },
     ]);

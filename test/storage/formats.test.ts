@@ -4,7 +4,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { TASK_STATES } from '../../machines/protocol/a2a.js';
 import { KEEP_STEPS_URI } from '../../machines/protocol/extensions.js';
 import { systemClock } from '../../runtime/services/clock.js';
-import { FORMAT } from '../../storage/lmdb/manifest.js';
+import { FORMAT } from '../../storage/home.js';
 import { openReadOnly } from '../../storage/lmdb/read-only.js';
 import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { everyStepAgent, FIRST_FORMAT_WITH_STEPS, NAP_MS } from '../fixtures/every-kind-of-step.js';

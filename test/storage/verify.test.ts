@@ -1,14 +1,8 @@
 /** Each case leaves every checksum right, as a fault in Troupe itself would. */
 import { expect, test } from 'vitest';
 import { GroupCommit } from '../../storage/keyed/group-commit.js';
-import {
-  keys,
-  placeOf,
-  prefixes,
-  receiptName,
-  scopes,
-  sessionName,
-} from '../../storage/keyed/layout.js';
+import { receiptName, sessionName } from '../../storage/names.js';
+import { keys, placeOf, prefixes, scopes } from '../../storage/keyed/layout.js';
 import { LmdbKeyspace } from '../../storage/lmdb/keyspace.js';
 import { mustRead, write } from '../../storage/keyed/keyspace.js';
 import { mustReadTask } from '../../storage/keyed/task-rows.js';

@@ -20,6 +20,7 @@ export class FaultyStore implements Store {
   readonly sessions: Store['sessions'];
   readonly outbox: Store['outbox'];
   readonly upkeep: Store['upkeep'];
+  readonly replicas: Store['replicas'];
   readonly news: Store['news'];
   readonly close: Store['close'];
   commits: Commit[] = [];
@@ -28,6 +29,7 @@ export class FaultyStore implements Store {
 
   constructor(real: Store) {
     ({ sessions: this.sessions, outbox: this.outbox, news: this.news } = real);
+    this.replicas = real.replicas;
     this.close = () => real.close();
     this.tasks = {
       ...real.tasks,

@@ -1,9 +1,8 @@
-/** What it takes for a changed agent to have a state directory, at a start or in `rebind`. */
+/** What it takes for a changed agent to have a state directory or a database, at a start or in `rebind`. */
 import { PAUSED_STATES } from '../../machines/protocol/a2a.js';
 import { tasksLeftOver } from '../../runtime/tasks/left-over.js';
 import { type Binding, bindingChanges } from '../../storage/binding.js';
-import { openReadOnly } from '../../storage/lmdb/read-only.js';
-import { differentAgent, type StateDirectory } from '../../storage/lmdb/state-directory.js';
+import { differentAgent, type Home } from '../../storage/home.js';
 import type { StoreReader } from '../../storage/store.js';
 import type { Settings } from './settings.js';
 
@@ -26,14 +25,9 @@ async function tasksToDecideOn(store: StoreReader): Promise<{ paused: number; ot
   return { paused: await store.tasks.count({ states: PAUSED_STATES }), others };
 }
 
-/** Changes nothing on disk. */
-export async function changeOf(
-  stateDir: string,
-  old: Binding,
-  binding: Binding,
-): Promise<BindingChange> {
-  // Not the server's way in, which would migrate a directory that may yet be refused.
-  const store = await openReadOnly(stateDir);
+/** Changes nothing that is stored. */
+export async function changeOf(home: Home, old: Binding, binding: Binding): Promise<BindingChange> {
+  const store = await home.read();
   const [{ paused, others }, sessions] = await Promise.all([
     tasksToDecideOn(store),
     store.sessions.count(),
@@ -65,9 +59,12 @@ function forCommand(command: string, { pausedTasks, mustDropSessions }: BindingC
   };
 }
 
-function forProgram({ stateDir, binding }: Settings, change: BindingChange): Spelling {
+function forProgram(settings: Settings, change: BindingChange): Spelling {
+  const { stateDir, databaseSchema, binding } = settings;
   const options = [
-    `stateDir: ${JSON.stringify(stateDir)}`,
+    stateDir === undefined
+      ? `databaseUrl, databaseSchema: ${JSON.stringify(databaseSchema)}`
+      : `stateDir: ${JSON.stringify(stateDir)}`,
     binding !== undefined && `binding: ${JSON.stringify(binding)}`,
     change.pausedTasks > 0 && 'paused: "keep"',
     change.mustDropSessions && 'dropSessions: true',
@@ -80,7 +77,8 @@ function forProgram({ stateDir, binding }: Settings, change: BindingChange): Spe
 }
 
 /** The rebinding comes last, where it is easy to copy. */
-function adviceOn(change: BindingChange, { adopt, failPaused, rebind }: Spelling): string {
+function adviceOn(change: BindingChange, spelling: Spelling, place: string): string {
+  const { adopt, failPaused, rebind } = spelling;
   const { pausedTasks, tasks, sessions, mustDropSessions } = change;
   const paused =
     pausedTasks > 0
@@ -88,25 +86,26 @@ function adviceOn(change: BindingChange, { adopt, failPaused, rebind }: Spelling
       : '';
   const ways = mustDropSessions
     ? `The new adapter cannot read its ${sessions} stored session(s), and ${adopt} drops none. ` +
-      'Undo the change, choose another --state-dir, or drop the sessions and'
-    : `Undo the change, choose another --state-dir, start with ${adopt}, or`;
+      `Undo the change, choose another ${place}, or drop the sessions and`
+    : `Undo the change, choose another ${place}, start with ${adopt}, or`;
   return `${paused}${ways} adopt the change with: ${rebind}`;
 }
 
 /**
  * The change that a start is to adopt, if the agent has changed. Throws if it may not be adopted.
- * `rebindCommand` is given by the command, and names the directory and the agent.
+ * `rebindCommand` is given by the command, and names the home and the agent.
  */
 export async function changeToAdopt(
-  directory: StateDirectory,
+  home: Home,
   binding: Binding,
   settings: Settings,
   rebindCommand?: string,
 ): Promise<BindingChange | undefined> {
-  const old = directory.binding;
+  const old = home.binding;
   if (!old || bindingChanges(old, binding).length === 0) return undefined;
-  const change = await changeOf(directory.path, old, binding);
+  const change = await changeOf(home, old, binding);
   if (settings.onChange === 'adopt' && !change.mustDropSessions) return change;
   const spelling = rebindCommand ? forCommand(rebindCommand, change) : forProgram(settings, change);
-  throw differentAgent(directory.path, change.changes, adviceOn(change, spelling));
+  const place = settings.stateDir === undefined ? '--database-schema' : '--state-dir';
+  throw differentAgent(home.name, change.changes, adviceOn(change, spelling, place));
 }

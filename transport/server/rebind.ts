@@ -3,15 +3,19 @@ import type { Agent } from '../../runtime/agent.js';
 import { Runtime } from '../../runtime/runtime.js';
 import { Secrets } from '../../runtime/services/secrets.js';
 import type { Binding } from '../../storage/binding.js';
-import { StateDirectory } from '../../storage/lmdb/state-directory.js';
+import type { Home } from '../../storage/home.js';
 import { changeOf } from './binding-change.js';
+import { homeOf } from './homes.js';
 import { stderrLogger } from './log.js';
 import { type Servable, standInFor } from './servable.js';
 import { bindingOf, systemServices } from './service.js';
 import { type ServeOptions, settingsOf } from './settings.js';
 
-export interface RebindOptions extends Pick<ServeOptions, 'binding'> {
-  stateDir: string;
+/** It needs `stateDir` or `databaseUrl`. */
+export interface RebindOptions extends Pick<
+  ServeOptions,
+  'binding' | 'stateDir' | 'databaseUrl' | 'databaseSchema'
+> {
   /**
    * Whether the changed agent can answer for tasks that are paused, kept in a queue or in the middle
    * of a resumable turn. Required if there are any.
@@ -31,10 +35,15 @@ export interface Rebound {
 }
 
 /** Finds what rebinding would do, and refuses if that takes a decision which was not given. */
-async function planOf(old: Binding, binding: Binding, options: RebindOptions): Promise<Rebound> {
-  const { stateDir, paused, dropSessions } = options;
+async function planOf(
+  home: Home,
+  old: Binding,
+  binding: Binding,
+  options: RebindOptions,
+): Promise<Rebound> {
+  const { stateDir = home.name, paused, dropSessions } = options;
   const { changes, pausedTasks, tasks, sessions, mustDropSessions } = await changeOf(
-    stateDir,
+    home,
     old,
     binding,
   );
@@ -58,23 +67,29 @@ async function planOf(old: Binding, binding: Binding, options: RebindOptions): P
 }
 
 /**
- * Binds a stopped server's state directory to an agent that has changed. It changes nothing
+ * Binds the state directory or the database of a stopped server to an agent that has changed. It changes nothing
  * unless it has been told all that it needs. Finished tasks are always kept.
  */
 export async function rebind(servable: Servable, options: RebindOptions): Promise<Rebound> {
-  const { stateDir, paused, dropSessions } = options;
+  const { stateDir, databaseUrl, databaseSchema, paused, dropSessions } = options;
+  const limits = settingsOf({ stateDir, databaseUrl, databaseSchema });
+  const secrets = new Secrets();
   const agent = await standInFor(servable);
   const binding = bindingOf(agent, options.binding);
   const log = await stderrLogger('error');
-  const directory = new StateDirectory(stateDir);
+  const home = await homeOf(limits, secrets);
+  if (!home) throw new A2AConfigError('rebind needs a state directory or a database URL');
   let runtime: Runtime | undefined;
   try {
-    const old = directory.binding;
+    const old = home.binding;
     if (!old) {
-      throw new A2AConfigError(`${stateDir} is not a state directory; there is nothing to rebind`);
+      const problem = stateDir
+        ? `${stateDir} is not a state directory`
+        : `${home.name} is not in use`;
+      throw new A2AConfigError(`${problem}; there is nothing to rebind`);
     }
-    const plan = await planOf(old, binding, options);
-    const store = await directory.open(old);
+    const plan = await planOf(home, old, binding, options);
+    const store = await home.open(old);
     // No turn runs here, and an agent that the caller made is the caller's to close.
     const idle: Agent = {
       description: agent.description,
@@ -82,15 +97,21 @@ export async function rebind(servable: Servable, options: RebindOptions): Promis
       abandon: (memo) => agent.abandon?.(memo),
       close: () => agent !== servable && agent.close?.(),
     };
-    const services = { agent: idle, store, log, limits: settingsOf({}), secrets: new Secrets() };
-    runtime = new Runtime({ ...services, ...systemServices(), severalPrincipals: false });
+    const services = { agent: idle, store, log, limits, secrets };
+    runtime = new Runtime({ ...services, ...systemServices(home), severalPrincipals: false });
+    if (store.replicas.others() > 0) {
+      throw new A2AConfigError(
+        `${home.name} is in use by ${store.replicas.others()} replica(s). Stop them first, ` +
+          'or start the changed agent beside them with --on-change adopt',
+      );
+    }
     const reason = 'The agent was changed while this task was paused or waiting.';
     const unreleased = paused === 'fail' ? await runtime.failUnfinished(reason) : [];
     if (dropSessions) await store.sessions.clear();
-    directory.bind(binding); // last, so that a crash before it leaves the directory refused
+    await home.bind(binding); // last, so that a crash before it leaves the home refused
     return unreleased.length > 0 ? { ...plan, unreleased } : plan;
   } finally {
     await runtime?.close(0);
-    directory.release();
+    await home.release();
   }
 }

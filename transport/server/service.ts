@@ -14,9 +14,9 @@ import { Runtime } from '../../runtime/runtime.js';
 import { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger, Services } from '../../runtime/services/services.js';
 import type { Binding } from '../../storage/binding.js';
+import type { Home } from '../../storage/home.js';
 import { keyedStore } from '../../storage/keyed/keyed-store.js';
 import { MemoryKeyspace } from '../../storage/keyed/memory.js';
-import { StateDirectory } from '../../storage/lmdb/state-directory.js';
 import type { Store } from '../../storage/store.js';
 import { authenticatorOf } from '../auth/authentication.js';
 import type { Authenticator } from '../auth/authenticator.js';
@@ -26,6 +26,7 @@ import type { Backend } from '../http/exchange.js';
 import { publicBaseUrl } from '../card/interfaces.js';
 import { callbackUrlUnder } from '../http/callbacks.js';
 import { type BindingChange, changeToAdopt } from './binding-change.js';
+import { homeOf, isDurable } from './homes.js';
 import { stderrLogger } from './log.js';
 import { type Exposition, measure } from '../metrics/metrics.js';
 import { routesOf } from '../http/routes.js';
@@ -50,9 +51,12 @@ export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
 }
 
 /** The services that are the same in every real run. */
-export function systemServices(): Pick<Services, 'clock' | 'newId' | 'bootId' | 'callbackUrl'> {
-  const newId = timeOrderedIds(Date.now);
-  return { clock: systemClock, newId, bootId: newId(), callbackUrl: callbackUrlUnder(undefined) };
+export function systemServices(
+  home?: Home,
+): Pick<Services, 'clock' | 'newId' | 'bootId' | 'callbackUrl'> {
+  const clock = home ? { ...systemClock, now: (): number => home.now() } : systemClock;
+  const newId = timeOrderedIds(() => clock.now());
+  return { clock, newId, bootId: newId(), callbackUrl: callbackUrlUnder(undefined) };
 }
 
 async function notifierOf({ push, pushAllow }: Settings): Promise<Notifier | undefined> {
@@ -77,7 +81,7 @@ export class Service implements Backend {
   readonly #agent: Agent;
   /** Aborts once the start is over, whether it worked or not. */
   readonly #starting = new AbortController();
-  #directory?: StateDirectory;
+  #home?: Home;
   #change?: BindingChange;
   #runtime?: Runtime;
   #report?: () => Promise<Exposition>;
@@ -99,23 +103,22 @@ export class Service implements Backend {
     });
   }
 
-  /** Changes nothing on disk. `rebindCommand` is the advice to give if the binding differs. */
+  /** Changes nothing that is stored. `rebindCommand` is the advice to give if the binding differs. */
   static async prepare(
     servable: Servable,
     settings: Settings,
     { rebindCommand, secrets = new Secrets() }: { rebindCommand?: string; secrets?: Secrets } = {},
   ): Promise<Service> {
-    const agent = await agentOf(servable, secrets, { durable: settings.stateDir !== undefined });
+    const agent = await agentOf(servable, secrets, { durable: isDurable(settings) });
     const log = settings.logger ?? (await stderrLogger(settings.logLevel));
     const authenticator = await authenticatorOf(settings, secrets, log);
     const { cardSigningKey } = settings;
     const signer = cardSigningKey === undefined ? undefined : await cardSignerOf(cardSigningKey);
     const service = new Service(agent, { settings, authenticator, signer, log, secrets });
-    if (settings.stateDir === undefined) return service;
     try {
-      service.#directory = new StateDirectory(settings.stateDir);
+      const home = (service.#home = await homeOf(settings, secrets));
       const binding = bindingOf(agent, settings.binding);
-      service.#change = await changeToAdopt(service.#directory, binding, settings, rebindCommand);
+      service.#change = home && (await changeToAdopt(home, binding, settings, rebindCommand));
       return service;
     } catch (error) {
       service.abandon();
@@ -125,12 +128,15 @@ export class Service implements Backend {
 
   async start(): Promise<void> {
     const { settings, log, secrets, authenticator } = this;
-    const isDurable = this.#directory !== undefined;
-    if (settings.keepQueued && !isDurable) log.warn({}, '--keep-queued needs --state-dir');
+    const home = this.#home;
+    if (settings.keepQueued && !home) log.warn({}, '--keep-queued needs --state-dir');
+    if (settings.databaseUrl && this.agent.resumable && !settings.publicUrl) {
+      log.warn({}, "without --public-url, a callback's URL names this replica alone");
+    }
     // In memory, a turn that was left queued at shutdown would be lost with nobody told.
     const limits = {
       ...settings,
-      keepQueued: isDurable && (settings.keepQueued || !!this.agent.resumable),
+      keepQueued: home !== undefined && (settings.keepQueued || !!this.agent.resumable),
     };
     const { severalPrincipals } = authenticator;
     const notifier = await notifierOf(limits);
@@ -146,12 +152,12 @@ export class Service implements Backend {
       callbackUrl: callbackUrlUnder(publicBaseUrl(this) ?? this.listening.url),
       inspect: limits.inspect,
     };
-    const runtime = new Runtime({ ...systemServices(), ...services });
+    const runtime = new Runtime({ ...systemServices(home), ...services });
     try {
       await runtime.start(() => this.#adoptChange());
     } catch (error) {
       await runtime.close(0);
-      const message = `state directory ${limits.stateDir} could not be recovered: ${messageOf(error)}`;
+      const message = `${home?.name} could not be recovered: ${messageOf(error)}`;
       throw new A2AConfigError(message, { cause: error });
     }
     this.#runtime = runtime;
@@ -161,7 +167,7 @@ export class Service implements Backend {
 
   /** Lets go of a service that never started. */
   abandon(): void {
-    this.#directory?.release();
+    void this.#home?.release();
     this.#starting.abort();
   }
 
@@ -180,6 +186,11 @@ export class Service implements Backend {
   /** Throws as `operations` does. It is no part of what a binding is handed. */
   operator(): Operator {
     return this.#openRuntime().operator;
+  }
+
+  /** Where the state is kept, in words. */
+  get whereabouts(): string {
+    return this.settings.stateDir ?? this.#home?.name ?? 'in memory';
   }
 
   refusal(): string | undefined {
@@ -213,15 +224,15 @@ export class Service implements Backend {
   }
 
   async #openStore(): Promise<Store> {
-    if (!this.#directory) return keyedStore(new MemoryKeyspace());
-    const old = this.#change && this.#directory.binding;
-    return this.#directory.open(old ?? bindingOf(this.#agent, this.settings.binding));
+    if (!this.#home) return keyedStore(new MemoryKeyspace());
+    const old = this.#change && this.#home.binding;
+    return this.#home.open(old ?? bindingOf(this.#agent, this.settings.binding));
   }
 
   /** Late, so that a start which fails leaves the binding as it was, but before the new code runs. */
-  #adoptChange(): void {
+  async #adoptChange(): Promise<void> {
     if (!this.#change) return;
-    this.#directory?.bind(bindingOf(this.#agent, this.settings.binding));
+    await this.#home?.bind(bindingOf(this.#agent, this.settings.binding));
     const { changes, pausedTasks } = this.#change;
     this.log.info({ changes, pausedTasks }, 'adopted the changed agent');
   }

@@ -11,10 +11,12 @@ interface ProgramOptions {
   /** Required, unless `allowUnauthenticated` or `tlsClientCa` is set. */
   auth?: ServerAuth;
   /**
-   * What the state directory is bound to: a label, or named facts. A directory that was bound to
+   * What the stored state is bound to: a label, or named facts. State that was bound to
    * anything else is refused. By default, the agent's name and version.
    */
   binding?: string | Record<string, string | number | boolean>;
+  /** In place of `stateDir`: the PostgreSQL that this server shares with its replicas. */
+  databaseUrl?: string;
   /** In place of the built-in logger, which writes to stderr. */
   logger?: Logger;
   /** XState's `inspect` option, for every task and session actor. It sees message content. */
@@ -33,6 +35,7 @@ export function settingsOf(options: ServeOptions): Settings {
     ...Object.keys(SERVER_OPTIONS),
     'auth',
     'binding',
+    'databaseUrl',
     'logger',
     'inspect',
   ]);

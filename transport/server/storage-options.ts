@@ -6,10 +6,21 @@ export const STORAGE_OPTIONS = {
     kind: text('DIR'),
     describe: 'Keep tasks and sessions in this directory; without it they live in memory',
   },
+  databaseSchema: {
+    flag: 'database-schema',
+    kind: text(
+      'NAME',
+      /^(?!pg_)[a-z_][a-z\d_]{0,49}$/,
+      'up to 50 of a-z, 0-9 and _, and begin with no digit or pg_',
+    ),
+    default: 'troupe',
+    describe: "The database's schema that holds the tables",
+  },
   onChange: {
     flag: 'on-change',
     kind: choice('refuse', 'adopt'),
     default: 'refuse',
-    describe: "If the state directory's agent has changed: refuse to start, or adopt the change",
+    describe:
+      'If the agent has changed since its state was stored: refuse to start, or adopt the change',
   },
 } satisfies OptionTable;

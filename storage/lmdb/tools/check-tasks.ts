@@ -1,5 +1,6 @@
 import { isActive, isTerminal, TASK_STATES } from '../../../machines/protocol/a2a.js';
-import { keys, placeOf, prefixes, scopes, sessionName } from '../../keyed/layout.js';
+import { sessionName } from '../../names.js';
+import { keys, placeOf, prefixes, scopes } from '../../keyed/layout.js';
 import { type Shelf, shelfOf, shelvesOf } from '../../keyed/layout.js';
 import { mustRead, under } from '../../keyed/keyspace.js';
 import type { TaskRecord } from '../../records.js';

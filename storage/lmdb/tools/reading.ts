@@ -3,7 +3,7 @@ import { type OnDamage, refuse } from '../data-file/file.js';
 import type { Snapshot } from '../data-file/snapshot.js';
 import { explain } from '../directory-files.js';
 import { keys, scopes, type SessionRow } from '../../keyed/layout.js';
-import type { Manifest } from '../manifest.js';
+import type { Manifest } from '../../home.js';
 import { requireManifest, storeOver } from '../read-only.js';
 import { type Key, lastSegment, mustRead, under } from '../../keyed/keyspace.js';
 import { takeSnapshot } from '../soundness.js';

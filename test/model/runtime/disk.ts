@@ -59,7 +59,7 @@ export class Disk {
       Object.fromEntries(
         Object.entries(contract).map(([method, work]) => [
           method,
-          method.endsWith('pin') ? work : (...args) => this.#call(method, args, work),
+          /pin$|^release$/.test(method) ? work : (...args) => this.#call(method, args, work),
         ]),
       );
     const news: Store['news'] = new EventEmitter();
@@ -71,6 +71,7 @@ export class Disk {
       sessions: scheduled(direct.sessions),
       outbox: scheduled(direct.outbox),
       upkeep: scheduled(direct.upkeep),
+      replicas: direct.replicas,
       news,
       close: async () => {
         await this.pause('close');

@@ -1,0 +1,103 @@
+import { ACTIVE_STATES, PAUSED_STATES } from '../../machines/protocol/a2a.js';
+import type { Bounds, Commit, SessionId } from '../records.js';
+import { fullAt } from '../refusals.js';
+import type { Refusal } from '../store.js';
+import { type Query, sql } from './sql.js';
+import { inScope, stateNames } from './tables/tasks.js';
+
+const UNFINISHED = stateNames([...ACTIVE_STATES, ...PAUSED_STATES]);
+
+/** How long a count is trusted, since other replicas add to it. */
+const FRESH_MS = 5000;
+
+/** What retention may not drop in one scope: as last counted, and with what was added since. */
+interface InUse {
+  tasks: number;
+  sessions: number;
+  added: number;
+}
+
+interface Limit {
+  flag: string;
+  max: number;
+}
+
+/** A principal's scope, or without one everyone's. */
+function limitsOf(bounds: Bounds, principal?: string): { tasks: Limit; sessions: Limit } {
+  const inAll = { flag: '--max-tasks', max: bounds.maxTasks };
+  if (principal === undefined) return { tasks: inAll, sessions: inAll };
+  return {
+    tasks: { flag: '--max-tasks-per-principal', max: bounds.maxTasksPerPrincipal },
+    sessions: { flag: '--max-sessions', max: bounds.maxSessions },
+  };
+}
+
+/**
+ * Whether there can be room for a new task. No row holds a total, since every commit would have to
+ * update it. So a replica counts now and then, and again once it has used its share of what was left.
+ */
+export class Headroom {
+  readonly #counts = new Map<string | undefined, InUse>();
+  readonly #pinned: () => string[];
+  readonly #others: () => number;
+  #since = performance.now();
+
+  constructor(pinned: () => string[], others: () => number) {
+    this.#pinned = pinned;
+    this.#others = others;
+  }
+
+  /** Counts the scopes whose bounds the new tasks among these might reach. */
+  async measure(query: Query, orders: { commit: Commit; bounds: Bounds }[]): Promise<void> {
+    if (performance.now() - this.#since > FRESH_MS) {
+      this.#counts.clear();
+      this.#since = performance.now();
+    }
+    const firsts = orders.filter(({ commit }) => commit.task.revision === 1);
+    const doubtful = new Set<string | undefined>();
+    for (const { commit, bounds } of firsts) {
+      for (const scope of [commit.task.principal, undefined]) {
+        if (!this.#hasShare(scope, bounds, firsts.length)) doubtful.add(scope);
+      }
+    }
+    await Promise.all([...doubtful].map((scope) => this.#count(query, scope)));
+  }
+
+  /** Takes room for a task that `measure` was given, or says that there is none. */
+  take({ principal }: SessionId, bounds: Bounds, isNewSession: boolean): Refusal | undefined {
+    const scopes = [principal, undefined].flatMap((scope) => {
+      const inUse = this.#counts.get(scope);
+      return inUse ? { inUse, ...limitsOf(bounds, scope) } : [];
+    });
+    for (const { inUse, tasks, sessions } of scopes) {
+      if (inUse.tasks >= tasks.max) return fullAt(tasks.flag, tasks.max);
+      if (isNewSession && inUse.sessions >= sessions.max)
+        return fullAt(sessions.flag, sessions.max);
+    }
+    for (const { inUse } of scopes) {
+      inUse.added++;
+      inUse.tasks++;
+      inUse.sessions++;
+    }
+    return undefined;
+  }
+
+  #hasShare(scope: string | undefined, bounds: Bounds, more: number): boolean {
+    const inUse = this.#counts.get(scope);
+    if (!inUse) return false;
+    const { tasks, sessions } = limitsOf(bounds, scope);
+    const left = Math.min(tasks.max - inUse.tasks, sessions.max - inUse.sessions);
+    return more + (inUse.added + more) * this.#others() <= left;
+  }
+
+  async #count(query: Query, principal: string | undefined): Promise<void> {
+    const scope = inScope(principal === undefined ? undefined : { principal });
+    const [counted] = await query<Omit<InUse, 'added'>>(sql`
+      SELECT count(*) + (
+        SELECT count(*) FROM troupe.tasks WHERE ${scope} AND state <> ALL (${UNFINISHED})
+          AND id = ANY (${this.#pinned()} || ARRAY (SELECT task FROM troupe.webhooks WHERE is_owed))
+      ) AS tasks, count(DISTINCT session) AS sessions
+      FROM troupe.tasks WHERE ${scope} AND state = ANY (${UNFINISHED})`);
+    if (counted) this.#counts.set(principal, { ...counted, added: 0 });
+  }
+}

@@ -1,0 +1,45 @@
+import pg from 'pg';
+import { onTestFinished } from 'vitest';
+import { Database } from '../../storage/postgres/database.js';
+import type { Store } from '../../storage/store.js';
+import { newSchemaName } from './postgres.js';
+
+export function databaseUrl() {
+  const url = process.env.TROUPE_TEST_DATABASE_URL;
+  if (url) return url;
+  throw new Error('this suite needs a database: run it with npm run test:postgres');
+}
+
+/** One statement, on a connection of its own. */
+export async function psql(text: string, values?: unknown[], url = databaseUrl()) {
+  const client = new pg.Client({ connectionString: url });
+  await client.connect();
+  return (await client.query(text, values).finally(() => client.end())).rows;
+}
+
+/** The options for a schema of the test's own, which is dropped when the test ends. */
+export function newDatabase(url = databaseUrl()) {
+  const databaseSchema = newSchemaName();
+  onTestFinished(async () => {
+    await psql(`DROP SCHEMA IF EXISTS ${databaseSchema} CASCADE`, [], url);
+  });
+  return { databaseUrl: url, databaseSchema };
+}
+
+export async function openStore(where: ReturnType<typeof newDatabase>, now?: () => number) {
+  return (await Database.find(where.databaseUrl, where.databaseSchema)).open({ name: 'test' }, now);
+}
+
+/** Retention follows a new task within seconds. With this it has done so when the commit resolves. */
+export function promptly(store: Store): Store {
+  const { tasks, sessions, outbox, upkeep, replicas, news } = store;
+  const commit: Store['tasks']['commit'] = async (change, bounds) => {
+    const refusal = await tasks.commit(change, bounds);
+    if (refusal || change.task.revision > 1) return refusal;
+    upkeep.pin(change.task.taskId);
+    await upkeep.trim(bounds).finally(() => upkeep.unpin(change.task.taskId));
+    return undefined;
+  };
+  const parts = { sessions, outbox, upkeep, replicas, news };
+  return { ...parts, tasks: { ...tasks, commit }, close: () => store.close() };
+}
