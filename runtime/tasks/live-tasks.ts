@@ -231,7 +231,10 @@ export class LiveTasks {
     const mustRunHere = delivery.turn?.credential !== undefined;
     let session = asGuest ? undefined : await this.#sessions.open(from);
     // In the same step as the task takes its slot, or a burst would all see the last one free.
-    if (!mustRunHere && session?.isBetterElsewhere) session = void session.release();
+    if (!mustRunHere && session?.isBetterElsewhere) {
+      session.release();
+      session = undefined;
+    }
     const task = new LiveTask(this.#host, session, from);
     let entry: Entry | undefined;
     try {

@@ -103,10 +103,12 @@ export class Lookout {
         return void news.emit('changed', notice[1]);
       case 'joined': {
         const session = owned.get(notice[1]);
-        return void (session && news.emit('joined', session));
+        if (session) news.emit('joined', session);
+        return;
       }
       case 'mail':
-        return void (owned.has(notice[1]) && news.emit('mail'));
+        if (owned.has(notice[1])) news.emit('mail');
+        return;
       case 'rehooked':
         return void news.emit('rehooked', notice[1], notice[2]);
       case 'vacant':

@@ -109,7 +109,7 @@ export class Retention {
     for (;;) {
       const { excess, dropped } = await this.#host.write(async (query, shiftId) => {
         void query(this.#host.lock);
-        const [{ excess = 0 } = {}] = await query<{ excess: number }>(
+        const [{ excess } = { excess: 0 }] = await query<{ excess: number }>(
           sql`SELECT count(*) - ${max} AS excess FROM ${kind.table} WHERE ${scope}`,
         );
         const limit = Math.min(excess, BATCH);

@@ -12,6 +12,8 @@ const RETRY_MS = 100;
 const PATIENCE_MS = (HEARTBEAT_SECONDS - 2) * 1000;
 const RENEW_MS = 12 * 3600 * 1000;
 
+const SILENT = `no heartbeat was answered for ${PATIENCE_MS / 1000} s`;
+
 export interface ShiftListener {
   /** The reason is given as it goes away. */
   away(isAway: boolean, reason?: string): void;
@@ -48,8 +50,7 @@ export class Shifts {
 
   /** That of the shift that is on, if one is. */
   get id(): string | undefined {
-    const shift = this.#shift;
-    if (shift && performance.now() - shift.touchedAt >= PATIENCE_MS) this.#oust('it was silent');
+    this.#checkTime();
     return this.#shift?.id;
   }
 
@@ -71,7 +72,7 @@ export class Shifts {
         else if (!isConflict(error)) throw error;
         if (attempts > 0) await sleep(RETRY_MS);
       } finally {
-        void this.id;
+        this.#checkTime();
       }
     }
     throw new StoreAway();
@@ -122,7 +123,7 @@ export class Shifts {
     this.#shift = shift;
     clearTimeout(this.#deadline);
     const left = shift.touchedAt + PATIENCE_MS - performance.now();
-    this.#deadline = setTimeout(() => this.#oust('it was silent'), left).unref();
+    this.#deadline = setTimeout(() => this.#oust(SILENT), left).unref();
   }
 
   /** Returns when to beat again, if that is to be soon. */
@@ -142,6 +143,12 @@ export class Shifts {
       this.#setAway(true, messageOf(error));
       return 2 * RETRY_MS;
     }
+  }
+
+  /** The deadline's timer may be late, behind an answer that came while the process was frozen. */
+  #checkTime(): void {
+    const { touchedAt = Infinity } = this.#shift ?? {};
+    if (performance.now() - touchedAt >= PATIENCE_MS) this.#oust(SILENT);
   }
 
   #oust(reason: string): void {

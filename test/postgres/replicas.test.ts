@@ -103,7 +103,7 @@ describe.each([
         resumable(async (turn) => {
           const callback = await turn.callback('paid');
           await turn.step('order', () => ((path = new URL(callback.url).pathname), gate.run(turn)));
-          return `paid ${await callback.wait()}`;
+          return `paid ${JSON.stringify(await callback.wait())}`;
         }),
       {},
       isDeaf,

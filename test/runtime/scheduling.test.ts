@@ -136,3 +136,12 @@ test('retention never takes a task from under the caller who waits for it', asyn
   outcomes.delete('LIMIT_REACHED');
   expect([...outcomes]).toEqual(['answered']);
 });
+
+test("one of several principals cannot take every slot, so another's quick task runs at once", async () => {
+  const agent = puppet();
+  const server = await startServer(agent, { auth: TWO_CALLERS });
+  await Promise.all(Array.from({ length: 64 }, (_, index) => server.start(`long ${index}`)));
+  await server.bob.start('quick');
+  await agent.turn('quick');
+  expect(agent.turns).toHaveLength(56 + 1);
+});

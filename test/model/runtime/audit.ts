@@ -117,7 +117,7 @@ function auditNewSession(model: Model, isIdle: (name: string) => boolean) {
 
 /** With nothing left in flight, whatever still waits must have something to wait for. */
 export function auditRest(model: Model, isAborted: (turn) => boolean) {
-  const { maxConcurrency, turnTimeoutMs, pauseTimeoutMs } = model.limits;
+  const { turnTimeoutMs, pauseTimeoutMs } = model.limits;
   const { running } = model;
   for (const turn of running) {
     const isWanted = turn.cutAt === undefined;
@@ -135,7 +135,7 @@ export function auditRest(model: Model, isAborted: (turn) => boolean) {
     if (model.stopping && model.keeps(task)) continue;
     if (isActive(task)) {
       const hasPlace =
-        inSlots.length >= maxConcurrency || inSlots.some((t) => t.task.session === task.session);
+        !model.hasSlotFor(task, inSlots) || inSlots.some((t) => t.task.session === task.session);
       const isLive = isQueued(task) ? hasPlace : running.includes(turnOf(task));
       assert(
         isLive && (turnOf(task).boot === model.boot || model.keeps(task)) && !task.writeFailed,

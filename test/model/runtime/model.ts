@@ -208,9 +208,16 @@ export class Model {
     const passed = this.pending.find((t) => isNeighbour(t) && turnOf(t).place < turn.place);
     assert(!passed, `turns of one context run in order: ${turn.name} passed ${passed?.id}`);
     const inSlots = this.running.filter(({ cutAt }) => !this.isPast(cutAt, STOP_GRACE_MS));
-    assert(inSlots.length < this.limits.maxConcurrency, '--max-concurrency holds');
+    assert(this.hasSlotFor(task, inSlots), '--max-concurrency holds, for all and for each');
     turn.startedAt = this.now;
     return turn;
+  }
+
+  /** An eighth of the slots, rounded up, are kept from any one principal, unless there is only one. */
+  hasSlotFor({ principal }: ModelTask, inSlots: { task: ModelTask }[]) {
+    const share = { 1: 1, 2: 1, 8: 7 }[this.limits.maxConcurrency]!;
+    const own = inSlots.filter(({ task }) => task.principal === principal);
+    return inSlots.length < this.limits.maxConcurrency && own.length < share;
   }
 
   /** The agent's `abandon` was called. */

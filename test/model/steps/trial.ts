@@ -195,6 +195,7 @@ export class Trial {
       sessions: whileAlive(real.sessions),
       outbox: whileAlive(real.outbox),
       upkeep: whileAlive(real.upkeep),
+      replicas: real.replicas,
       news,
       close: async () => void (server.isDead = true),
     };
