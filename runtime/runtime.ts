@@ -91,7 +91,7 @@ export class Runtime {
    * Recovers, and applies today's bounds. No operation may be called until this has resolved.
    * `beforeWork` is called when all that can fail is done, and no agent has run yet.
    */
-  async start(beforeWork?: () => Promise<void>): Promise<void> {
+  async start(beforeWork?: () => Promise<void> | void): Promise<void> {
     const { store, limits } = this.#services;
     await this.#recovery.interrupt();
     await this.#deadlines.start();
