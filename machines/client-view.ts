@@ -56,7 +56,7 @@ export class TaskView {
   #answered?: TaskStatus;
   #timesDoubted = 0;
   /** The last that the agent said while it worked, which may turn out to be its answer. */
-  #said?: Message;
+  #said?: { message: Message; isPieced?: true };
   /** The agent's last word, if that was one or more messages outside any status. */
   reply?: Message;
   /** What this peer says while it works is only ever progress. */
@@ -72,7 +72,7 @@ export class TaskView {
     if (artifacts.length > 0) return { ...this.#task, artifacts };
     const { status, history = [] } = this.#task;
     // A server moves that message into the history, where a poll finds it. A stream does not say so.
-    const said = status.message ? undefined : this.#said;
+    const said = status.message ? undefined : this.#said?.message;
     return { ...this.#task, ...(said && { history: [...history, said] }) };
   }
 
@@ -117,6 +117,12 @@ export class TaskView {
     return this.#sighting(true);
   }
 
+  /** Takes in a task that was read by itself. Pieces from a stream before that may not be all. */
+  takeRead(task: Task): Sighting {
+    if (this.#said?.isPieced) this.#said = undefined;
+    return this.take({ task });
+  }
+
   /** The agent has answered with `reply`, and no more will come. */
   replied(): Sighting {
     const { taskId = this.#task?.id, contextId = this.#task?.contextId } = this.reply ?? {};
@@ -131,7 +137,7 @@ export class TaskView {
     appendParts(reply.parts, message.parts, { joinText: true });
     reply.taskId ??= message.taskId;
     reply.contextId ??= message.contextId;
-    this.#said = reply;
+    if (reply.role === 'ROLE_AGENT') this.#said = { message: reply, isPieced: true };
     this.#report({ message });
     if (this.#isAnnounced) return this.#sighting(false);
     return { ...this.replied(), isOutcome: false, isPiece: true };
@@ -139,7 +145,7 @@ export class TaskView {
 
   #hear({ state, message }: TaskStatus): void {
     const isAnswer = !this.keepsProgressApart && isActive(state) && message?.role === 'ROLE_AGENT';
-    if (isAnswer) this.#said = message;
+    if (isAnswer) this.#said = { message };
   }
 
   #takeSnapshot({ artifacts = [], ...task }: Task): Sighting {

@@ -50,6 +50,16 @@ describe('a reply in several messages', () => {
     expect(response).toMatchObject({ message: { parts: [{ text: 'Do not deploy' }] } });
   });
 
+  test("is not a task's answer once its stream has been cut", async () => {
+    const peer = await scriptedPeer((asked) => {
+      if (asked.method === 'GetTask') return asked.result(taskIn('completed'));
+      if (asked.method === 'SubscribeToTask') return asked.error({ code: -32004 });
+      asked.events(working, PIECES[0]);
+      asked.response.socket!.end();
+    }, STREAMS);
+    expect((await remoteAt(peer.url).invoke('go')).text).toBe('');
+  });
+
   test('is not the answer if a task with a result follows', async () => {
     const events = [...pieces('One moment'), { task: taskIn('completed', 'done') }];
     const peer = await scriptedPeer(streaming(...events), STREAMS);

@@ -156,7 +156,7 @@ export class CallIo {
     }
     signal.throwIfAborted();
     this.#lastEventId = undefined;
-    return this.#view.take({ task });
+    return this.#view.takeRead(task);
   }
 
   #take({ response, id, size }: PeerEvent): Sighting {
