@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -39,11 +39,41 @@ test('the installed command serves an agent from a state directory', async () =>
   expect(resultText(await server.send('Ada'))).toBe('Hello Ada');
 });
 
+test.for([
+  ['agent', [], ', { idempotent: true }'],
+  ['profile', ['--profile'], 'idempotent: true,'],
+] as const)(
+  'the %s that init writes has sound types, and a test that passes until its step is not idempotent',
+  async ([, flags, idempotent]) => {
+    const { cwd, troupe } = projectWith({});
+    const run = (program: string, ...args: string[]) =>
+      launch(args, { cwd, program: [program] }).ended;
+    const { stdout } = await run(troupe, 'init', ...flags);
+    expect(stdout).not.toContain('install');
+    expect(stdout).toContain('npx --no jiti agent.test.ts');
+    const bin = (name: string) => join(ROOT, 'node_modules', '.bin', name);
+    const strict = '--strict --noEmit --skipLibCheck --types node --module nodenext'.split(' ');
+    expect(await run(bin('tsc'), ...strict, 'agent.test.ts')).toMatchObject({
+      code: 0,
+      stdout: '',
+    });
+    const passed = await run(bin('jiti'), 'agent.test.ts');
+    expect(passed).toMatchObject({ code: 0, stdout: expect.stringMatching(/pass 2\b/) });
+
+    const agent = join(cwd, 'agent.ts');
+    writeFileSync(agent, readFileSync(agent, 'utf8').replace(idempotent, ''));
+    const failed = await run(bin('jiti'), 'agent.test.ts');
+    expect(failed).toMatchObject({ code: 1, stdout: expect.stringContaining('is left in doubt') });
+  },
+);
+
 test('a program that imports the package passes a full type check, and runs', async () => {
   const { cwd } = projectWith({
     'agent.mts': AGENT,
     'main.mts': `import { connect, serve } from 'a2a-troupe';
+      import { testAgent } from 'a2a-troupe/testing';
       import agent from './agent.mjs';
+      await testAgent(agent);
       const server = await serve(agent, { port: 0, allowUnauthenticated: true });
       const remote = connect({ endpoint: server.url });
       console.log((await remote.invoke('Ada')).text);
