@@ -1,0 +1,25 @@
+import type { CommandModule } from 'yargs';
+import { DEV_FLAG_GROUPS } from '../dev/options.js';
+import { declareFlags } from '../flags.js';
+
+export const devCommand: CommandModule<object, { file: string }> = {
+  command: 'dev <file>',
+  describe: 'Serve an agent on loopback, and reload it at each save',
+  builder(yargs) {
+    for (const [group, table] of Object.entries(DEV_FLAG_GROUPS)) {
+      declareFlags(yargs, `${group}:`, table);
+    }
+    return yargs
+      .positional('file', {
+        type: 'string',
+        demandOption: true,
+        describe: 'A module, or a YAML or JSON profile file',
+      })
+      .example('$0 dev agent.ts', '')
+      .epilogue('Variables are read from .env too. No credential is needed.');
+  },
+  async handler(argv) {
+    const { develop } = await import('../dev/develop.js');
+    await develop([argv.file], argv);
+  },
+};
