@@ -18,6 +18,7 @@ const { metafile } = await build({
     'index.ts',
     'testing/index.ts',
     'cli/main.ts',
+    'cli/dev/server-main.ts',
     'runtime/extensions/schema-worker.ts',
   ],
   outdir: 'dist',

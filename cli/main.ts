@@ -5,6 +5,8 @@ import { commandWords } from './client/flags.js';
 import { callCommands } from './commands/calls.js';
 import { chartCommand } from './commands/chart.js';
 import { completionCommand } from './commands/completion.js';
+import { devCommand } from './commands/dev.js';
+import { initCommand } from './commands/init.js';
 import { inspectCommand } from './commands/inspect.js';
 import { serveCommand } from './commands/serve.js';
 import { stateBackupCommand, stateRestoreCommand } from './commands/state-copy.js';
@@ -23,6 +25,8 @@ try {
   await yargs(commandWords())
     .scriptName('troupe')
     .usage('Serve and call AI agents over A2A, durably.\n\n$0 <command>')
+    .command(initCommand)
+    .command(devCommand)
     .command(serveCommand)
     .command(callCommands)
     .command('state', 'Check, back up, export or rebind a state directory', (state) =>
