@@ -36,14 +36,18 @@ const { metafile } = await build({
   logLevel: 'warning',
 });
 chmodSync('dist/cli/main.js', 0o755);
-writeFileSync('dist/NOTICES.txt', noticesOf(metafile));
 
-await build({
-  absWorkingDir: `${process.cwd()}/transport/console/page`,
-  entryPoints: ['console.ts', 'bridge.ts', 'style.css', 'icon.svg'],
-  outdir: '../../../dist/page',
+const page = await build({
+  entryPoints: ['console.tsx', 'bridge.tsx', 'style.css', 'icon.svg'].map(
+    (name) => `transport/console/page/${name}`,
+  ),
+  outdir: 'dist/page',
   bundle: true,
+  minify: true,
   format: 'esm',
   loader: { '.svg': 'copy' },
+  metafile: true,
   logLevel: 'warning',
 });
+
+writeFileSync('dist/NOTICES.txt', noticesOf(metafile, page.metafile));

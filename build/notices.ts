@@ -2,9 +2,10 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Metafile } from 'esbuild';
 
-/** The licences of the packages whose code is in a bundle. */
-export function noticesOf({ outputs }: Metafile): string {
-  const files = Object.values(outputs).flatMap(({ inputs }) => Object.keys(inputs));
+/** The licences of the packages whose code is in these bundles. */
+export function noticesOf(...bundles: Metafile[]): string {
+  const outputs = bundles.flatMap((bundle) => Object.values(bundle.outputs));
+  const files = outputs.flatMap(({ inputs }) => Object.keys(inputs));
   const folders = files.flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []);
   const notices = [...new Set(folders)].sort().map((folder) => {
     const read = (name: string): string => readFileSync(join(folder, name), 'utf8').trim();

@@ -23,6 +23,13 @@ export const STEP_STATES = [
 
 export type StepState = (typeof STEP_STATES)[number];
 
+/** One that was cut off has no end. */
+export interface AttemptView {
+  beganAt: number;
+  endedAt?: number;
+  error?: StepError;
+}
+
 export interface StepView {
   /** Counts a task's steps from 1, in the order that they began. */
   number: number;
@@ -33,6 +40,8 @@ export interface StepView {
   kind: StepKind | 'tool';
   state: StepState;
   attempts: number;
+  /** Each of them, if the first did not end the step. */
+  tries?: AttemptView[];
   idempotent?: boolean;
   beganAt: number;
   endedAt?: number;
@@ -53,6 +62,30 @@ const ENDS = { value: 'done', error: 'failed', timeout: 'timed_out', doubt: 'in_
 /** A step's id begins with its turn. A wait's is a count, a colon, and the id of its callback. */
 const turnOf = ({ step }: Step): number => Number(/\d+(?= )/.exec(step)?.[0]);
 
+/** By the id of their step. */
+function attemptsIn(entries: readonly StepEntry[]): Map<string, AttemptView[]> {
+  const attempts = new Map<string, AttemptView[]>();
+  for (const entry of entries) {
+    if (!('step' in entry) || entry.step === undefined) continue;
+    const known = attempts.get(entry.step) ?? [];
+    const last = known.at(-1);
+    attempts.set(entry.step, known);
+    if (entry.type === 'began') known.push({ beganAt: entry.at });
+    if (!last || last.endedAt !== undefined) continue;
+    if (entry.type === 'faltered') Object.assign(last, { endedAt: entry.at, error: entry.error });
+    if (entry.type === 'ended' && entry.outcome.type !== 'doubt') last.endedAt = entry.at;
+  }
+  return attempts;
+}
+
+/** The times at which a task went on in another process than the one before. */
+export function restartsIn(entries: readonly StepEntry[]): number[] {
+  const runs = entries.filter((entry) => entry.type === 'run');
+  return runs
+    .filter(({ bootId }, index) => bootId !== (runs[index - 1]?.bootId ?? bootId))
+    .map(({ at }) => at);
+}
+
 /** With no callback's token, wherever the agent has put one. */
 export function stepViewsOf(
   { state, snapshot }: { state: TaskState; snapshot: TaskSnapshot },
@@ -61,6 +94,7 @@ export function stepViewsOf(
   const { resumable, turn } = snapshot.context;
   const isRunning = chartStateOf(snapshot) === 'working.running';
   const { steps, toolCalls } = new StepLog(entries);
+  const tries = attemptsIn(entries);
   const lastRun = entries.findLast((entry) => entry.type === 'run');
 
   // The log says only that a step began. Whether it still goes on follows from its task.
@@ -106,6 +140,7 @@ export function stepViewsOf(
       kind,
       state: stateOf(step),
       attempts,
+      tries: attempts > 1 || retry ? tries.get(step.step) : undefined,
       idempotent,
       beganAt,
       endedAt: end?.at,

@@ -74,7 +74,7 @@ export function artifactIdOf(event: OutputEvent): string {
   return 'artifact' in event ? event.artifact.artifactId : event.artifactId;
 }
 
-function artifactOf(event: OutputEvent): Artifact {
+export function artifactOf(event: OutputEvent): Artifact {
   if ('artifact' in event) return event.artifact;
   return { artifactId: event.artifactId, name: RESULT_NAME, parts: [{ text: event.text }] };
 }

@@ -3,3 +3,6 @@ export const KEEP_STEPS_URI = 'urn:a2a-troupe:keep-steps:v1';
 
 /** A message that is sent again under its id runs once. The card declares it while dedupe is on. */
 export const IDEMPOTENT_SEND_URI = 'urn:a2a-troupe:idempotent-send:v1';
+
+/** The key, in a message's metadata, that names the question which the message answers. */
+export const ANSWERS_URI = 'urn:a2a-troupe:answers:v1';

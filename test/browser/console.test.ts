@@ -1,13 +1,17 @@
-import type { Page } from 'playwright-core';
 import { expect, test } from 'vitest';
-import { expectMarked, expectText, expectTexts, useBrowser } from '../support/browser.js';
+import {
+  expectMarked,
+  expectText,
+  expectTexts,
+  expectTitles,
+  press,
+  useBrowser,
+} from '../support/browser.js';
 import { lineage, serveWithConsole, troupeInspect } from '../support/console.js';
 import { newStateDir } from '../support/files.js';
 import { resultText } from '../support/rpc.js';
 
 const open = useBrowser();
-
-const expectTitles = (page: Page) => expectTexts(page.locator('.row .title'));
 
 test('tasks appear and change as they are stored, with nothing loaded from elsewhere', async () => {
   const { consoleUrl, start, cancel } = await serveWithConsole();
@@ -18,7 +22,7 @@ test('tasks appear and change as they are stored, with nothing loaded from elsew
   await expectText(page.locator('.slots')).toBe('1 of 64 slots in use');
   await cancel(id);
   await expectTexts(page.locator('.row .badge')).toEqual(['canceled']);
-  await expectTexts(page.locator('.chips a')).toEqual(['all 1', 'canceled 1']);
+  await expectTexts(page.locator('.states a:not(.none)')).toEqual(['all 1', 'canceled 1']);
   expect(new Set(page.requested.map((url) => new URL(url).origin))).toEqual(
     new Set([new URL(consoleUrl).origin]),
   );
@@ -45,7 +49,7 @@ test('the filters narrow the list, and outlast a reload', async () => {
   await filter('Ticket run', 'run 8');
   await expectText(page.locator('.rows')).toContain('No task matches');
   await filter('Ticket run', '');
-  await page.locator('.chips').getByText('input required').click();
+  await page.locator('.states').getByText('input required').click();
   await expectTitles(page).toEqual(['ask two']);
   await filter('Open a task by id', 'nonesuch');
   await expectText(page.locator('.task .empty')).toContain('task "nonesuch" was not found');
@@ -54,7 +58,7 @@ test('the filters narrow the list, and outlast a reload', async () => {
 test('a pause is answered in the page, and the chart and the timeline follow', async () => {
   const { consoleUrl, bob } = await serveWithConsole();
   const { id } = await bob.send('ask Which branch?');
-  const page = await open(`${consoleUrl}#task=${id}`);
+  const page = await open(`${consoleUrl}#task=${id}&tab=timeline`);
   await expectText(page.locator('.notice')).toMatch(
     /^Waiting for the caller.*fails in 29 d.*Which branch\?$/,
   );
@@ -77,6 +81,7 @@ test('a pause is answered in the page, and the chart and the timeline follow', a
   await expectTexts(page.locator('.stay b')).toEqual(
     Array(5).fill(expect.stringMatching(/^[\d.]+ m?s$/)),
   );
+  await page.getByRole('link', { name: 'Conversation' }).click();
   await expectTexts(page.locator('.message p')).toEqual([
     'ask Which branch?',
     'Which branch?',
@@ -93,7 +98,7 @@ test('a queued task says what it waits for, and moves when that is canceled', as
   await start('hold second', { contextId: 'queue' });
   await start('third', { contextId: 'queue' });
   await bob.start('hold for bob', { contextId: 'other' });
-  const page = await open(consoleUrl);
+  const page = await open(`${consoleUrl}#tab=timeline`);
   const notice = page.locator('.notice');
 
   await page.locator('.row', { hasText: 'third' }).click();
@@ -103,15 +108,17 @@ test('a queued task says what it waits for, and moves when that is canceled', as
   await page.locator('.row', { hasText: 'for bob' }).click();
   await expectText(notice).toMatch(/^Waiting for a slot.*1 of 1/);
   await notice.getByRole('link').click();
-  await expectTexts(page.locator('tbody tr')).toEqual([
-    expect.stringMatching(/^queueuser:alicerunning\w+ hold first\w+ hold second\w+ third$/),
-    expect.stringMatching(/^otheruser:bobwaiting for a slot\w+ hold for bob$/),
+  await expectTexts(page.locator('.session')).toEqual([
+    expect.stringMatching(
+      /^queueuser:alicerunningHeld by\w+ hold firstQueue\w+ hold second\w+ third$/,
+    ),
+    expect.stringMatching(/^otheruser:bobwaiting for a slotQueue\w+ hold for bob$/),
   ]);
 
-  await page.locator('tbody').getByText('hold first').click();
+  await page.locator('.session').getByText('hold first').click();
   await expectMarked(page, '.current').toEqual(['task.working.running']);
-  page.once('dialog', (dialog) => void dialog.accept());
-  await page.getByRole('button', { name: 'Cancel task' }).click();
+  await press(page, 'Cancel task');
+  await press(page, 'Yes, cancel it');
   await server.reaches(first.id, 'canceled');
   await expectMarked(page, '.edge.taken').toContain('task--task.canceled');
   await page.locator('.row', { hasText: 'third' }).click();
@@ -133,7 +140,7 @@ test('a link opens a task that is stored here, and only names one that is not', 
   ]);
   expect(await page.locator('.facts a', { hasText: 'far' }).count()).toBe(0);
   await page.getByRole('link', { name: failed.id }).click();
-  await expectText(page.locator('.notice')).toBe('It failedno luck');
+  await expectText(page.locator('.notice')).toMatch(/^It failedno luck/);
 });
 
 test('what a caller or an agent wrote is shown as text', async () => {
@@ -145,19 +152,15 @@ test('what a caller or an agent wrote is shown as text', async () => {
     ...lineage({ ticketRunId: markup, parent: markup }),
   });
   const page = await open(`${consoleUrl}#task=${id}`);
-  for (const part of [
-    '.row',
-    'h1',
-    '.facts',
-    '.notice',
-    '.timeline',
-    '.message',
-    '.artifact',
-    'details',
-  ]) {
-    await expectText(page.locator(part)).toContain(markup);
+  for (const [tab, parts] of [
+    ['Conversation', ['.row', 'h1', '.facts', '.notice', '.message', '.artifact', '.composer']],
+    ['Timeline', ['.timeline']],
+    ['Metadata', ['.panel']],
+  ] as const) {
+    await page.getByRole('link', { name: tab }).click();
+    for (const part of parts) await expectText(page.locator(part)).toContain(markup);
+    expect(await page.locator('.written').count()).toBe(0);
   }
-  expect(await page.locator('.written').count()).toBe(0);
   expect(await page.title()).toBe('obedient · Troupe');
 });
 
@@ -165,8 +168,8 @@ test('a log of several megabytes is read to its end, and folded away', async () 
   const { consoleUrl, send } = await serveWithConsole();
   const { id } = await send('long 30');
   const page = await open(`${consoleUrl}#task=${id}`);
-  await expectTexts(page.locator('.artifact summary')).toEqual(['2,996,000 more characters']);
-  await expectText(page.locator('.artifact', { hasText: 'last' })).toBe('lastthe end');
+  await expectTexts(page.locator('.more')).toEqual(['Show 2,980,000 more characters']);
+  await expectText(page.locator('.artifact', { hasText: 'last' }).locator('p')).toBe('the end');
 });
 
 test('it works by keyboard, and news takes away neither the focus nor a draft', async () => {
@@ -199,8 +202,10 @@ test('a long question is shown whole, and the keyboard reaches its box past the 
   await expectTitles(page).toHaveLength(2);
   await page.keyboard.press('j');
   await expectText(page.locator('.notice blockquote')).toBe(question);
-  // Past the cancel button, the principal and the context.
-  for (const key of ['ArrowRight', 'Tab', 'Tab', 'Tab', 'Tab']) await page.keyboard.press(key);
+  await page.keyboard.press('ArrowRight');
+  await page.keyboard.press('Tab');
+  await expectText(page.locator(':focus')).toBe('Cancel task');
+  await page.keyboard.press('a');
   expect(await page.locator('textarea:focus').count()).toBe(1);
 
   await page.getByRole('link', { name: 'Sessions' }).click();
@@ -229,7 +234,7 @@ test('a server that hangs or has gone is shown as such, and one that wakes is li
   child.kill('SIGCONT');
   await expectText(status).toBe('Live');
   await kill('SIGKILL');
-  await expectText(page.locator('.banner')).toContain('Nothing has been updated since');
+  await expectText(page.locator('.banner')).toContain('Contact is lost');
   await expectTitles(page).toEqual(['kept']);
 });
 
@@ -238,8 +243,14 @@ test('troupe inspect shows the same console, with nothing that changes a task', 
   const server = await serveWithConsole(['--state-dir', stateDir]);
   const { id } = await server.send('ask Ready?');
   await server.kill('SIGTERM');
-  const page = await open(`${(await troupeInspect(stateDir)).consoleUrl}#task=${id}`);
+  const { consoleUrl } = await troupeInspect(stateDir);
+  const page = await open(`${consoleUrl}#task=${id}&tab=timeline`);
   await expectText(page.getByRole('status')).toBe('Read-only');
   await expectMarked(page, '.current').toEqual(['task.input_required']);
   expect(await page.locator('button:visible, textarea:visible').count()).toBe(0);
+
+  await page.goto(page.url().replace(/#.*/, '#'));
+  await expectTexts(page.locator('kbd')).toEqual(['J', 'K', '→', '/']);
+  await page.keyboard.press('n');
+  expect(new URL(page.url()).hash).toBe('');
 });

@@ -2,7 +2,7 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { taskChart } from '../../machines/task.js';
-import { expectText, useBrowser } from '../support/browser.js';
+import { expectText, expectTitles, useBrowser } from '../support/browser.js';
 import { launch } from '../support/command.js';
 import { serveStepsWithConsole, serveWithConsole } from '../support/console.js';
 import { folder, ROOT } from '../support/files.js';
@@ -34,10 +34,10 @@ async function startBridge(serve = serveWithConsole) {
         .filter(({ type, sessionId }) => type === '@xstate.snapshot' && actors.includes(sessionId))
         .map(({ snapshot }) => snapshot.value);
     }
-    return { frame, received, sees: (name: string) => expect.poll(() => statesOf(name)) };
+    return { page, frame, received, sees: (name: string) => expect.poll(() => statesOf(name)) };
   }
   const token = new URL(home.url()).searchParams.get('token')!;
-  return { ...server, token, stately, openView };
+  return { ...server, token, home, stately, openView };
 }
 
 test("Stately's page is not asked for until its view is opened, and never learns the token", async () => {
@@ -129,4 +129,35 @@ test("all that is posted fits the package's event types, and holds nobody's word
   const checked = await launch(flags, { cwd, program: [join(ROOT, 'node_modules/.bin/tsc')] })
     .ended;
   expect(checked).toMatchObject({ code: 0, stdout: '' });
+});
+
+test('with seven views open, each is fed and the console works, also after the newest is closed', async () => {
+  const { home, send, openView } = await startBridge();
+  const views = [];
+  while (views.length < 7) views.push(await openView());
+  const { id } = await send('hello');
+  await expectTitles(home).toEqual(['hello']);
+  for (const { sees } of views) await sees(`task ${id}`).toContain('completed');
+
+  await views.pop()!.page.close();
+  await views[0]!.page.bringToFront();
+  const introductions = async () => {
+    await send('again');
+    return (await views[0]!.received()).filter(({ name }) => name?.startsWith('task ')).length;
+  };
+  await expect.poll(introductions).toBeGreaterThan(1);
+});
+
+test('a page that fails to load gets advice, and the console goes on', async () => {
+  const stately = await startStatelyStandIn();
+  const { consoleUrl, send } = await serveWithConsole([], stately.url);
+  const home = await open(consoleUrl);
+  await home.context().route(stately.url, (route) => route.abort());
+  const popup = home.waitForEvent('popup');
+  await home.getByRole('link', { name: 'Stately inspector' }).click();
+  const page = await popup;
+  await expectText(page.getByRole('alert')).toMatch(/has not answered.*--inspect-stately-url/);
+  await expectText(page.getByRole('status')).toBe('Not loaded');
+  await send('hello');
+  await expectTitles(home).toEqual(['hello']);
 });

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { TROUPE, troupe, troupeServe } from '../support/command.js';
 import { CONSOLE_AGENT, serveWithConsole } from '../support/console.js';
-import { folder, newStateDir } from '../support/files.js';
+import { folder, newStateDir, ROOT } from '../support/files.js';
 import { message, SECRET } from '../support/rpc.js';
 
 const statusWith = (url: URL, headers: Record<string, string>) =>
@@ -122,4 +122,11 @@ test('without --inspect, none of the console is loaded', async () => {
   const ofTheConsole = /live-console|@statelyai|@viz-js/;
   expect(await loadedWith('--inspect')).toMatch(ofTheConsole);
   expect(await loadedWith()).not.toMatch(ofTheConsole);
+});
+
+test('the licences of the libraries in the page ship with it', () => {
+  const notices = readFileSync(join(ROOT, 'dist', 'NOTICES.txt'), 'utf8');
+  for (const name of ['preact', '@preact/signals', 'markdown-it', 'entities']) {
+    expect(notices).toContain(`# ${name} `);
+  }
 });

@@ -18,6 +18,8 @@ test('tasks are filtered by state, principal, context and ticket run', async () 
   expect(await titles({})).toEqual(['four', 'ask three', 'ask two', 'one']);
   expect(await titles({ state: 'input_required' })).toEqual(['ask three', 'ask two']);
   expect(await titles({ principal: 'user:bob' })).toEqual(['four', 'ask three']);
+  expect(await titles({ principal: ' bob ' })).toEqual(['four', 'ask three']);
+  expect(await titles({ principal: 'ob' })).toEqual([]);
   expect(await titles({ context: 'shared' })).toEqual(['ask three', 'one']);
   expect(await titles({ context: 'shared', principal: 'user:alice' })).toEqual(['one']);
   expect(await titles({ ticketRun: 'run 7' })).toEqual(['four', 'one']);
@@ -35,8 +37,10 @@ test('the pages of a context that two principals use hold each task once', async
   );
   const sent = (await Promise.all(sends)).map(({ id }) => id);
   const pages: string[][] = [];
-  for (let before = ''; before !== undefined;) {
-    const { tasks, older } = await server.read('tasks', { context: 'c', before });
+  for (let before = '', last; before !== undefined;) {
+    const { tasks, older, newer } = await server.read('tasks', { context: 'c', before });
+    expect(newer).toBe(last);
+    last = before;
     pages.push(tasks.map(({ taskId }) => taskId));
     before = older;
   }
@@ -119,12 +123,13 @@ test('troupe inspect reads a stopped server’s tasks, and can change none', asy
   const before = data();
 
   const { read, act, urlOf } = await troupeInspect(stateDir);
-  expect(await read('overview')).toEqual({ subject: stateDir });
+  expect(await read('overview')).toEqual({ subject: stateDir, now: expect.any(Number) });
   expect(await read('task', { task: held.id })).toMatchObject({
     state: 'TASK_STATE_WORKING',
     wait: { for: 'server' },
   });
   expect((await act('cancel', { id: paused.id })).status).toBe(404);
+  expect((await act('retry', { id: paused.id })).status).toBe(404);
   expect((await act('send', { message: message('hello') })).status).toBe(404);
   expect((await fetch(urlOf('api/tasks', { token: server.token }))).status).toBe(401);
   expect(data().equals(before)).toBe(true);

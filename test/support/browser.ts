@@ -31,6 +31,14 @@ export const expectTexts = (locator: Locator) => expect.poll(() => locator.allTe
 export const expectText = (locator: Locator) =>
   expect.poll(async () => (await locator.allTextContents()).join('\n'));
 
+export const expectTitles = (page: Page) => expectTexts(page.locator('.row .title'));
+
+export const openRow = (page: Page, title: string) =>
+  page.locator('.row', { hasText: title }).click();
+
+export const press = (page: Page, name: string) =>
+  page.getByRole('button', { name, exact: true }).click();
+
 /** The same for the ids of parts of the task's chart. */
 export const expectMarked = (page: Page, selector: string) =>
   expect.poll(() =>

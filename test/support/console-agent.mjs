@@ -1,4 +1,15 @@
 import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
+
+/** Passes on what is added to a file, a few characters at a time, until it ends with `END`. */
+async function relay(path, write) {
+  for (let sent = ''; !sent.endsWith('END'); await setTimeout(20)) {
+    const text = readFileSync(path, 'utf8');
+    for (const piece of text.slice(sent.length).match(/.{1,40}/gs) ?? []) await write(piece);
+    sent = text;
+  }
+}
 
 /** Does what the first word of a message says, with the rest as its words. */
 export default {
@@ -16,6 +27,23 @@ export default {
         return turn.inputRequired(rest);
       case 'fail':
         throw new Error(rest);
+      case 'after': {
+        const [gate, ...words] = rest.split(' ');
+        while (!existsSync(gate)) await setTimeout(20);
+        return this.run({ ...turn, text: words.join(' ') });
+      }
+      case 'say':
+        return rest;
+      case 'make':
+        return turn.artifact({ name: 'made', parts: JSON.parse(rest) });
+      case 'write':
+        return relay(rest, turn.write);
+      case 'append':
+        return relay(rest, (text) =>
+          turn.artifact({ name: 'log', parts: [{ text }], append: true }),
+        );
+      case 'fetch':
+        return (await fetch(rest)).statusText;
       case 'everywhere':
         turn.progress(rest);
         turn.setMetadata({ [rest]: rest });

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setTimeout } from 'node:timers/promises';
 
 const DAY = 86_400_000;
 
@@ -42,11 +43,18 @@ export default {
           await Promise.all(some);
         }
         return 'done';
+      case 'paced':
+        await turn.step('before', () => setTimeout(50));
+        await turn.sleep('wait', 2000);
+        return turn.step('after', () => setTimeout(50));
+      case 'fetch':
+        await turn.step('draw', () => Math.random());
+        return turn.step('fetch', async () => (await fetch(rest)).statusText);
       case 'gated': {
         // Nothing that it does between these steps is public.
         const { existsSync } = await import('node:fs');
         await turn.step('first', async () => {
-          while (!existsSync(rest)) await new Promise((resolve) => setTimeout(resolve, 20));
+          while (!existsSync(rest)) await setTimeout(20);
         });
         return turn.step('second', hold);
       }

@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { launch, troupeServe } from './command.js';
@@ -63,6 +64,19 @@ export async function serveWithConsole(
 
 export const serveStepsWithConsole = (args?: string[], statelyUrl?: string) =>
   serveWithConsole(args, statelyUrl, STEPS_AGENT);
+
+/** The console's agent, with these fields as well. */
+export function serveWithConsoleAs(fields: object) {
+  const source = `import agent from ${JSON.stringify(CONSOLE_AGENT)};
+    export default { ...agent, ...${JSON.stringify(fields)} };`;
+  return serveWithConsole([], undefined, join(folder({ 'agent.mjs': source }), 'agent.mjs'));
+}
+
+/** For the agent's `after`, which does the rest of its message once the gate is open. */
+export function newGate() {
+  const path = join(folder(), 'gate');
+  return { path, open: () => writeFileSync(path, '') };
+}
 
 export async function troupeInspect(directory: string) {
   const running = launch(['inspect', directory]);

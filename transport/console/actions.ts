@@ -1,21 +1,52 @@
+import { randomUUID } from 'node:crypto';
 import type { Router } from '@koa/router';
 import type { Middleware } from 'koa';
+import type { Json, Message, Part } from '../../machines/protocol/a2a.js';
+import { messageOf } from '../../machines/protocol/errors.js';
+import { KEEP_STEPS_URI } from '../../machines/protocol/extensions.js';
+import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
+import { invalidParams } from '../../machines/protocol/protocol-error.js';
+import { copyJson } from '../../runtime/json.js';
 import type { Caller } from '../../runtime/operations/caller.js';
 import { parseSendMessage, parseTaskId } from '../../runtime/operations/requests.js';
 import type { ExchangeMiddleware } from '../http/exchange.js';
 import { checkJson, jsonBody } from '../http/json-body.js';
 import type { Service } from '../server/service.js';
-import { storedTask } from './task-view.js';
+import { firstInputOf, storedTask } from './task-view.js';
 import { OPERATOR } from './views.js';
 
-/** Sending and cancelling: A2A's own requests, through the operations that every binding uses. */
+export function requiredExtensions({ agent }: Service): string[] {
+  return (agent.extensions ?? []).filter(({ required }) => required).map(({ uri }) => uri);
+}
+
+/** The operator has only a box for text. An agent that takes none gets it as the type that it does. */
+function fitted(part: Part, { agent: { inputModes = [] } }: Service): Part {
+  const takes = (type: RegExp): string | undefined => inputModes.find((mode) => type.test(mode));
+  if (part.text === undefined || takes(/^(text\/plain|text\/\*|\*\/\*)/i)) return part;
+  const [otherText, json] = [takes(/^text\//i), takes(/^application\/json/i)];
+  if (otherText || !json) return { ...part, ...(otherText && { mediaType: otherText }) };
+  try {
+    return { data: JSON.parse(part.text) as Json };
+  } catch (error) {
+    throw invalidParams('the message', `must be JSON for this agent: ${messageOf(error)}`);
+  }
+}
+
+/** Sending, cancelling and retrying: A2A's own requests, through the operations that every binding uses. */
 export function addActions(router: Router, service: Service): void {
   /** A task heeds only its own principal, so the operator stands in for that one. */
   async function callerFor(taskId: string | undefined): Promise<Caller> {
     const task =
       taskId === undefined ? undefined : await storedTask(service.operator().store, taskId);
     const principal = task?.principal ?? OPERATOR;
-    return { principal, extensions: [], signal: new AbortController().signal };
+    const extensions = requiredExtensions(service);
+    return { principal, extensions, signal: new AbortController().signal };
+  }
+
+  async function send(caller: Caller, message: Message): Promise<{ taskId?: string }> {
+    const configuration = { returnImmediately: true, historyLength: 0 };
+    const sent = await service.operations().sendMessage(caller, { message, configuration });
+    return { taskId: 'task' in sent ? sent.task.id : sent.message.taskId };
   }
 
   function post(path: string, act: (body: unknown) => Promise<object>): void {
@@ -31,10 +62,28 @@ export function addActions(router: Router, service: Service): void {
 
   post('/api/send', async (body) => {
     const { message } = parseSendMessage(body);
-    const configuration = { returnImmediately: true, historyLength: 0 };
-    const caller = await callerFor(message.taskId);
-    const sent = await service.operations().sendMessage(caller, { message, configuration });
-    return { taskId: 'task' in sent ? sent.task.id : sent.message.taskId };
+    const parts = message.parts.map((part) => fitted(part, service));
+    checkJson(parts, 'the message');
+    return send(await callerFor(message.taskId), { ...message, parts });
+  });
+
+  // The new task takes its message from the failed one, and stands where that did among others.
+  post('/api/retry', async (body) => {
+    const { id } = parseTaskId(body);
+    const caller = await callerFor(id);
+    const { lineage } = (await firstInputOf(service.operator().store, id)) ?? {};
+    const { ticketRunId, policyDigest, parent, task: retryOf } = lineage ?? {};
+    const links = copyJson({ ticketRunId, policyDigest, parent, retryOf }, 'the lineage');
+    const via = retryOf && { ...retryOf, url: retryOf.agentInterface };
+    return send(
+      { ...caller, via },
+      {
+        messageId: `console-${randomUUID()}`,
+        role: 'ROLE_USER',
+        parts: [],
+        metadata: { [KEEP_STEPS_URI]: { taskId: id }, [OUTFITTER_KEY]: links },
+      },
+    );
   });
 
   post('/api/cancel', async (body) => {

@@ -10,7 +10,8 @@ export const OWN_CONTENT_ONLY = [
   "script-src 'self'",
   "style-src 'self'",
   "connect-src 'self'",
-  "img-src 'self'",
+  // The page makes `data:` URLs of a task's raster images.
+  "img-src 'self' data:",
   "base-uri 'none'",
   "form-action 'none'",
   "frame-ancestors 'none'",

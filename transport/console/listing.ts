@@ -1,12 +1,15 @@
+import { setImmediate } from 'node:timers/promises';
 import { stateName, TASK_STATES, type TaskState } from '../../machines/protocol/a2a.js';
 import { quote } from '../../machines/protocol/errors.js';
-import { invalidParams } from '../../machines/protocol/protocol-error.js';
-import type { TaskFilter, TaskPosition, TaskRecord } from '../../storage/records.js';
+import { invalidParams, taskNotFound } from '../../machines/protocol/protocol-error.js';
+import type { TaskFilter, TaskPosition, TaskQuery, TaskRecord } from '../../storage/records.js';
 import type { StoreReader } from '../../storage/store.js';
+import type { Subject } from './subject.js';
 import type { Titles } from './titles.js';
 import type { Listing, TaskRow } from './views.js';
 
 const PAGE_SIZE = 50;
+const SEARCHED_AT_ONCE = 500;
 
 type Scope = TaskFilter['scope'];
 
@@ -18,6 +21,8 @@ function statesOf(name: string | null): readonly TaskState[] {
   throw invalidParams('state', `must be one of ${known}, not ${quote(name)}`);
 }
 
+const spell = ({ statusAt, taskId }: TaskPosition): string => `${statusAt}_${taskId}`;
+
 function positionOf(before: string | null): TaskPosition | undefined {
   if (!before) return undefined;
   const [, statusAt, taskId] = /^(\d{1,15})_([\w-]{1,64})$/.exec(before) ?? [];
@@ -25,19 +30,25 @@ function positionOf(before: string | null): TaskPosition | undefined {
   throw invalidParams('before', `must be a position that a listing gave, not ${quote(before)}`);
 }
 
+/** `bob` is `user:bob`, and the subject `bob` of any issuer of JWTs. */
+function isCalled(name: string, principal: string): boolean {
+  return principal.slice(principal.indexOf(':') + 1) === name || principal.endsWith(`#${name}`);
+}
+
 /** The indexes to read. A context belongs to a principal, so alone it is sought under each. */
 async function scopesOf(store: StoreReader, query: URLSearchParams): Promise<Scope[]> {
   const [principal, contextId, ticketRunId] = ['principal', 'context', 'ticketRun'].map(
-    (name) => query.get(name) || undefined,
+    (name) => query.get(name)?.trim() || undefined,
   );
   if (ticketRunId && (principal || contextId)) {
     throw invalidParams('ticketRun', 'cannot be combined with a principal or a context');
   }
   if (ticketRunId) return [{ ticketRunId }];
-  if (principal) return [{ principal, contextId }];
-  if (!contextId) return [undefined];
+  if (!principal && !contextId) return [undefined];
+  const everyone = await store.tasks.principals();
+  if (principal && everyone.includes(principal)) return [{ principal, contextId }];
   const scopes: Scope[] = [];
-  for (const someone of await store.tasks.principals()) {
+  for (const someone of everyone.filter((one) => !principal || isCalled(principal, one))) {
     const scope = { principal: someone, contextId };
     if ((await store.tasks.count({ scope, states: TASK_STATES })) > 0) scopes.push(scope);
   }
@@ -67,18 +78,37 @@ export async function listingOf(
 ): Promise<Listing> {
   const [states, after] = [statesOf(query.get('state')), positionOf(query.get('before'))];
   const scopes = await scopesOf(store, query);
-  const heads = await Promise.all(
-    scopes.map((scope) =>
-      store.tasks.list({ scope, states, after, order: 'newest', limit: PAGE_SIZE + 1 }),
-    ),
-  );
-  const records = heads
-    .flat()
-    .toSorted((a, b) => b.statusAt - a.statusAt || (a.taskId < b.taskId ? 1 : -1));
+  async function beyond(order: TaskQuery['order']): Promise<TaskRecord[]> {
+    const heads = await Promise.all(
+      scopes.map((scope) =>
+        store.tasks.list({ scope, states, after, order, limit: PAGE_SIZE + 1 }),
+      ),
+    );
+    const records = heads
+      .flat()
+      .toSorted((a, b) => b.statusAt - a.statusAt || (a.taskId < b.taskId ? 1 : -1));
+    return order === 'newest' ? records : records.toReversed();
+  }
+  const records = await beyond('newest');
+  // The page before ends with the task at `after` itself.
+  const beforeThat = after && (await beyond('oldest'))[PAGE_SIZE - 1];
   const last = records.length > PAGE_SIZE ? records[PAGE_SIZE - 1] : undefined;
   return {
     tasks: await Promise.all(records.slice(0, PAGE_SIZE).map((record) => rowOf(titles, record))),
     counts: await countsOf(store, scopes),
-    older: last && `${last.statusAt}_${last.taskId}`,
+    older: last && spell(last),
+    newer: after && (beforeThat ? spell(beforeThat) : ''),
   };
+}
+
+/** A row shows only the end of its task's id. No index has that, so this looks from the newest back. */
+export async function taskIdEndingIn(subject: Subject, end: string): Promise<string> {
+  const query = { states: TASK_STATES, order: 'newest', limit: SEARCHED_AT_ONCE } as const;
+  for (let after: TaskPosition | undefined; ; await setImmediate()) {
+    const records = await subject.store().tasks.list({ ...query, after });
+    const found = records.find(({ taskId }) => taskId.endsWith(end));
+    if (found) return found.taskId;
+    after = records.at(-1);
+    if (!after) throw taskNotFound(end);
+  }
 }

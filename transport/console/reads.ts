@@ -2,20 +2,25 @@ import type { Router } from '@koa/router';
 import type { Context } from 'koa';
 import { invalidParams, taskNotFound } from '../../machines/protocol/protocol-error.js';
 import type { NumberedEvent } from '../../machines/task-log.js';
-import { listingOf } from './listing.js';
-import { stepsOf } from './steps.js';
+import type { SessionActivity } from '../../runtime/operator.js';
+import { requiredExtensions } from './actions.js';
+import { listingOf, taskIdEndingIn } from './listing.js';
+import { stepsOf, wholeStepOf } from './steps.js';
 import type { Subject } from './subject.js';
 import { storedTask, taskViewOf } from './task-view.js';
 import { Titles } from './titles.js';
-import type { Overview, Sessions } from './views.js';
+import { holdsSlot, type Overview, type Sessions } from './views.js';
 
 const LOG_PAGE_BYTES = 1024 * 1024;
 const SHOWN = { principals: 200, sessions: 100, queued: 10 };
 
 function overviewOf({ name, live }: Subject): Overview {
-  if (!live) return { subject: name };
-  const { slots } = live.service.operator().activity();
-  return { subject: name, live: { slots, refusal: live.service.refusal() } };
+  const known = { subject: name, now: Date.now() };
+  if (!live) return known;
+  const { service } = live;
+  const { slots } = service.operator().activity();
+  const extensions = requiredExtensions(service);
+  return { ...known, live: { slots, refusal: service.refusal(), extensions } };
 }
 
 async function logPageOf(subject: Subject, query: URLSearchParams): Promise<NumberedEvent[]> {
@@ -32,8 +37,10 @@ async function logPageOf(subject: Subject, query: URLSearchParams): Promise<Numb
 async function sessionsOf(subject: Subject, titles: Titles): Promise<Sessions> {
   const busy = subject.live?.service.operator().activity().sessions ?? [];
   // Or a crowd that waits for slots would push out the sessions that hold them.
+  const rank = ({ state, holder }: SessionActivity): number =>
+    Number(!holdsSlot(state)) + Number(!holder);
   const shown = busy
-    .toSorted((a, b) => Number(!a.holder) - Number(!b.holder) || b.queue.length - a.queue.length)
+    .toSorted((a, b) => rank(a) - rank(b) || b.queue.length - a.queue.length)
     .slice(0, SHOWN.sessions);
   const rows = shown.map(async ({ principal, contextId, state, holder, queue }) => ({
     principal,
@@ -54,8 +61,10 @@ export function addReads(router: Router, subject: Subject): void {
     overview: () => overviewOf(subject),
     tasks: (query) => listingOf(subject.store(), titles, query),
     task: (query) => taskViewOf(subject, titles, query.get('task') ?? ''),
+    id: async (query) => ({ taskId: await taskIdEndingIn(subject, query.get('end') ?? '') }),
     log: (query) => logPageOf(subject, query),
     steps: (query) => stepsOf(subject, query),
+    step: (query) => wholeStepOf(subject, query),
     sessions: () => sessionsOf(subject, titles),
     principals: async () =>
       (await subject.store().tasks.principals()).toSorted().slice(0, SHOWN.principals),

@@ -1,15 +1,21 @@
 import { type Json, type Part, textOf } from '../../machines/protocol/a2a.js';
 import { quote } from '../../machines/protocol/errors.js';
 import { invalidParams } from '../../machines/protocol/protocol-error.js';
-import { STEP_STATES, type StepView, stepViewsOf } from '../../machines/step-view.js';
+import type { StepEntry, StepError } from '../../machines/step-log.js';
+import { restartsIn, STEP_STATES, type StepView, stepViewsOf } from '../../machines/step-view.js';
+import type { TaskRecord } from '../../storage/records.js';
 import type { Subject } from './subject.js';
 import { storedTask } from './task-view.js';
 import type { StepRow, Steps } from './views.js';
 
-const SHOWN = { steps: 50, waits: 5, chars: 2000 };
+const SHOWN = { steps: 50, waits: 5, tries: 20, restarts: 50, chars: 2000 };
 
 function wordsOf(question: Part[]): string {
   return textOf(question) || JSON.stringify(question);
+}
+
+function lineOf({ name, code, message }: StepError): string {
+  return `${name}${code === undefined ? '' : ` (${code})`}: ${message}`;
 }
 
 /** An answer's whole message is already among the task's messages. */
@@ -17,21 +23,41 @@ function resultOf(kind: StepView['kind'], result: Json): string {
   return JSON.stringify(result, kind === 'ask' ? ['text', 'approved', 'by'] : undefined);
 }
 
-function rowOf({ live }: Subject, { name, question, result, error, ...facts }: StepView): StepRow {
+function rowOf({ live }: Subject, step: StepView, chars = SHOWN.chars): StepRow {
+  const { name, question, result, error, tries, ...facts } = step;
+  let isCut: true | undefined;
   // Secrets go first, or one that the cut falls in would be left half visible.
   const shown = (text: string): string => {
     const clean = live?.service.secrets.redact(text) ?? text;
-    return clean.length > SHOWN.chars ? `${clean.slice(0, SHOWN.chars)}…` : clean;
+    if (clean.length <= chars) return clean;
+    isCut = true;
+    return `${clean.slice(0, chars)}…`;
   };
-  const code = error?.code === undefined ? '' : ` (${error.code})`;
-  return {
+  const row = {
     ...facts,
     name: shown(name),
     question: question && shown(wordsOf(question)),
     arguments: facts.arguments === undefined ? undefined : shown(JSON.stringify(facts.arguments)),
     result: result === undefined ? undefined : shown(resultOf(facts.kind, result)),
-    error: error && shown(`${error.name}${code}: ${error.message}`),
+    error: error && shown(lineOf(error)),
+    tries: tries
+      ?.slice(-SHOWN.tries)
+      .map((attempt) => ({ ...attempt, error: attempt.error && shown(lineOf(attempt.error)) })),
   };
+  return { ...row, isCut };
+}
+
+async function logOf(subject: Subject, query: URLSearchParams): Promise<[TaskRecord, StepEntry[]]> {
+  const store = subject.store();
+  const record = await storedTask(store, query.get('task') ?? '');
+  return [record, await store.tasks.steps(record.taskId)];
+}
+
+/** One step, with none of its texts cut short. */
+export async function wholeStepOf(subject: Subject, query: URLSearchParams): Promise<StepRow> {
+  const step = stepViewsOf(...(await logOf(subject, query)))[Number(query.get('number')) - 1];
+  if (!step) throw invalidParams('number', "must be that of one of the task's steps");
+  return rowOf(subject, step, Infinity);
 }
 
 function choiceOf(query: URLSearchParams): { state: string; page?: number } {
@@ -47,10 +73,9 @@ function choiceOf(query: URLSearchParams): { state: string; page?: number } {
 
 /** One page of a task's steps: the last, unless the query names another. */
 export async function stepsOf(subject: Subject, query: URLSearchParams): Promise<Steps> {
-  const store = subject.store();
   const { state, page: wanted = Infinity } = choiceOf(query);
-  const record = await storedTask(store, query.get('task') ?? '');
-  const all = stepViewsOf(record, await store.tasks.steps(record.taskId));
+  const [record, entries] = await logOf(subject, query);
+  const all = stepViewsOf(record, entries);
   const inState = (...states: string[]): StepView[] =>
     all.filter((step) => states.includes(step.state));
 
@@ -67,5 +92,6 @@ export async function stepsOf(subject: Subject, query: URLSearchParams): Promise
     pages,
     counts: STEP_STATES.map((one) => [one, inState(one).length]),
     waits: rows(waits.slice(0, SHOWN.waits)),
+    restarts: restartsIn(entries).slice(-SHOWN.restarts),
   };
 }

@@ -5,7 +5,7 @@ import { taskNotFound } from '../../machines/protocol/protocol-error.js';
 import { foldTask } from '../../machines/task-log.js';
 import { chartStateOf } from '../../machines/task-terms.js';
 import { outlastsItsServer } from '../../machines/task.js';
-import type { TaskRecord } from '../../storage/records.js';
+import type { TaskRecord, TurnInput } from '../../storage/records.js';
 import type { StoreReader } from '../../storage/store.js';
 import { rowOf } from './listing.js';
 import type { Subject } from './subject.js';
@@ -19,6 +19,14 @@ export async function storedTask(store: StoreReader, taskId: string): Promise<Ta
   const record = await store.tasks.get(taskId);
   if (!record) throw taskNotFound(taskId);
   return record;
+}
+
+/** What a task began with. It outlasts the task only if its steps can be kept for a retry. */
+export async function firstInputOf(
+  { tasks }: StoreReader,
+  taskId: string,
+): Promise<TurnInput | undefined> {
+  return (await tasks.carry(taskId))?.firstInput ?? tasks.input(taskId);
 }
 
 async function linksOf(store: StoreReader, record: TaskRecord): Promise<Link[]> {
@@ -93,5 +101,9 @@ export async function taskViewOf(
     ticketRunId: record.ticketRunId,
     links: await linksOf(store, record),
     wait: await waitOf(subject, titles, record),
+    canRetry:
+      record.state === 'TASK_STATE_FAILED' &&
+      subject.live?.service.agent.resumable === true &&
+      (await firstInputOf(store, taskId)) !== undefined,
   };
 }

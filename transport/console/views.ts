@@ -13,9 +13,19 @@ export interface Slots {
 export interface Overview {
   /** The agent's name, or the state directory's path. */
   subject: string;
+  /** By the server's clock, which made every other time. The browser's may be another machine's. */
+  now: number;
   /** Left out for a state directory, which can only be read. */
-  live?: { slots: Slots; refusal?: string };
+  live?: {
+    slots: Slots;
+    refusal?: string;
+    /** The URIs of the extensions that the agent requires, which the console names for the operator. */
+    extensions: string[];
+  };
 }
+
+/** What the stream of changes says. After `closing`, the store is open only for a last read. */
+export type Change = 'changed' | 'closing';
 
 export interface TaskName {
   taskId: string;
@@ -36,6 +46,8 @@ export interface Listing {
   counts: [TaskState, number][];
   /** The `before` of the next page, if there is one. */
   older?: string;
+  /** That of the page before, if there is one. The first page's is empty. */
+  newer?: string;
 }
 
 export type Wait =
@@ -72,14 +84,23 @@ export interface TaskView extends TaskRow {
   ticketRunId?: string;
   links: Link[];
   wait?: Wait;
+  /** It has failed, and this server can begin it again with its finished steps. */
+  canRetry: boolean;
 }
 
 /** What an agent or a caller wrote is text here, without secrets and cut short. */
-export interface StepRow extends Omit<StepView, 'question' | 'arguments' | 'result' | 'error'> {
+export interface StepRow extends Omit<
+  StepView,
+  'question' | 'arguments' | 'result' | 'error' | 'tries'
+> {
   question?: string;
   arguments?: string;
   result?: string;
   error?: string;
+  /** The last few. */
+  tries?: { beganAt: number; endedAt?: number; error?: string }[];
+  /** One of its texts goes on. */
+  isCut?: boolean;
 }
 
 export interface Steps {
@@ -91,9 +112,15 @@ export interface Steps {
   counts: [StepState, number][];
   /** The first few that are waiting or between attempts, the soonest due first. */
   waits: StepRow[];
+  /** The last few times that the task went on in a new process. */
+  restarts: number[];
 }
 
 export type SessionState = 'restored' | 'idle' | 'waiting' | 'running' | 'stopping' | 'stuck';
+
+/** A stuck session still has a holder, but has given its slot back. */
+export const holdsSlot = (state: SessionState): boolean =>
+  state === 'running' || state === 'stopping';
 
 export interface SessionRow {
   principal: string;
@@ -106,7 +133,7 @@ export interface SessionRow {
 }
 
 export interface Sessions {
-  /** Those that a task holds first, then the longest queues; `busy` counts them all. */
+  /** Those that hold a slot first, then the stuck, then the longest queues; `busy` counts them all. */
   sessions: SessionRow[];
   busy: number;
   stored: number;

@@ -1,13 +1,13 @@
+import type { VNode } from 'preact';
+import { useMemo } from 'preact/hooks';
 import {
   isTerminal,
-  type Part,
   stateName,
   type TaskState,
   textOf,
-} from '../../../machines/protocol/a2a.js';
-import { type NumberedEvent, RESULT_NAME, type TaskEvent } from '../../../machines/task-log.js';
-import { type Child, h } from './dom.js';
-import { badge, counted, duration } from './words.js';
+} from '../../../../machines/protocol/a2a.js';
+import { type NumberedEvent, RESULT_NAME, type TaskEvent } from '../../../../machines/task-log.js';
+import { Badge, Clock, counted, duration } from '../words.js';
 
 const ENTRIES_SHOWN = 50;
 const ENTRY_CHARS = 300;
@@ -20,12 +20,10 @@ interface Entry {
 }
 
 /** The time that a task spent in one state. */
-export interface Stay {
+interface Stay {
   state: TaskState;
   from: number;
   until?: number;
-  /** What the agent or the server said on entering it. */
-  opening?: Part[];
   entries: Entry[];
 }
 
@@ -46,7 +44,7 @@ function wordsOf(event: TaskEvent): string {
   return textOf(status.message?.parts ?? []);
 }
 
-export function staysOf(log: NumberedEvent[]): Stay[] {
+function staysOf(log: NumberedEvent[]): Stay[] {
   const stays: Stay[] = [];
   for (const { event } of log) {
     const status = 'status' in event ? event.status : undefined;
@@ -55,13 +53,7 @@ export function staysOf(log: NumberedEvent[]): Stay[] {
     const enters = status !== undefined && status.state !== last?.state;
     if (enters && last) last.until = at;
     const text = cut(wordsOf(event));
-    if (enters)
-      stays.push({
-        state: status.state,
-        from: at ?? 0,
-        opening: status.message?.parts,
-        entries: [],
-      });
+    if (enters) stays.push({ state: status.state, from: at ?? 0, entries: [] });
 
     const entries = stays.at(-1)?.entries ?? [];
     const previous = entries.at(-1);
@@ -72,46 +64,58 @@ export function staysOf(log: NumberedEvent[]): Stay[] {
   return stays;
 }
 
-function entriesOf({ entries, from }: Stay): Child {
+function Entries({ entries, from }: Stay): VNode {
   const hidden = entries.length - ENTRIES_SHOWN;
-  return [
-    hidden > 0 && h('li', {}, h('i', {}, `${counted(hidden, 'earlier event')} not shown`)),
-    entries
-      .slice(-ENTRIES_SHOWN)
-      .map(({ text, at, times }) =>
-        h(
-          'li',
-          {},
-          h('bdi', {}, text),
-          h('span', {}, times > 1 && `× ${times} `, at !== undefined && `+${duration(at - from)}`),
-        ),
-      ),
-  ];
+  return (
+    <ul>
+      {hidden > 0 && (
+        <li>
+          <i>{counted(hidden, 'earlier event')} not shown</i>
+        </li>
+      )}
+      {entries.slice(-ENTRIES_SHOWN).map(({ text, at, times }, index) => (
+        <li key={Math.max(0, hidden) + index}>
+          <bdi>{text}</bdi>
+          <span>
+            {times > 1 && `× ${times} `}
+            {at !== undefined && `+${duration(at - from)}`}
+          </span>
+        </li>
+      ))}
+    </ul>
+  );
 }
 
 /** `now` is left out when nothing is known to be going on, so that no clock runs. */
-export function timeline(stays: Stay[], now: number | undefined): HTMLElement {
+export function Timeline({ log, now }: { log: NumberedEvent[]; now?: number }): VNode {
+  const stays = useMemo(() => staysOf(log), [log]);
   const spans = stays.map(({ state, from, until = isTerminal(state) ? undefined : now }) =>
     until === undefined ? undefined : until - from,
   );
   const total = spans.reduce((sum: number, ms) => sum + (ms ?? 0), 0);
-  const items = stays.map((stay, index) => {
-    const [ms, began] = [spans[index], new Date(stay.from)];
-    return h(
-      'li',
-      { 'data-state': stateName(stay.state) },
-      h(
-        'div',
-        { class: 'stay' },
-        badge(stay.state),
-        h('time', { title: began.toISOString() }, began.toLocaleTimeString('en-GB')),
-        ms !== undefined && [
-          h('progress', { value: ms, max: total || 1, 'aria-hidden': true }),
-          h('b', {}, duration(ms), stay.until === undefined && ' so far'),
-        ],
-      ),
-      h('ul', {}, entriesOf(stay)),
-    );
-  });
-  return h('ol', { class: 'timeline' }, items);
+  return (
+    <ol class="timeline card">
+      {stays.map((stay, index) => {
+        const ms = spans[index];
+        return (
+          <li key={index} data-state={stateName(stay.state)}>
+            <div class="stay">
+              <Badge state={stay.state} />
+              <Clock at={stay.from} />
+              {ms !== undefined && (
+                <>
+                  <progress value={ms} max={total || 1} aria-hidden />
+                  <b>
+                    {duration(ms)}
+                    {stay.until === undefined && ' so far'}
+                  </b>
+                </>
+              )}
+            </div>
+            <Entries {...stay} />
+          </li>
+        );
+      })}
+    </ol>
+  );
 }

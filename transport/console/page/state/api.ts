@@ -1,0 +1,58 @@
+import type { NumberedEvent } from '../../../../machines/task-log.js';
+import type { Listing, Overview, Sessions, StepRow, Steps, TaskView } from '../../views.js';
+
+interface Reads {
+  overview: Overview;
+  tasks: Listing;
+  task: TaskView;
+  id: { taskId: string };
+  log: NumberedEvent[];
+  steps: Steps;
+  step: StepRow;
+  sessions: Sessions;
+  principals: string[];
+}
+
+const PATIENCE_MS = 10_000;
+
+/** The server answered, and the answer was no. */
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export function urlOf(path: string, query: Record<string, string> = {}): string {
+  const token = new URLSearchParams(location.search).get('token') ?? '';
+  return `${path}?${new URLSearchParams({ ...query, token })}`;
+}
+
+async function answerOf<T>(response: Response): Promise<T> {
+  if (!response.ok) throw new Refusal(response.status, await response.text());
+  return (await response.json()) as T;
+}
+
+export async function read<Name extends keyof Reads>(
+  name: Name,
+  query?: Record<string, string>,
+  until?: AbortSignal,
+): Promise<Reads[Name]> {
+  const signal = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), ...(until ? [until] : [])]);
+  return answerOf(await fetch(urlOf(`api/${name}`, query), { signal }));
+}
+
+export async function act(
+  name: 'send' | 'cancel' | 'retry',
+  request: object,
+): Promise<{ taskId: string }> {
+  const headers = { 'Content-Type': 'application/json' };
+  const [body, signal] = [JSON.stringify(request), AbortSignal.timeout(PATIENCE_MS)];
+  return answerOf(await fetch(urlOf(`api/${name}`), { method: 'POST', headers, body, signal }));
+}
+
+export function explain(error: unknown): string {
+  return error instanceof Refusal ? error.message : 'the server did not answer';
+}

@@ -1,0 +1,153 @@
+/** Why a task waits, or why it came to nothing. */
+import type { ComponentChild, VNode } from 'preact';
+import { stateName, type Task, textOf } from '../../../../machines/protocol/a2a.js';
+import type { StepRow, Wait } from '../../views.js';
+import { Parts } from '../content/parts.js';
+import { hrefOf } from '../state/place.js';
+import type { OpenTask } from '../state/reading.js';
+import { isWritable, now } from '../state/state.js';
+import { counted, duration, Moment, number, TaskLink } from '../words.js';
+
+type Reason = [heading: string, detail?: ComponentChild];
+
+const FIRST_IS = {
+  restored: 'is being recovered',
+  idle: 'is about to start',
+  waiting: 'is waiting for a slot',
+  running: 'is running',
+  stopping: 'has ended, but its agent has not stopped yet',
+  stuck: 'has ended, but its agent will not stop',
+};
+
+function reasonToWait(wait: Wait, { state }: OpenTask): Reason {
+  switch (wait.for) {
+    case 'task':
+      return [
+        'Waiting for its turn in the session',
+        <>
+          It is behind <TaskLink task={wait.behind} />
+          {wait.ahead === 1 ? ', which' : `. Of the ${counted(wait.ahead, 'task')} ahead, `}
+          {wait.ahead > 1 && <TaskLink task={wait.first} />} {FIRST_IS[wait.session]}.
+        </>,
+      ];
+    case 'slot':
+      return [
+        'Waiting for a slot',
+        <>
+          Slots in use: {wait.slots.inUse} of {wait.slots.size} (<code>--max-concurrency</code>).{' '}
+          <a href={hrefOf({ view: 'sessions' })}>See what holds them</a>.
+        </>,
+      ];
+    case 'caller': {
+      const need = state === 'TASK_STATE_AUTH_REQUIRED' ? 'authorization' : 'input';
+      const { deadline } = wait;
+      const limit = deadline ? ` Unanswered, it fails in ${duration(deadline - now.value)}.` : '';
+      return [
+        'Waiting for the caller',
+        `The agent asked for ${need}, and holds no slot meanwhile.${limit}`,
+      ];
+    }
+    case 'steps':
+      return [
+        wait.until === undefined ? 'Waiting for a callback' : 'Waiting',
+        isWritable.value
+          ? 'It holds no slot meanwhile.'
+          : 'It goes on only while a server runs here.',
+      ];
+    case 'recovery':
+      return [
+        'Held back after a restart',
+        'Tasks that may have caused a crash go on first, one at a time.',
+      ];
+    case 'agent':
+      return [
+        'Its agent has not stopped',
+        <>
+          No other turn runs in this context until it does. An agent should heed{' '}
+          <code>turn.signal</code>.
+        </>,
+      ];
+    case 'server':
+      return [
+        'Unfinished in this directory',
+        wait.goesOn
+          ? 'Unless a server is running it now, it is kept for the next that starts here.'
+          : 'Unless a server is running it now, it fails as interrupted when one next starts here.',
+      ];
+  }
+}
+
+function StepWait({ kind, name, state, until, attempts }: StepRow): VNode {
+  const named = <bdi class="named">{name}</bdi>;
+  const time = until !== undefined && <Moment at={until} />;
+  if (state === 'retrying') {
+    return (
+      <li>
+        Attempt {number(attempts + 1)} of {named} is due {time}.
+      </li>
+    );
+  }
+  const what = kind === 'sleep' ? 'sleep' : kind === 'ask' ? 'question' : 'wait for the callback';
+  const ends = kind === 'sleep' ? 'ends ' : 'runs out ';
+  return (
+    <li>
+      The {what} {named} {time ? ends : 'has no deadline of its own'}
+      {time}.
+    </li>
+  );
+}
+
+function Waiting({ task, wait }: { task: OpenTask; wait: Wait }): VNode {
+  const [heading, detail] = reasonToWait(wait, task);
+  const waits = wait.for === 'steps' || wait.for === 'caller' ? task.steps.waits : [];
+  return (
+    <>
+      <p>
+        <strong>{heading}</strong>
+        {detail}
+      </p>
+      {task.chartState === 'working.queued' && (
+        <p>
+          {task.recoveries
+            ? 'The server restarted, and the task will go on from its last finished step.'
+            : 'It will go on from its last finished step.'}
+        </p>
+      )}
+      {waits.length > 0 && (
+        <ul>
+          {waits.map((step) => (
+            <StepWait key={step.number} {...step} />
+          ))}
+        </ul>
+      )}
+    </>
+  );
+}
+
+export function Notice({ task, told }: { task: OpenTask; told: Task }): VNode | null {
+  const { wait, state } = task;
+  const said = told.status.message?.parts;
+  const hasFailed = state === 'TASK_STATE_FAILED';
+  const isRejected = state === 'TASK_STATE_REJECTED';
+  if (!wait && !hasFailed && !isRejected) return null;
+  // The caller's words for this are in the conversation, and name a code for its program.
+  const wasCutOff = hasFailed && textOf(said ?? []).includes('(server_interrupted)');
+  const isQuoted = !wasCutOff && wait?.for !== 'steps';
+  return (
+    <aside class="notice" data-state={stateName(state)}>
+      {(hasFailed || isRejected) && (
+        <p>
+          <strong>{hasFailed ? 'It failed' : 'The agent rejected it'}</strong>
+          {wasCutOff && 'The server stopped before this task had finished.'}
+        </p>
+      )}
+      {wait && <Waiting task={task} wait={wait} />}
+      {said && isQuoted && (
+        // As it was written: Markdown could hide a part of what is being agreed to.
+        <blockquote>
+          <Parts parts={said.some(({ text }) => text) ? said.filter(({ text }) => text) : said} />
+        </blockquote>
+      )}
+    </aside>
+  );
+}
