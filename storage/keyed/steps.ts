@@ -1,6 +1,6 @@
 /** A task's step log is a row for each commit that added to it. Its callbacks and its alarm are indexed. */
 import type { StepEntry } from '../../machines/step-log.js';
-import type { Commit, TaskRecord, Waiter } from '../records.js';
+import type { CallbackAddress, Commit, TaskRecord, Waiter } from '../records.js';
 import {
   type KeyReader,
   type KeyWriter,
@@ -18,17 +18,20 @@ export function readSteps(reader: KeyReader, taskId: string): StepEntry[] {
   return rows.flatMap((key) => mustRead<StepEntry[]>(reader, key));
 }
 
+export function putCallback(writer: KeyWriter, name: string, address: CallbackAddress): void {
+  // A retry takes the token over, and dropping the failed task must then leave it be.
+  const earlier = writer.get(keys.callback(name)) && mustRead(writer, keys.callback(name));
+  if (earlier) writer.remove(prefixes.callbacksOfTask(earlier.taskId) + name);
+  write(writer, keys.callback(name), address);
+  mark(writer, prefixes.callbacksOfTask(address.taskId) + name);
+}
+
 export function appendSteps(writer: KeyWriter, { task, steps = [] }: Commit): void {
   const { taskId, revision } = task;
   if (steps.length > 0) write(writer, keys.steps(taskId, revision), steps);
   for (const entry of steps) {
     if (entry.type !== 'began' || entry.token === undefined) continue;
-    const name = callbackName(entry.token);
-    // A retry takes the token over, and dropping the failed task must then leave it be.
-    const earlier = writer.get(keys.callback(name)) && mustRead(writer, keys.callback(name));
-    if (earlier) writer.remove(prefixes.callbacksOfTask(earlier.taskId) + name);
-    write(writer, keys.callback(name), { taskId, step: entry.step, name: entry.name });
-    mark(writer, prefixes.callbacksOfTask(taskId) + name);
+    putCallback(writer, callbackName(entry.token), { taskId, step: entry.step, name: entry.name });
   }
 }
 

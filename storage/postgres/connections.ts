@@ -25,7 +25,7 @@ export function isConflict(error: unknown): boolean {
  * Everything is set for the transaction alone, as PgBouncer needs. The timeout frees the locks of a
  * replica that froze in the middle of one.
  */
-const BEGIN = sql`
+export const BEGIN = sql`
   BEGIN ISOLATION LEVEL READ COMMITTED;
   SET LOCAL idle_in_transaction_session_timeout = 5000;
   SELECT set_config('synchronous_commit', 'on', true)

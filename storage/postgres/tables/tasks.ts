@@ -168,7 +168,11 @@ const TASK_COLUMNS = {
   carry: 'json',
 } as const;
 
-function taskRow({ task, input, carry }: Commit): Record<keyof typeof TASK_COLUMNS, unknown> {
+export function taskRow({
+  task,
+  input,
+  carry,
+}: Commit): Record<keyof typeof TASK_COLUMNS, unknown> {
   const { seat, ticketRunId, wakeAt } = task;
   return {
     id: segment(task.taskId),
@@ -234,21 +238,28 @@ export function appendSteps(query: Query, commits: Commit[]): void {
     INSERT INTO troupe.steps
     SELECT * FROM ${given(rows, { task: 'text', revision: 'int', entries: 'json' })}`);
 
-  const callbacks = new Map<string, { name: string; task: string; address: string }>();
+  const callbacks = new Map<string, CallbackAddress>();
   for (const { task, steps = [] } of commits) {
     for (const entry of steps) {
       if (entry.type !== 'began' || entry.token === undefined) continue;
-      const { taskId } = task;
-      const name = callbackName(entry.token);
-      const address = JSON.stringify({ taskId, step: entry.step, name: entry.name });
-      callbacks.set(name, { name, task: segment(taskId), address });
+      const address = { taskId: task.taskId, step: entry.step, name: entry.name };
+      callbacks.set(callbackName(entry.token), address);
     }
   }
+  putCallbacks(query, callbacks);
+}
+
+/** By their names. A retry takes the token over. */
+export function putCallbacks(query: Query, callbacks: Map<string, CallbackAddress>): void {
   if (callbacks.size === 0) return;
-  // A retry takes the token over.
+  const rows = Array.from(callbacks, ([name, address]) => ({
+    name,
+    task: segment(address.taskId),
+    address: JSON.stringify(address),
+  }));
   void query(sql`
     INSERT INTO troupe.callbacks
-    SELECT * FROM ${given([...callbacks.values()], { name: 'text', task: 'text', address: 'json' })}
+    SELECT * FROM ${given(rows, { name: 'text', task: 'text', address: 'json' })}
     ON CONFLICT (name) DO UPDATE SET task = excluded.task, address = excluded.address`);
 }
 
