@@ -11,7 +11,7 @@ test('the box keeps the focus from one question to the next', async () => {
   const { id } = await bob.send('ask First?');
   const gate = newGate();
   const page = await open(`${consoleUrl}#task=${id}`);
-  await page.getByLabel('Answer').fill(`after ${gate.path} ask Second?`);
+  await page.getByLabel('Answer').fill(`gated ${gate.path} ask Second?`);
   await press(page, 'Send');
   await expectText(page.locator('h1 .badge')).toBe('working');
   gate.open();
@@ -36,7 +36,7 @@ async function typeUnderAWorkingTask(text: string) {
   const server = await serveWithConsole();
   const gate = newGate();
   const page = await open(server.consoleUrl);
-  await page.getByLabel('Send a message').fill(`after ${gate.path} ask Delete it?`);
+  await page.getByLabel('Send a message').fill(`gated ${gate.path} ask Delete it?`);
   await press(page, 'Send');
   await expectText(page.locator('h1 .badge')).toBe('working');
   await page.keyboard.type(text);

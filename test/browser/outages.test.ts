@@ -69,7 +69,7 @@ test('without the server, another task or filter gets a note, and nothing can be
 test('a task that finishes in the grace is shown finished, in every tab, under "shut down"', async () => {
   const { consoleUrl, start, kill } = await serveWithConsole(['--state-dir', newStateDir()]);
   const gate = newGate();
-  const page = await open(`${consoleUrl}#task=${(await start(`after ${gate.path} say Done.`)).id}`);
+  const page = await open(`${consoleUrl}#task=${(await start(`gated ${gate.path} say Done.`)).id}`);
   await expectText(page.locator('h1 .badge')).toBe('working');
   await setHidden(page, true);
   const other = await page.context().newPage();

@@ -27,7 +27,7 @@ export default {
         return turn.inputRequired(rest);
       case 'fail':
         throw new Error(rest);
-      case 'after': {
+      case 'gated': {
         const [gate, ...words] = rest.split(' ');
         while (!existsSync(gate)) await setTimeout(20);
         return this.run({ ...turn, text: words.join(' ') });

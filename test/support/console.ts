@@ -72,7 +72,7 @@ export function serveWithConsoleAs(fields: object) {
   return serveWithConsole([], undefined, join(folder({ 'agent.mjs': source }), 'agent.mjs'));
 }
 
-/** For the agent's `after`, which does the rest of its message once the gate is open. */
+/** For the agents' `gated`, which goes on once the gate is open. */
 export function newGate() {
   const path = join(folder(), 'gate');
   return { path, open: () => writeFileSync(path, '') };
