@@ -1,4 +1,4 @@
-import { setMaxListeners } from 'node:events';
+import { once, setMaxListeners } from 'node:events';
 import { createServer } from 'node:http';
 import { type Duplex, duplexPair } from 'node:stream';
 import Koa from 'koa';
@@ -34,6 +34,7 @@ export interface World extends Pick<Services, 'newId' | 'log' | 'secrets'> {
 export class Life {
   readonly runtime: Runtime;
   readonly death: AbortSignal;
+  readonly died: Promise<unknown>;
   readonly #ending = new AbortController();
   readonly #store: Store;
   readonly #timers: Timers;
@@ -44,6 +45,7 @@ export class Life {
     const { rows, settings, newId, log, secrets } = world;
     const death = (this.death = this.#ending.signal);
     setMaxListeners(0, death);
+    this.died = once(death, 'abort');
     const { clock } = world;
     this.#timers = clock.newSet();
     this.#store = keyedStore(rows, { now: () => clock.now() });
@@ -92,8 +94,11 @@ export class Life {
   /** Resolves once tasks are recovered. What the start does after that may wait for the clock. */
   async start(): Promise<void> {
     const recovered = deferred();
-    this.death.addEventListener('abort', () => recovered.resolve());
-    await Promise.race([recovered.promise, this.runtime.start(() => recovered.resolve())]);
+    await Promise.race([
+      recovered.promise,
+      this.died,
+      this.runtime.start(() => recovered.resolve()),
+    ]);
   }
 
   get isUsingStore(): boolean {

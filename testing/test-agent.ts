@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { A2AConfigError, messageOf, propertyOf, quote } from '../machines/protocol/errors.js';
 import type { StepEntry } from '../machines/step-log.js';
 import type { StepView } from '../machines/step-view.js';
@@ -92,19 +91,17 @@ function concludes(entry: StepEntry, step: string): boolean {
   return entry.step.replace(/^\d+ \d+ /, '') === step;
 }
 
-/** Asks the runtime as a host program does. After a crash it asks again, unless that had been stored. */
+/** Asks the runtime as a host program does, and again if a crash has lost that. */
 async function tell(
   rig: Rig,
-  progress: () => Promise<unknown>,
   ask: (runtime: Runtime) => Promise<unknown>,
+  isLost: () => Promise<boolean>,
 ): Promise<void> {
-  let life = await rig.life();
-  const before = await progress();
-  do {
-    if (!life.death.aborted) await Promise.race([ask(life.runtime), once(life.death, 'abort')]);
-    if (!life.death.aborted) return;
-    life = await rig.life();
-  } while ((await progress()) === before);
+  for (;;) {
+    const { runtime, death, died } = await rig.life();
+    await rig.stir(() => Promise.race([ask(runtime), died]));
+    if (!death.aborted || !(await isLost())) return;
+  }
 }
 
 async function deliver(rig: Rig, url: string, value: unknown): Promise<void> {
@@ -170,17 +167,17 @@ export function testAgentOn(rig: Rig, cast: Cast, settings: TestSettings): TestA
     async signal(taskId, name, value) {
       const signals = async (): Promise<number> =>
         (await store.tasks.steps(taskId)).filter(({ type }) => type === 'signal').length;
-      await rig.stir(() => tell(rig, signals, (to) => to.signals.send(taskId, name, value)));
+      const before = await signals();
+      const isLost = async (): Promise<boolean> => (await signals()) === before;
+      await tell(rig, (to) => to.signals.send(taskId, name, value), isLost);
       return reportOn(store, taskId);
     },
     deliver: (url, body) => rig.stir(() => deliver(rig, url, body)),
     async resume(taskId, message) {
       // A credential is never stored, so a resumable task asks for it again after a crash.
-      const isAsking = async (): Promise<boolean> => {
-        await rig.settle();
-        return (await store.tasks.get(taskId))?.state === 'TASK_STATE_AUTH_REQUIRED';
-      };
-      await rig.stir(() => tell(rig, isAsking, (to) => to.resume(taskId, message)));
+      const isAsking = async (): Promise<boolean> =>
+        (await store.tasks.get(taskId))?.state === 'TASK_STATE_AUTH_REQUIRED';
+      await tell(rig, (to) => to.resume(taskId, message), isAsking);
       return reportOn(store, taskId);
     },
 

@@ -147,6 +147,7 @@ class Reloader {
       await door.leadTo(printed).catch(() => {});
       process.stdout.write(`Console: ${consoleUrl}\n`);
     }
+    // Not sooner, or it would slow the load that is being waited for.
     if (child === this.#current) {
       this.#spare ??= { child: this.#newChild(), variables: variablesNow() };
     }

@@ -168,6 +168,34 @@ test('loops, retries, parallel steps, streams, signals and several tasks raise n
   expect(placesOf(report, 'missed')).toEqual([]);
 });
 
+test('a credential and a cancel get through a crash at any point', async () => {
+  const agent = resumable(async (turn) => {
+    if (!turn.memo) return turn.authRequired('Sign in', true);
+    if (turn.text !== 'token') return turn.sleep('nap', 1000);
+    return turn.step('use', () => 'used', { idempotent: true });
+  });
+  const report = await crash(agent, async (agent) => {
+    const { text } = await agent.resume((await agent.send('one')).id, 'token');
+    const { id } = await agent.answer((await agent.send('two')).id, 'later');
+    expect([text, (await agent.cancelTask(id)).status.state]).toEqual([
+      'used',
+      'TASK_STATE_CANCELED',
+    ]);
+  });
+  expect(placesOf(report, 'same')).toHaveLength(report.points.length);
+});
+
+test('a point that a run never comes to is not counted as a crash', async () => {
+  let runs = 0;
+  const agent = resumable((turn) =>
+    turn.step(runs > 2 ? 'b' : 'a', () => {}, { idempotent: true }),
+  );
+  const report = await crash(agent, (agent) => (runs++, agent.send('go').then(() => {})));
+  const missed = placesOf(report, 'missed');
+  expect(missed).toContain('in the step "a", after its work');
+  expect(report.text).toContain(`Crashed at ${report.points.length - missed.length} points`);
+});
+
 test("a profile's tool is in doubt unless it is idempotent", async () => {
   const profile = (idempotent: boolean) =>
     defineProfile({
