@@ -3,13 +3,14 @@ import { ProtocolError, taskNotFound } from '../machines/protocol/protocol-error
 import { STOP_GRACE_MS } from '../machines/session.js';
 import { foldTask } from '../machines/task-log.js';
 import { say } from '../machines/task-terms.js';
+import { StoreFull } from '../storage/store.js';
 import type { Content } from './agent.js';
 import { deferred } from './deferred.js';
 import { Operations } from './operations/operations.js';
 import { readTask, recordOf } from './operations/reading.js';
 import type { Operator } from './operator.js';
 import { Deliveries } from './push/deliveries.js';
-import { within } from './services/clock.js';
+import { nap, within } from './services/clock.js';
 import type { Services } from './services/services.js';
 import { LiveSessions } from './sessions/live-sessions.js';
 import { Alarms } from './steps/alarms.js';
@@ -29,6 +30,10 @@ const LAST_WORDS_MS = 1000;
 /** How long an open console gets to read how the tasks were left. */
 const LAST_READS_MS = 3000;
 
+const RETRY_START_MS = 500;
+/** Stands among the tasks that could not be written. */
+const START = 'the start';
+
 const ABANDON_MS = 30_000;
 
 /** One agent on one store, from recovery to shutdown. It owns the store and closes it. */
@@ -46,6 +51,7 @@ export class Runtime {
   readonly #recovery: Recovery;
   readonly #mail: Mail;
   readonly #graceOver = deferred();
+  #startingLate?: Promise<void>;
   #closing?: Promise<void>;
   #storeOpen = true;
 
@@ -89,18 +95,20 @@ export class Runtime {
 
   /**
    * Recovers, and applies today's bounds. No operation may be called until this has resolved.
-   * `beforeWork` is called when all that can fail is done, and no agent has run yet.
+   * `beforeWork` is called when all that can fail is done, and no agent has run yet. On a full disk
+   * this resolves all the same: reads are served, and the recovery waits for room.
    */
   async start(beforeWork?: () => Promise<void> | void): Promise<void> {
-    const { store, limits } = this.#services;
-    await this.#recovery.interrupt();
-    await this.#deadlines.start();
-    await store.upkeep.trim(boundsOf(limits));
-    await this.#deliveries.start();
-    await beforeWork?.();
-    await this.#recovery.goOn();
-    this.#mail.start();
-    this.#alarms.start();
+    try {
+      await this.#services.store.upkeep.probe();
+    } catch (error) {
+      if (!(error instanceof StoreFull)) throw error;
+      this.#tasks.intake.isFull = true;
+      this.#tasks.intake.beginOutage(START);
+      this.#startingLate = this.#startOnceThereIsRoom(beforeWork);
+      return;
+    }
+    await this.#recover(beforeWork);
   }
 
   /** Why new work is refused, if it is. */
@@ -160,10 +168,46 @@ export class Runtime {
     }
   }
 
+  async #recover(beforeWork?: () => Promise<void> | void): Promise<void> {
+    await this.#tasks.statusClock.follow(this.#services.store);
+    await this.#recovery.interrupt();
+    await this.#deadlines.start();
+    await this.#applyBounds();
+    await this.#deliveries.start();
+    await beforeWork?.();
+    this.#tasks.intake.endOutage(START);
+    await this.#recovery.goOn();
+    this.#mail.start();
+    this.#alarms.start();
+  }
+
+  async #applyBounds(): Promise<void> {
+    const { store, limits } = this.#services;
+    await store.upkeep.trim(boundsOf(limits));
+    await this.#tasks.space?.tidy();
+  }
+
+  /** Lower bounds may make that room. Until then, no task is failed for what cannot be written. */
+  async #startOnceThereIsRoom(beforeWork?: () => Promise<void> | void): Promise<void> {
+    const { store, clock, log, secrets } = this.#services;
+    while (!this.#closing) {
+      try {
+        await this.#applyBounds();
+        await store.upkeep.probe();
+        return this.#closing ? undefined : await this.#recover(beforeWork);
+      } catch (error) {
+        if (!(error instanceof StoreFull))
+          log.error({ stack: secrets.stackOf(error) }, 'could not recover');
+        await nap(clock, RETRY_START_MS);
+      }
+    }
+  }
+
   async #shutDown(): Promise<void> {
     const { store, clock, bootId } = this.#services;
     const tasks = this.#tasks;
     tasks.intake.close();
+    if (this.#startingLate) await this.#startingLate;
     tasks.broadcast({ type: 'stop' });
     const stopped = Promise.all([this.#alarms.stop(), this.#recovery.stop()]);
     await Promise.race([tasks.settled(), this.#graceOver.promise]);

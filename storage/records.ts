@@ -52,6 +52,9 @@ export interface Seat {
   isLoose?: boolean;
 }
 
+/** About what a task takes beyond its log: its record, its receipt, and its places in the indexes. */
+export const TASK_BYTES = 2000;
+
 export const NEVER = 999_999_999_999_999;
 
 export interface Waiter {
@@ -213,7 +216,10 @@ export interface TaskQuery extends TaskFilter {
   limit: number;
 }
 
-/** Retention drops only terminal tasks that owe no webhook, and sessions with no unfinished task. */
+/**
+ * Retention drops only terminal tasks that owe no webhook, and sessions with no unfinished task. Of
+ * the sessions, those that keep nothing go first.
+ */
 export interface Bounds {
   maxTasks: number;
   maxTasksPerPrincipal: number;

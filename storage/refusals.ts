@@ -28,7 +28,7 @@ export function duplicateOf(taskId: string): Refusal {
 
 export function fullAt(flag: string, max: number): Refusal {
   const reason =
-    `${flag} (${max}) is reached and everything kept is still in use; ` +
-    'finish or cancel a task, then try again';
+    `${flag} (${max}) is reached and everything kept is still in use: unfinished, being read, or ` +
+    'owed to a webhook. Finish or cancel a task, or delete a webhook that fails; then try again';
   return { kind: 'full', reason };
 }

@@ -206,6 +206,15 @@ export interface Upkeep {
   /** Drops whatever exceeds the bounds, which may be lower than when it was written. */
   trim(bounds: Bounds): Promise<void>;
 
+  /** What is stored now takes about this much room. */
+  usedBytes(): Promise<number>;
+
+  /**
+   * Drops the tasks that finished earliest, and sessions that keep nothing, to free about this many
+   * bytes, or fewer if that is much. Says whether anything could go.
+   */
+  shed(bytes: number, bounds: Bounds): Promise<boolean>;
+
   /** Removes the session artifacts whose deadline is this time or earlier. */
   expireArtifacts(now: number): Promise<void>;
 
@@ -249,6 +258,9 @@ export const ALONE: Replicas = {
 };
 
 export class StoreDamaged extends TroupeError {}
+
+/** A write found no room on the disk. */
+export class StoreFull extends TroupeError {}
 
 /** A write that rejects with this may have landed. The news has told `ousted` by then. */
 export class StoreAway extends ProtocolError {

@@ -7,6 +7,7 @@ import { deferred } from '../deferred.js';
 import { eventsOf, readTask } from '../operations/reading.js';
 import type { Services } from '../services/services.js';
 import type { Lanes } from '../lanes.js';
+import { ReceiverGone } from './notifier.js';
 
 const [FIRST_RETRY_MS, LAST_RETRY_MS] = [250, 60_000];
 
@@ -131,7 +132,7 @@ export class Courier {
     const { failingSince = clock.now(), url } = webhook;
     // A webhook's path and query are often its secret, so the log names only the origin.
     const fields = { taskId: this.#taskId, origin: new URL(url).origin, reason: messageOf(error) };
-    if (clock.now() - failingSince >= limits.pushRetryWindowMs) {
+    if (error instanceof ReceiverGone || clock.now() - failingSince >= limits.pushRetryWindowMs) {
       log.warn(fields, 'webhook given up');
       return { ...webhook, failingSince, abandoned: true };
     }

@@ -35,6 +35,7 @@ export interface Limits {
   maxSessions: number;
   maxTasksPerPrincipal: number;
   maxTasks: number;
+  maxStateBytes?: number;
   artifactLifetimeMs: number;
   artifactIdleTimeoutMs: number;
   maxSessionArtifacts: number;

@@ -87,6 +87,7 @@ export class Deadlines {
       }
     };
     const delay = Math.max(0, time - clock.now());
+    this.#timer?.cancel();
     this.#timer = clock.setTimeout(() => void (this.#sweeping = sweep()), delay, {
       background: true,
     });

@@ -9,9 +9,11 @@ export class Intake {
   /** The store cannot be reached, even to be read. */
   isAway = false;
   isClosed = false;
+  /** The last write that failed found no room. */
+  isFull = false;
   readonly #log: Logger;
   readonly #replicas: Replicas;
-  /** The tasks whose failure could not be stored. */
+  /** The tasks whose failure could not be stored, or the start that found no room. */
   readonly #unwritten = new Set<string>();
 
   constructor({ limits, severalPrincipals, log, store }: Services) {
@@ -25,7 +27,8 @@ export class Intake {
   get refusal(): string | undefined {
     if (this.isClosed) return 'the server is shutting down';
     if (this.isAway) return 'the server cannot reach its storage';
-    return this.#unwritten.size > 0 ? 'the server cannot write to its storage' : undefined;
+    if (this.#unwritten.size === 0) return undefined;
+    return `the server cannot write to its storage${this.isFull ? ': the disk is full' : ''}`;
   }
 
   /** Takes a turn in, or refuses it. Returns the function to call when that turn is over. */
@@ -44,7 +47,9 @@ export class Intake {
   }
 
   beginOutage(taskId: string): void {
-    if (this.#unwritten.size === 0) this.#log.error({}, 'storage is unwritable; refusing new work');
+    const fields = this.isFull ? { reason: 'the disk is full' } : {};
+    if (this.#unwritten.size === 0)
+      this.#log.error(fields, 'storage is unwritable; refusing new work');
     this.#unwritten.add(taskId);
   }
 

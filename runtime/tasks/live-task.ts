@@ -26,10 +26,12 @@ import type { LiveSession } from '../sessions/live-sessions.js';
 import type { TaskIdentity, TurnHost } from '../turn/turn-draft.js';
 import { type Credential, TurnRun } from '../turn/turn.js';
 import { commit, CommitRefused } from './commit.js';
+import type { StatusClock } from './status-clock.js';
 import { type Attachments, Journal, type LogHead } from './journal.js';
 
 export interface TaskHost extends TurnHost {
   chart: TaskChart;
+  statusClock: StatusClock;
   /** Takes a turn's report to whichever actor its task has by then. */
   report(taskId: string, report: Report & RunId): void;
   /** The store does not say how the task stands, and for now cannot be made to. */
@@ -231,11 +233,11 @@ export class LiveTask {
 
   #announce(state: TaskState, { parts, received, metadata, source }: Note): void {
     const { taskId, contextId } = this.identity;
-    const { clock, newId } = this.#host;
+    const { statusClock, newId } = this.#host;
     this.status = {
       state,
       message: parts && { messageId: newId(), role: 'ROLE_AGENT', parts, taskId, contextId },
-      timestamp: new Date(clock.now()).toISOString(),
+      timestamp: new Date(statusClock.now()).toISOString(),
     };
     this.#journal.append({ status: this.status, received, metadata, source });
   }

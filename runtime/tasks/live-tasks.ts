@@ -5,7 +5,7 @@ import type { Command, Stranding } from '../../machines/task-terms.js';
 import { taskChart } from '../../machines/task.js';
 import type { TaskRecord } from '../../storage/records.js';
 import { overtaken } from '../../storage/refusals.js';
-import { StoreAway } from '../../storage/store.js';
+import { StoreAway, StoreFull } from '../../storage/store.js';
 import { type Deferred, deferred } from '../deferred.js';
 import { SchemaChecker } from '../extensions/schema-checker.js';
 import { Lanes } from '../lanes.js';
@@ -19,6 +19,8 @@ import { CommitRefused } from './commit.js';
 import type { Feed } from './feed.js';
 import { Intake } from './intake.js';
 import { type Delivery, LiveTask, type TaskHost } from './live-task.js';
+import { Space } from './space.js';
+import { StatusClock } from './status-clock.js';
 
 interface Entry {
   task: LiveTask;
@@ -58,6 +60,9 @@ export class LiveTasks {
   readonly events = new EventEmitter<OperatorEvents>();
   readonly intake: Intake;
   readonly aftermath: Aftermath;
+  readonly statusClock: StatusClock;
+  /** With `--max-state-bytes`. */
+  readonly space?: Space;
   readonly #host: TaskHost;
   readonly #sessions: LiveSessions;
   readonly #feed: Feed;
@@ -66,8 +71,10 @@ export class LiveTasks {
 
   constructor(services: Services, sessions: LiveSessions, feed: Feed) {
     const { agent, limits, store } = services;
+    this.statusClock = new StatusClock(services.clock);
     this.#host = {
       ...services,
+      statusClock: this.statusClock,
       schemas: new SchemaChecker(),
       events: this.events,
       chart: taskChart.provide({
@@ -86,12 +93,19 @@ export class LiveTasks {
     this.#feed = feed;
     this.intake = new Intake(services);
     this.aftermath = new Aftermath(services);
+    if (limits.maxStateBytes) this.space = new Space(services, limits.maxStateBytes);
+    this.events
+      .on('committed', (change) => this.space?.noteCommit(change))
+      .on('commitFailed', (error) => (this.intake.isFull = error instanceof StoreFull));
     store.news.on('ousted', () => this.broadcast({ type: 'disown' }));
   }
 
   /** Resolves once the new task is synced. Unless this rejects with `StoreAway`, a rejection ran nothing. */
   async create(identity: TaskIdentity, delivery: Delivery): Promise<void> {
-    await this.#insist(delivery, (asGuest) => this.#wake(identity, delivery, notStored, asGuest));
+    const create = (): Promise<unknown> =>
+      this.#insist(delivery, (asGuest) => this.#wake(identity, delivery, notStored, asGuest));
+    this.intake.checkOpen();
+    await (this.space ? this.space.admit(delivery, create) : create());
   }
 
   /**
@@ -193,7 +207,7 @@ export class LiveTasks {
     this.broadcast({ type: 'stop' });
     await Promise.allSettled(Array.from(this.#live.values(), ({ task }) => task.flushed()));
     for (const actor of this.actors()) actor.stop();
-    await this.#host.schemas.close();
+    await Promise.all([this.#host.schemas.close(), this.space?.settled()]);
   }
 
   /** Nobody may act on a pause or an end before the store has it. */

@@ -63,7 +63,7 @@ export function applyCommit(
   refile(writer, was, { task, isOwed });
   reseat(writer, stored?.record, task);
   resetAlarm(writer, stored?.record, task);
-  updateSession(writer, commit);
+  updateSession(writer, commit, keeper.now());
   return isOwed;
 }
 

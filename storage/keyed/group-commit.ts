@@ -29,10 +29,12 @@ function attempt(job: Job, transaction: Transaction): () => void {
  */
 export class GroupCommit {
   readonly #keyspace: Keyspace;
+  readonly #onWritten?: (transaction: Transaction) => void;
   readonly #waiting: Job[] = [];
   #writing?: Promise<void>;
 
-  constructor(keyspace: Keyspace) {
+  constructor(keyspace: Keyspace, onWritten?: (transaction: Transaction) => void) {
+    this.#onWritten = onWritten;
     this.#keyspace = keyspace;
   }
 
@@ -59,6 +61,7 @@ export class GroupCommit {
       const transaction = new Transaction(this.#keyspace);
       const answers = jobs.map((job) => attempt(job, transaction));
       await this.#keyspace.write(transaction.finish());
+      this.#onWritten?.(transaction);
       for (const answer of answers) answer();
     } catch (error) {
       if (jobs.length === 1) return jobs[0]?.reject(error);

@@ -1,44 +1,34 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import { PAUSED_STATES } from '../../machines/protocol/a2a.js';
-import { pinsIn } from '../pins.js';
 import { isOwed, NEVER, type Webhook } from '../records.js';
 import { ALONE, type News, type Outbox, type Sessions, type Store } from '../store.js';
-import type { Tasks, Upkeep } from '../store.js';
+import type { Tasks } from '../store.js';
 import { applyCommit, changeWebhooks, Refused } from './commits.js';
 import { readEvents, readOutline } from './event-log.js';
 import { GroupCommit } from './group-commit.js';
 import { type Keyspace, read } from './keyspace.js';
 import { callbackName, receiptName, sessionName } from '../names.js';
 import { keys, scopeOf, scopes } from './layout.js';
-import { forgetOrphans, readReceipt } from './receipts.js';
-import { dropExcess, type Keeper } from './retention.js';
+import { readReceipt } from './receipts.js';
+import { type Keeper } from './retention.js';
 import { readSnapshot, takeOver } from './seats.js';
-import { expireAnywhere, listArtifacts, readArtifact, readPayload } from './session-artifacts.js';
+import { listArtifacts, readArtifact, readPayload } from './session-artifacts.js';
 import { clearSessions, readCheckpoint, readHistory } from './sessions.js';
-import { findWaiters, readSteps } from './steps.js';
+import { readSteps } from './steps.js';
 import { total } from './summaries.js';
-import { countTasks, findTasks, listPrincipals, principalScopes } from './task-index.js';
+import { countTasks, findTasks, listPrincipals } from './task-index.js';
 import { findLog, mustReadTask, readTask } from './task-rows.js';
-import type { Transaction } from './transaction.js';
+import { type Reserve, type UpkeepParts, upkeepOf } from './upkeep.js';
 import { owedTaskIds, readWebhooks, withWebhook } from './webhooks.js';
-
-/** Clean-up goes in transactions of this many things, so that other commits get in between. */
-const CLEAN_UP_BATCH = 1000;
-
-/** A tiny write fits in pages that a file has to spare, even when no task does. */
-const PROBE_BYTES = 256 * 1024;
 
 export interface KeyedOptions {
   now?: () => number;
+  reserve?: Reserve;
   afterClose?: () => void;
 }
 
-interface Parts {
-  rows: Keyspace;
-  writes: GroupCommit;
+interface Parts extends UpkeepParts {
   news: EventEmitter<News>;
-  keeper: Keeper;
 }
 
 function tasksOf({ rows, writes, news, keeper }: Parts): Tasks {
@@ -115,41 +105,17 @@ function outboxOf({ rows, writes }: Parts): Outbox {
   };
 }
 
-function upkeepOf({ rows, writes, keeper }: Parts): Upkeep {
-  async function inBatches(cleanUp: (writer: Transaction) => number): Promise<void> {
-    while ((await writes.run(cleanUp)) === CLEAN_UP_BATCH);
-  }
-  return {
-    ...pinsIn(keeper.pins),
-    pauses: async (page) =>
-      findTasks(rows, scopes.everyone, { ...page, states: PAUSED_STATES, order: 'oldest' }),
-    waiters: async ({ after, limit }) => findWaiters(rows, after, limit),
-    async trim(bounds) {
-      let left = [...principalScopes(rows), scopes.everyone];
-      while (left.length > 0) {
-        left = await writes.run((writer) =>
-          dropExcess(writer, left, bounds, keeper, CLEAN_UP_BATCH),
-        );
-      }
-    },
-    expireArtifacts: (now) => inBatches((writer) => expireAnywhere(writer, now, CLEAN_UP_BATCH)),
-    forgetReceipts: (droppedBy) =>
-      inBatches((writer) => forgetOrphans(writer, CLEAN_UP_BATCH, droppedBy)),
-    async probe() {
-      await writes.run((writer) => writer.put(keys.probe, ' '.repeat(PROBE_BYTES)));
-      await writes.run((writer) => writer.put(keys.probe, ''));
-    },
-  };
-}
-
 /** The `Store` on an ordered keyspace. Memory and LMDB share all of it. */
 export function keyedStore(
   rows: Keyspace,
-  { now = Date.now, afterClose }: KeyedOptions = {},
+  { now = Date.now, reserve, afterClose }: KeyedOptions = {},
 ): Store {
   const news = new EventEmitter<News>();
   const keeper: Keeper = { pins: new Map(), now, onDamage: (one) => news.emit('damage', one) };
-  const parts = { rows, writes: new GroupCommit(rows), news, keeper };
+  const writes = new GroupCommit(rows, ({ forgotten }) => {
+    for (const session of forgotten) news.emit('forgot', session);
+  });
+  const parts = { rows, writes, news, keeper, reserve };
   return {
     tasks: tasksOf(parts),
     sessions: sessionsOf(parts),

@@ -35,6 +35,8 @@ export interface Changes {
 export interface Keyspace extends KeyCounter {
   /** Makes all of the changes, durably, or none. Each write must end before the next begins. */
   write(changes: Changes): Promise<void>;
+  /** The room that the rows take, without what is free to be used again. */
+  usedBytes(): number;
   close(): Promise<void>;
 }
 

@@ -44,6 +44,8 @@ export interface SessionRow extends SessionId {
   hasCheckpoint?: boolean;
   /** When its last unfinished task finished; absent while it has one. */
   idleSince?: number;
+  /** It is idle, and listed among those that keep something. Format 1 listed all alike. */
+  isSpared?: boolean;
 }
 
 /**
@@ -114,7 +116,8 @@ export const prefixes = {
   owed: 'owed/',
   principals: 'principal/',
   sessions: 'session/',
-  idleSessions: (scope: string): string => `${scope}idle/`,
+  idleSessions: (scope: string, isSpared = false): string =>
+    scope + (isSpared ? 'spared/' : 'idle/'),
   seats: 'seat/',
   seatsOf: (session: string): string => `seat/${session}/`,
   checkpoints: 'checkpoint/',
@@ -161,8 +164,8 @@ export const keys = {
   sessionState: (session: string): Key<JsonObject> => `${prefixes.checkpoint(session)}state`,
   historyItem: (session: string, index: number): Key<Json> =>
     `${prefixes.checkpoint(session)}history/${ordinal(index)}`,
-  idleSession: (scope: string, idleSince: number, session: string): string =>
-    `${prefixes.idleSessions(scope)}${ordinal(idleSince)}/${session}`,
+  idleSession: (scope: string, idleSince: number, session: string, isSpared?: boolean): string =>
+    `${prefixes.idleSessions(scope, isSpared)}${ordinal(idleSince)}/${session}`,
 
   artifact: (session: string, id: string): Key<StoredArtifact> =>
     prefixes.artifacts(session) + segment(id),

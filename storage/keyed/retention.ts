@@ -1,5 +1,5 @@
 import { isTerminal, TASK_STATES } from '../../machines/protocol/a2a.js';
-import type { Bounds, SessionId } from '../records.js';
+import { type Bounds, type SessionId, TASK_BYTES } from '../records.js';
 import { fullAt } from '../refusals.js';
 import { type Refusal, StoreDamaged } from '../store.js';
 import { lastSegment } from './keyspace.js';
@@ -7,7 +7,7 @@ import { sessionName } from '../names.js';
 import { type Counter, prefixes, scopes, shelfOf, shelvesOf } from './layout.js';
 import { orphanReceipts } from './receipts.js';
 import { listArtifacts } from './session-artifacts.js';
-import { dropSession } from './sessions.js';
+import { dropSession, listAsIdle } from './sessions.js';
 import { scopesOf, unshelve } from './task-index.js';
 import { mustReadTask, removeTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
@@ -37,6 +37,8 @@ const DROPPABLE = TASK_STATES.filter(isTerminal).map((state) => shelfOf(state, f
  * either. It stays for `verify` to find and counts as dropped, so it takes no sound one's place.
  */
 class Pruning {
+  /** The size of the logs of the tasks that it has dropped. */
+  logBytes = 0;
   readonly #writer: Transaction;
   readonly #scope: string;
   readonly #bounds: Bounds;
@@ -68,7 +70,7 @@ class Pruning {
       counters: ['sessions'],
       max: inAll ? maxTasks : maxSessions,
       flag: inAll ? '--max-tasks' : '--max-sessions',
-      dropOne: () => this.#dropLongestIdle(),
+      dropOne: () => this.dropLongestIdle(false) || this.dropLongestIdle(true),
     };
   }
 
@@ -92,23 +94,35 @@ class Pruning {
     });
     if (!row) return true;
     unshelve(writer, { task: row.record, isOwed: false });
+    this.logBytes += row.record.logBytes;
     const receipts = removeTask(writer, row);
     orphanReceipts(writer, receipts, this.#keeper.now(), this.#bounds.maxOrphanReceipts);
     return true;
   }
 
-  #dropLongestIdle(): boolean {
+  /** `isSpared` chooses between the sessions that keep something and the rest. */
+  dropLongestIdle(isSpared: boolean): boolean {
     const writer = this.#writer;
     const mayGo = (key: string): boolean => !this.#damaged.has(lastSegment(key));
-    const idle = writer.first(prefixes.idleSessions(this.#scope), mayGo);
-    if (idle === undefined) return false;
-    const artifacts = this.#readable(lastSegment(idle), (session) =>
-      writer.summaries.of(scopes.session(session)).session?.hasArtifacts
-        ? listArtifacts(writer, session)
-        : [],
-    );
-    if (artifacts) dropSession(writer, lastSegment(idle));
-    return true;
+    for (;;) {
+      const idle = writer.first(prefixes.idleSessions(this.#scope, isSpared), mayGo);
+      if (idle === undefined) return false;
+      const session = lastSegment(idle);
+      const row = this.#readable(session, () => {
+        const found = writer.summaries.of(scopes.session(session)).session;
+        if (found?.hasArtifacts) listArtifacts(writer, session);
+        return found;
+      });
+      if (this.#damaged.has(session)) return true;
+      if (row?.hasCheckpoint && !isSpared) {
+        listAsIdle(writer, session, row.idleSince);
+        continue;
+      }
+      if (row?.hasCheckpoint)
+        writer.forgotten.push({ principal: row.principal, contextId: row.contextId });
+      dropSession(writer, session);
+      return true;
+    }
   }
 
   /** `read` must read all that dropping will, so that no damage is met half way. */
@@ -167,4 +181,21 @@ export function dropExcess(
     }
   }
   return [];
+}
+
+/** Frees about so many bytes, in at most `limit` tasks. Says whether anything went. */
+export function shed(
+  writer: Transaction,
+  bytes: number,
+  bounds: Bounds,
+  keeper: Keeper,
+  limit: number,
+): boolean {
+  const pruning = new Pruning(writer, scopes.everyone, bounds, keeper);
+  const { edits } = writer;
+  for (let count = 0; count < limit && pruning.logBytes + count * TASK_BYTES < bytes; count++) {
+    const dropped = [pruning.tasks.dropOne(), pruning.dropLongestIdle(false)];
+    if (!dropped.includes(true)) break;
+  }
+  return writer.edits > edits;
 }

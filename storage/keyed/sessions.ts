@@ -29,9 +29,9 @@ export function ownersOf({ principal }: SessionId): string[] {
 }
 
 export function idleKeys(session: string, row: SessionRow): string[] {
-  const { idleSince } = row;
+  const { idleSince, isSpared } = row;
   if (idleSince === undefined) return [];
-  return ownersOf(row).map((scope) => keys.idleSession(scope, idleSince, session));
+  return ownersOf(row).map((scope) => keys.idleSession(scope, idleSince, session, isSpared));
 }
 
 export function editSession(writer: Transaction, session: string): SessionRow {
@@ -46,7 +46,7 @@ export function openSession(writer: Transaction, { task, epoch = 0 }: Commit): v
   const summary = writer.summaries.edit(scopes.session(session));
   if (summary.session) {
     for (const idleKey of idleKeys(session, summary.session)) writer.remove(idleKey);
-    summary.session.idleSince = undefined;
+    Object.assign(summary.session, { idleSince: undefined, isSpared: undefined });
   } else {
     const { principal, contextId } = task;
     summary.session = { principal, contextId, historyLength: 0, historyBytes: 0 };
@@ -56,7 +56,11 @@ export function openSession(writer: Transaction, { task, epoch = 0 }: Commit): v
 }
 
 /** Applies a commit to its session. The task must have been refiled already. */
-export function updateSession(writer: Transaction, { task, checkpoint }: Commit): void {
+export function updateSession(
+  writer: Transaction,
+  { task, checkpoint }: Commit,
+  now: number,
+): void {
   const session = sessionName(task);
   const fallsIdle =
     isTerminal(task.state) && writer.summaries.total(scopes.session(session), UNFINISHED) === 0;
@@ -72,12 +76,20 @@ export function updateSession(writer: Transaction, { task, checkpoint }: Commit)
     if (checkpoint.artifacts) changeArtifacts(writer, session, checkpoint.artifacts);
   }
   if (row.hasArtifacts || checkpoint?.artifacts) {
-    row.hasArtifacts = expireInSession(writer, session, task.statusAt);
+    row.hasArtifacts = expireInSession(writer, session, Math.min(now, task.statusAt));
   }
-  if (fallsIdle) {
-    row.idleSince = task.statusAt;
-    for (const idleKey of idleKeys(session, row)) mark(writer, idleKey);
-  }
+  if (fallsIdle) listAsIdle(writer, session, task.statusAt);
+}
+
+export function listAsIdle(
+  writer: Transaction,
+  session: string,
+  idleSince: number | undefined,
+): void {
+  const row = editSession(writer, session);
+  for (const idleKey of idleKeys(session, row)) writer.remove(idleKey);
+  Object.assign(row, { idleSince, isSpared: row.hasCheckpoint });
+  for (const idleKey of idleKeys(session, row)) mark(writer, idleKey);
 }
 
 export function dropSession(writer: Transaction, session: string): void {

@@ -1,3 +1,4 @@
+import type { SessionId } from '../records.js';
 import { type Changes, type KeyRange, type KeyReader, type KeyWriter, under } from './keyspace.js';
 import { Summaries } from './summaries.js';
 
@@ -7,6 +8,8 @@ const LOOKAHEAD = 32;
 /** Writes that are not made yet. Its own reads see them, laid over what is stored. */
 export class Transaction implements KeyWriter {
   readonly summaries: Summaries;
+  /** The sessions that retention drops although they had kept something. */
+  readonly forgotten: SessionId[] = [];
   readonly #stored: KeyReader;
   readonly #put = new Map<string, string>();
   readonly #removed = new Set<string>();

@@ -6,6 +6,7 @@ export const MANIFEST_FILE = 'troupe.json';
 export const LOCK_FILE = 'troupe.lock';
 export const DATA_FILE = 'data.mdb';
 export const SEAL_FILE = 'troupe.seal';
+export const RESERVE_FILE = 'troupe.reserve';
 export const LMDB_READERS_FILE = 'lock.mdb';
 
 /** LMDB dies of SIGBUS when it creates its files on a full disk. */
@@ -20,7 +21,7 @@ export function shellWord(word: string): string {
 export function checkPrivate(directory: string): void {
   const user = process.getuid?.();
   if (user === undefined) return; // Windows has no such modes
-  const files = [MANIFEST_FILE, LOCK_FILE, SEAL_FILE, DATA_FILE, LMDB_READERS_FILE];
+  const files = [MANIFEST_FILE, LOCK_FILE, SEAL_FILE, RESERVE_FILE, DATA_FILE, LMDB_READERS_FILE];
   for (const path of [directory, ...files.map((file) => join(directory, file))]) {
     const stats = statSync(path, { throwIfNoEntry: false });
     if (!stats) continue;
@@ -39,11 +40,14 @@ export function checkPrivate(directory: string): void {
   }
 }
 
-export function checkRoom(directory: string): void {
+export function hasRoom(directory: string): boolean {
   const { bavail, bsize } = statfsSync(directory);
-  if (bavail * bsize < ROOM_TO_CREATE) {
+  return bavail * bsize >= ROOM_TO_CREATE;
+}
+
+export function checkRoom(directory: string): void {
+  if (!hasRoom(directory))
     throw new A2AConfigError(`the disk of ${directory} is full; free some space`);
-  }
 }
 
 /** Gives an error of the file system the name of the directory that it concerns. */

@@ -1,14 +1,18 @@
 import { closeSync } from 'node:fs';
+import { constants } from 'node:os';
 import { join, resolve } from 'node:path';
 import { open, type RangeOptions, type RootDatabase } from 'lmdb';
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { inheritedDescriptor, keepFromChildren } from './close-on-exec.js';
 import { checksum, CHECKSUM_LENGTH } from './data-file/checksum.js';
 import { ReaderWatch } from './data-file/readers.js';
-import { checkRoom, DATA_FILE } from './directory-files.js';
+import { DATA_FILE, hasRoom } from './directory-files.js';
 import type { Changes, KeyRange, Keyspace } from '../keyed/keyspace.js';
 import { lockData } from './lock.js';
-import { StoreDamaged } from '../store.js';
+import { StoreDamaged, StoreFull } from '../store.js';
+
+const { ENOSPC, EDQUOT, EFBIG } = constants.errno;
+const NO_ROOM = [ENOSPC, EDQUOT, EFBIG];
 
 function toRangeOptions({ from, to, descending, limit }: KeyRange): RangeOptions {
   return descending
@@ -92,11 +96,26 @@ export class LmdbKeyspace implements Keyspace {
     } catch (error) {
       // When the sync fails, the real cause comes in a second promise.
       await Promise.resolve(propertyOf(error, 'commitError')).catch((cause: unknown) => {
-        checkRoom(this.#directory); // LMDB calls a write that half fitted an I/O error
-        throw cause;
+        throw this.#isOutOfRoom(cause) ? new StoreFull('the disk is full', { cause }) : cause;
       });
       throw error;
     }
+  }
+
+  usedBytes(): number {
+    const stats = this.#db.getStats() as Record<string, number>;
+    const {
+      pageSize = 0,
+      treeBranchPageCount = 0,
+      treeLeafPageCount = 0,
+      overflowPages = 0,
+    } = stats;
+    return pageSize * (treeBranchPageCount + treeLeafPageCount + overflowPages);
+  }
+
+  /** LMDB calls a write that half fitted an I/O error. */
+  #isOutOfRoom(cause: unknown): boolean {
+    return NO_ROOM.includes(Number(propertyOf(cause, 'code'))) || !hasRoom(this.#directory);
   }
 
   async close(): Promise<void> {

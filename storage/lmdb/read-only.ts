@@ -25,6 +25,7 @@ export function storeOver(rows: () => KeyCounter, close = (): void => {}): ReadO
     keys: (range) => rows().keys(range),
     count: (range) => rows().count(range),
     write: () => Promise.reject(new TypeError('this store is open for reading only')),
+    usedBytes: () => 0,
     close: async () => close(),
   });
 }

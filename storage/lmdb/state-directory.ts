@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, statSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { type Binding, bindingChanges } from '../binding.js';
 import { differentAgent, FORMAT, type Home, type Manifest, type ReadOnlyStore } from '../home.js';
@@ -18,6 +18,7 @@ import { LmdbKeyspace } from './keyspace.js';
 import { DirectoryLock } from './lock.js';
 import { readManifest, syncDirectory, writeManifest } from './manifest.js';
 import { openReadOnly } from './read-only.js';
+import { keepReserve, spendReserve } from './reserve.js';
 import { seal } from './seal.js';
 import { checkNeverUsed, checkUnlessSealed } from './soundness.js';
 import type { Store } from '../store.js';
@@ -69,7 +70,9 @@ export class StateDirectory implements Home {
       const format = this.#manifest?.format;
       if (!format || !existsSync(join(this.path, LMDB_READERS_FILE))) checkRoom(this.path);
       const rows = await LmdbKeyspace.open(this.path);
-      store = keyedStore(rows, { afterClose: () => this.#leave() });
+      const path = resolve(this.path);
+      const reserve = { keep: () => keepReserve(path), spend: () => spendReserve(path) };
+      store = keyedStore(rows, { reserve, afterClose: () => this.#leave() });
       // A first row, by which a new database is known from one that was emptied.
       if (!format) await rows.write({ put: new Map([[keys.probe, '']]) });
       if (format === 1) await migrateFromFormat1(rows);

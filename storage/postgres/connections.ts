@@ -1,6 +1,7 @@
 import { Socket } from 'node:net';
 import pg from 'pg';
-import { messageOf } from '../../machines/protocol/errors.js';
+import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
+import { StoreFull } from '../store.js';
 import type { Address } from './address.js';
 import { type Query, type Sql, sql } from './sql.js';
 
@@ -15,6 +16,8 @@ export class Outage extends Error {
 
 /** Connection, shutdown, a transaction that was left idle, and a primary that has become a standby. */
 const OUTAGE_CODES = /^(08|57P|25P03|25006)/;
+
+const DISK_FULL = '53100';
 
 /** Another transaction inserted the same key, or each waited for the other. */
 export function isConflict(error: unknown): boolean {
@@ -146,6 +149,8 @@ export class Connections implements BossDatabase {
 }
 
 function rethrow(error: unknown): never {
+  if (propertyOf(error, 'code') === DISK_FULL)
+    throw new StoreFull('the disk is full', { cause: error });
   const isRefusal = error instanceof pg.DatabaseError && !OUTAGE_CODES.test(error.code ?? '');
   throw isRefusal ? error : new Outage(error);
 }

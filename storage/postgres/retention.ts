@@ -1,6 +1,6 @@
 import { isTerminal, TASK_STATES } from '../../machines/protocol/a2a.js';
 import { segment } from '../names.js';
-import type { Bounds, SessionId } from '../records.js';
+import { type Bounds, type SessionId, TASK_BYTES } from '../records.js';
 import { Repeater } from './repeater.js';
 import { type Query, type Sql, sql } from './sql.js';
 import { dropSessions } from './tables/sessions.js';
@@ -10,6 +10,7 @@ const FINISHED = TASK_STATES.filter(isTerminal);
 
 /** Clean-up goes in transactions of this many things, so that it holds no lock for long. */
 export const BATCH = 1000;
+const RECEIPT_BYTES = 300;
 const PAUSE_MS = 1000;
 /** Counting takes longer as the tables grow. It gets this much of one connection's time. */
 const DUTY = 0.1;
@@ -61,6 +62,25 @@ export class Retention {
   async trim(bounds: Bounds): Promise<void> {
     this.#grown.clear();
     await this.#trim(bounds, sql`true`);
+  }
+
+  shed(bytes: number): Promise<boolean> {
+    return this.#host.write(async (query, shiftId) => {
+      void query(this.#host.lock);
+      const enough = sql`
+        SELECT id FROM (
+          SELECT id, log_bytes, sum(log_bytes + ${TASK_BYTES}) OVER (ORDER BY status_at, id) AS freed
+          FROM (${this.#earliest(sql`true`, BATCH)}) AS earliest
+        ) AS summed WHERE freed - log_bytes - ${TASK_BYTES} < ${Math.ceil(bytes)}`;
+      const tasks = await dropTasks(query, enough, this.#host.now());
+      const sessions = await dropLongestIdle(
+        query,
+        sql`NOT is_used`,
+        tasks.length || BATCH,
+        shiftId,
+      );
+      return tasks.length + sessions.length > 0;
+    });
   }
 
   async stop(): Promise<void> {
@@ -121,18 +141,26 @@ export class Retention {
     }
   }
 
-  #tasks(bounds: Bounds): Kind {
+  /** The tasks that may go, the earliest finished first. */
+  #earliest(scope: Sql, limit: number): Sql {
     const host = this.#host;
+    const mayGo = sql`${scope} AND id <> ALL (${host.pinned()})
+      AND status_at <= ${host.others() > 0 ? host.now() - SPARED_MS : Number.MAX_SAFE_INTEGER}
+      AND NOT EXISTS (SELECT FROM troupe.webhooks WHERE task = id AND is_owed)`;
+    const page = { states: FINISHED, order: 'oldest', limit } as const;
+    return pageOf(sql`id, status_at, log_bytes`, mayGo, page);
+  }
+
+  #tasks(bounds: Bounds): Kind {
     return {
       table: sql`troupe.tasks`,
       maxPerPrincipal: bounds.maxTasksPerPrincipal,
-      drop(query, scope, limit) {
-        const mayGo = sql`${scope} AND id <> ALL (${host.pinned()})
-          AND status_at <= ${host.others() > 0 ? host.now() - SPARED_MS : Number.MAX_SAFE_INTEGER}
-          AND NOT EXISTS (SELECT FROM troupe.webhooks WHERE task = id AND is_owed)`;
-        const earliest = pageOf(sql`id`, mayGo, { states: FINISHED, order: 'oldest', limit });
-        return dropTasks(query, earliest, host.now());
-      },
+      drop: (query, scope, limit) =>
+        dropTasks(
+          query,
+          sql`SELECT id FROM (${this.#earliest(scope, limit)}) AS t`,
+          this.#host.now(),
+        ),
     };
   }
 
@@ -140,13 +168,35 @@ export class Retention {
     return {
       table: sql`troupe.sessions`,
       maxPerPrincipal: bounds.maxSessions,
-      drop(query, scope, limit, shiftId) {
-        const longestIdle = sql`
-          SELECT name FROM troupe.sessions
-          WHERE ${scope} AND idle_since IS NOT NULL AND coalesce(owner, ${shiftId}) = ${shiftId}
-          ORDER BY is_used, idle_since, name LIMIT ${limit} FOR UPDATE SKIP LOCKED`;
-        return dropSessions(query, longestIdle);
-      },
+      drop: dropLongestIdle,
     };
   }
+}
+
+function dropLongestIdle(
+  query: Query,
+  scope: Sql,
+  limit: number,
+  shiftId: string,
+): Promise<Dropped[]> {
+  return dropSessions(
+    query,
+    sql`
+      SELECT name FROM troupe.sessions
+      WHERE ${scope} AND idle_since IS NOT NULL AND coalesce(owner, ${shiftId}) = ${shiftId}
+      ORDER BY is_used, idle_since, name LIMIT ${limit} FOR UPDATE SKIP LOCKED`,
+  );
+}
+
+/** A table's file says nothing of this: it keeps its size when rows go. */
+export async function usedBytes(query: Query): Promise<number> {
+  const [row] = await query<{ bytes: number }>(sql`
+    SELECT (
+      (SELECT coalesce(sum(log_bytes + ${TASK_BYTES}), 0) FROM troupe.tasks) +
+      (SELECT coalesce(sum(history_bytes + pg_column_size(ids) + coalesce(pg_column_size(state), 0)), 0)
+       FROM troupe.sessions) +
+      (SELECT coalesce(sum(octet_length(payload)), 0) FROM troupe.session_artifacts) +
+      (SELECT count(*) * ${RECEIPT_BYTES} FROM troupe.receipts WHERE dropped_at IS NOT NULL)
+    )::bigint AS bytes`);
+  return row?.bytes ?? 0;
 }

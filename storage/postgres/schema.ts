@@ -78,6 +78,7 @@ const TABLES = sql`
     state text COLLATE "C" NOT NULL,
     status_at bigint NOT NULL,
     revision int NOT NULL,
+    log_bytes bigint NOT NULL,
     place bigint,
     holds boolean NOT NULL,
     is_loose boolean NOT NULL,

@@ -13,7 +13,7 @@ import { Connections } from './connections.js';
 import { Headroom } from './headroom.js';
 import { Lookout } from './lookout.js';
 import { type Notice, Notices } from './notices.js';
-import { BATCH, Retention } from './retention.js';
+import { BATCH, Retention, usedBytes } from './retention.js';
 import { Roster } from './roster.js';
 import { lock } from './schema.js';
 import { Shifts } from './shift.js';
@@ -239,6 +239,8 @@ export class PostgresStore implements Store {
         findPositions(this.read, { ...page, states: PAUSED_STATES, order: 'oldest' }),
       waiters: ({ after, limit }) => findWaiters(this.read, after, limit),
       trim: (bounds) => this.#retention.trim(bounds),
+      usedBytes: () => usedBytes(this.read),
+      shed: (bytes) => this.#retention.shed(bytes),
       expireArtifacts: (now) => inBatches((query) => expireAnywhere(query, now, BATCH)),
       forgetReceipts: (droppedBy) => inBatches((query) => forgetReceipts(query, droppedBy, BATCH)),
       probe: () => this.#writer.run(async () => {}),

@@ -128,6 +128,10 @@ describe.each([
 });
 
 describe.runIf(canMount)('on a disk that is full', () => {
+  async function useUpFreePages(server) {
+    for (let sent = 0; !(await server.trySend('')).error; sent++) expect(sent).toBeLessThan(5000);
+  }
+
   async function used() {
     const [disk, cwd] = [await smallDisk(), folder({ 'agent.mjs': AGENT })];
     const stateDir = join(disk.path, 'state');
@@ -143,6 +147,45 @@ describe.runIf(canMount)('on a disk that is full', () => {
     expect(await again.get(task.id)).toEqual(task);
     expect((await troupe(['state', 'backup', stateDir, 'copy'], { cwd })).code).toBe(0);
   });
+
+  test('a start with an interrupted task serves reads, says why not more, and recovers by itself', async () => {
+    const { disk, cwd, stateDir, server, task } = await used();
+    const { id } = await server.start('wait');
+    await server.reaches(id, 'working');
+    disk.fill();
+    await useUpFreePages(server);
+    await server.kill('SIGKILL');
+    const again = await troupeServe(['agent.mjs', '--state-dir', stateDir], { cwd });
+    const [health, refused] = [await fetch(`${again.url}/healthz`), await again.trySend('x')];
+    expect([health.status, await health.text()]).toEqual([
+      503,
+      expect.stringContaining('disk is full'),
+    ]);
+    expect([refused.status, refused.error.message]).toEqual([
+      503,
+      expect.stringContaining('disk is full'),
+    ]);
+    expect(await again.get(task.id)).toEqual(task);
+    disk.free();
+    expect((await again.reaches(id, 'failed')).metadata).toHaveProperty('kedi_interruption');
+    await expect.poll(() => healthOf(again)).toBe(200);
+  });
+
+  test.each([['--max-tasks=2'], ['--max-state-bytes=1MB']])(
+    'a start with %s makes its own room',
+    async (bound) => {
+      const { disk, cwd, stateDir, server } = await used();
+      await Promise.all(Array.from({ length: 60 }, () => server.send('x'.repeat(20))));
+      disk.fill();
+      await useUpFreePages(server);
+      await server.kill('SIGKILL');
+      const again = await troupeServe(['agent.mjs', '--state-dir', stateDir, bound], { cwd });
+      await expect.poll(() => healthOf(again)).toBe(200);
+      expect(stateOf(await again.send('after'))).toBe('completed');
+      await again.kill('SIGTERM');
+      expect((await verifyState(stateDir)).problems).toEqual([]);
+    },
+  );
 
   test('a backup and a new directory are refused with a message, and leave no copy', async () => {
     const { disk, cwd, stateDir } = await used();

@@ -8,6 +8,7 @@ import { folder, newStateDir } from '../support/files.js';
 import { puppet } from '../support/puppet.js';
 import { startReceiver } from '../support/receiver.js';
 import { message } from '../support/rpc.js';
+import { startRuntime } from '../support/runtime.js';
 import { startServer, TWO_CALLERS } from '../support/server.js';
 
 const PUSH = { push: true, pushAllow: ['127.0.0.1'] };
@@ -325,4 +326,37 @@ test('after kill -9, the receiver hears what it missed and then the interruption
   const { body, headers } = receiver.accepted.at(-1);
   expect(body.statusUpdate.metadata.kedi_interruption.reason).toBe('server_interrupted');
   expect(headers.authorization).toBe('Bearer cred-5678');
+});
+
+test('a receiver that refuses one post in twenty is never waited for long', async () => {
+  const receiver = await startReceiver();
+  receiver.answer = () => (receiver.attempts.length % 20 === 0 ? 503 : 204);
+  const notifier = new HttpNotifier(PUSH.pushAllow);
+  const { runtime, clock } = await startRuntime({ description: '', run: spell }, { notifier });
+  const caller = { principal: 'alice', extensions: [], signal: new AbortController().signal };
+  await runtime.operations.sendMessage(
+    caller,
+    inline('x'.repeat(200), { url: receiver.url }) as any,
+  );
+  for (let refusals = 1; refusals <= 10; refusals++) {
+    await expect.poll(() => receiver.attempts.length).toBe(20 * refusals);
+    await expect.poll(() => clock.timersWithin(250)).toBe(1);
+    clock.advance(250);
+  }
+  await receiver.hears('completed');
+});
+
+test('a receiver that answers 410 is given up at once, so its tasks can be dropped', async () => {
+  const [receiver, server] = [
+    await startReceiver(),
+    await startServer(spell, { ...PUSH, maxTasks: 2 }),
+  ];
+  receiver.answer = () => 410;
+  const givenUp = () => server.logged.filter(({ msg }) => msg === 'webhook given up');
+  for (let count = 1; count <= 5; count++) {
+    const { id } = await startWith(server, 'a', { url: receiver.url });
+    await server.reaches(id, 'completed');
+    await expect.poll(givenUp).toHaveLength(count);
+  }
+  expect([receiver.attempts.length, givenUp()[0].reason]).toEqual([5, 'it answered HTTP 410']);
 });

@@ -321,6 +321,38 @@ export function storeContract(
     await expect(put('7', 'working', inContext('refused'))).rejects.toThrow('--max-sessions (3)');
   });
 
+  test('sessions that keep nothing go first, and news tells of one that kept something', async () => {
+    const { put, store } = await open({ maxSessions: 2 });
+    const forgotten: string[] = [];
+    store.news.on('forgot', ({ contextId }) => forgotten.push(contextId));
+    const keeping = (contextId) => ({ task: { contextId }, checkpoint: remembering(contextId) });
+    await put('talk', 'completed', keeping('c'));
+    for (const contextId of 'xyz') await put(contextId, 'completed', { task: { contextId } });
+    expect([await store.sessions.history(ALICE), forgotten]).toEqual([['c'], []]);
+    await put('second', 'completed', keeping('second'));
+    await put('third', 'working', keeping('third'));
+    expect([await store.sessions.history(ALICE), forgotten]).toEqual([[], ['c']]);
+  });
+
+  test('shedding frees room from the earliest finished tasks and empty sessions, and no other', async () => {
+    const { put, ids, store } = await open();
+    const text = 'x'.repeat(100_000);
+    const large = (contextId) => ({
+      task: { contextId, logBytes: text.length },
+      events: [{ text }],
+    });
+    await put('paused', 'input_required', large('paused'));
+    await put('talk', 'completed', { ...large('c'), checkpoint: remembering('kept') });
+    for (const id of ['a', 'b', 'c2']) await put(id, 'completed', large(id));
+    const before = await store.upkeep.usedBytes();
+    expect(await store.upkeep.shed(150_000, ROOMY)).toBe(true);
+    expect(await ids()).toEqual(['paused', 'b', 'c2']);
+    expect(before - (await store.upkeep.usedBytes())).toBeGreaterThan(150_000);
+    while (await store.upkeep.shed(1e9, ROOMY));
+    expect([await ids(), await store.sessions.count()]).toEqual([['paused'], 2]);
+    expect(await store.sessions.history(ALICE)).toEqual(['kept']);
+  });
+
   test('receipts outlast their tasks, up to a number and a time', async () => {
     const { put, store } = await open({ maxTasks: 1, maxOrphanReceipts: 2 });
     for (const id of 'abcd') await put(id, 'completed', { receipt: { messageId: id, digest: id } });

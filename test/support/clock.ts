@@ -19,6 +19,10 @@ export class ManualClock implements Clock {
     timer.cancel();
   }
 
+  timersWithin(ms: number) {
+    return [...this.#timers].filter(({ at }) => at <= this.#now + ms).length;
+  }
+
   advance(ms: number) {
     this.#now += ms;
     const due = [...this.#timers].filter(({ at }) => at <= this.#now).sort((a, b) => a.at - b.at);

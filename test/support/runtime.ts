@@ -68,10 +68,9 @@ export class FaultyStore implements Store {
 /** The runtime without a transport, on a clock and a store that the test controls. */
 export async function startRuntime(
   agent,
-  { hasAddress = true, ...limits }: any = {},
+  { hasAddress = true, notifier, clock = new ManualClock(), ...limits }: any = {},
   shared?: Store,
 ) {
-  const clock = new ManualClock();
   const store = new FaultyStore(
     shared
       ? { ...shared, close: async () => {} }
@@ -82,6 +81,7 @@ export async function startRuntime(
     agent,
     store,
     clock,
+    notifier,
     limits: settingsOf(limits),
     ...(hasAddress && { callbackUrl: (token) => token }),
     severalPrincipals: false,

@@ -1,5 +1,5 @@
 import { Agent } from 'undici';
-import type { Notifier } from '../../runtime/push/notifier.js';
+import { type Notifier, ReceiverGone } from '../../runtime/push/notifier.js';
 import type { StreamEvent } from '../../runtime/operations/streaming.js';
 import type { WebhookTarget } from '../../storage/records.js';
 import { legacyEvent } from '../bindings/legacy/responses.js';
@@ -60,6 +60,7 @@ export class HttpNotifier implements Notifier {
       signal,
     });
     await answer.body.dump();
+    if (answer.statusCode === 410) throw new ReceiverGone('it answered HTTP 410');
     if (answer.statusCode >= 300) throw new Error(`it answered HTTP ${answer.statusCode}`);
   }
 }

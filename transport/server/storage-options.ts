@@ -1,4 +1,4 @@
-import { choice, type OptionTable, text } from '../../runtime/option-kinds.js';
+import { choice, type OptionTable, size, text } from '../../runtime/option-kinds.js';
 
 export const STORAGE_OPTIONS = {
   stateDir: {
@@ -15,6 +15,12 @@ export const STORAGE_OPTIONS = {
     ),
     default: 'troupe',
     describe: "The database's schema that holds the tables",
+  },
+  maxStateBytes: {
+    flag: 'max-state-bytes',
+    kind: size,
+    describe:
+      'Of all that is stored; near it, finished tasks go early, and at it new ones get HTTP 429',
   },
   onChange: {
     flag: 'on-change',

@@ -2,7 +2,7 @@ import { segment, sessionName } from '../../names.js';
 import { type ArtifactChanges, type ArtifactFate, deadlineOf } from '../../records.js';
 import type { SessionId, StoredArtifact } from '../../records.js';
 import type { SessionReader } from '../../store.js';
-import { type Query, type Sql, sql } from '../sql.js';
+import { NOW, type Query, type Sql, sql } from '../sql.js';
 
 export function artifactReader(
   query: Query,
@@ -71,7 +71,7 @@ export async function expireInSession(
   session: string,
   now: number,
 ): Promise<boolean> {
-  void query(remove('expired', sql`session = ${session} AND deadline <= ${now}`));
+  void query(remove('expired', sql`session = ${session} AND deadline <= least(${now}, ${NOW})`));
   const left = await query(sql`
     SELECT FROM troupe.session_artifacts WHERE session = ${session} AND fate IS NULL LIMIT 1`);
   return left.length > 0;

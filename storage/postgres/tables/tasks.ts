@@ -159,6 +159,7 @@ const TASK_COLUMNS = {
   state: 'text',
   status_at: 'bigint',
   revision: 'int',
+  log_bytes: 'bigint',
   place: 'bigint',
   holds: 'boolean',
   is_loose: 'boolean',
@@ -182,6 +183,7 @@ export function taskRow({
     state: stateName(task.state),
     status_at: Math.floor(task.statusAt),
     revision: task.revision,
+    log_bytes: task.logBytes,
     place: seat?.place,
     holds: seat?.holds === true,
     is_loose: seat?.isLoose === true,
@@ -197,8 +199,8 @@ export function insertTasks(query: Query, commits: Commit[]): void {
   if (commits.length === 0) return;
   void query(sql`
     INSERT INTO troupe.tasks
-    SELECT id, principal, session, ticket_run, state, status_at, revision, place, holds, is_loose,
-      wake_at, record, nullif(input, 'null')::json, carry
+    SELECT id, principal, session, ticket_run, state, status_at, revision, log_bytes, place, holds,
+      is_loose, wake_at, record, nullif(input, 'null')::json, carry
     FROM ${given(commits.map(taskRow), TASK_COLUMNS)}`);
 }
 
@@ -206,9 +208,9 @@ export function updateTasks(query: Query, commits: Commit[]): void {
   if (commits.length === 0) return;
   void query(sql`
     UPDATE troupe.tasks t SET
-      (ticket_run, state, status_at, revision, place, holds, is_loose, wake_at, record) = (
-        given.ticket_run, given.state, given.status_at, given.revision, given.place, given.holds,
-        given.is_loose, given.wake_at, given.record),
+      (ticket_run, state, status_at, revision, log_bytes, place, holds, is_loose, wake_at, record) = (
+        given.ticket_run, given.state, given.status_at, given.revision, given.log_bytes,
+        given.place, given.holds, given.is_loose, given.wake_at, given.record),
       input = CASE WHEN given.input IS NULL THEN t.input ELSE nullif(given.input, 'null')::json END,
       carry = coalesce(given.carry, t.carry)
     FROM ${given(commits.map(taskRow), TASK_COLUMNS)} WHERE t.id = given.id`);
