@@ -33,8 +33,8 @@ export interface Home {
   /** Replaces the binding of a home that is open. */
   bind(binding: Binding): Promise<void> | void;
 
-  /** The time by which every server of this home decides. */
-  now(): number;
+  /** The time by which its servers decide, if that is not their own machine's. */
+  readonly now?: () => number;
 
   /** The room that it takes on disk. */
   bytes(): Promise<number> | number;

@@ -26,7 +26,6 @@ import type { Store } from '../store.js';
 export class StateDirectory implements Home {
   readonly path: string;
   readonly name: string;
-  readonly now = Date.now;
   #lock?: DirectoryLock;
   #manifest?: Manifest;
 

@@ -96,9 +96,7 @@ export class Database implements Home {
     this.binding = binding;
   }
 
-  now(): number {
-    return this.#clock.now();
-  }
+  readonly now = (): number => this.#clock.now();
 
   async bytes(): Promise<number> {
     const rows = await this.#store?.read<{ bytes: number }>(sql`

@@ -22,7 +22,7 @@ test('the directory is created 0700 and its files 0600', async () => {
   const { stateDir } = await usedDirectory();
   const modeOf = (name) => (statSync(join(stateDir, name)).mode & 0o777).toString(8);
   expect(modeOf('.')).toBe('700');
-  expect(readdirSync(stateDir).map(modeOf)).toEqual(Array(5).fill('600'));
+  expect(readdirSync(stateDir).map(modeOf)).toEqual(Array(6).fill('600'));
 });
 
 test.each([

@@ -54,7 +54,7 @@ export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
 export function systemServices(
   home?: Home,
 ): Pick<Services, 'clock' | 'newId' | 'bootId' | 'callbackUrl'> {
-  const clock = home ? { ...systemClock, now: (): number => home.now() } : systemClock;
+  const clock = home?.now ? { ...systemClock, now: home.now } : systemClock;
   const newId = timeOrderedIds(() => clock.now());
   return { clock, newId, bootId: newId(), callbackUrl: callbackUrlUnder(undefined) };
 }

@@ -74,7 +74,9 @@ function checkIndex({ snapshot }: Reading, scope: string, tally: Tally): void {
     );
   }
   const shelved = Array.from(snapshot.keys(under(scope))).filter(
-    (key) => key !== keys.summary(scope) && !key.startsWith(prefixes.idleSessions(scope)),
+    (key) =>
+      key !== keys.summary(scope) &&
+      ![false, true].some((isSpared) => key.startsWith(prefixes.idleSessions(scope, isSpared))),
   );
   const stored = Object.values(tally).reduce((sum: number, count = 0) => sum + count, 0);
   insist(shelved.length === stored, `${stored} task(s) are stored and ${shelved.length} listed`);
