@@ -66,13 +66,37 @@ export class Client {
 
   /** Resolves once a new task is asleep until `time`. */
   async sleep(time) {
-    const request = { ...send(`sleep ${time}`), configuration: { returnImmediately: true } };
-    let { id, status } = (await this.call('SendMessage', request)).task;
+    let { id, status } = await this.start(`sleep ${time}`);
     while (!status.message) {
       await setTimeout(5);
       ({ status } = await this.call('GetTask', { id }));
     }
     assert.equal(status.message.parts[0].text, `Waiting until ${new Date(time).toISOString()}.`);
+  }
+
+  async start(text) {
+    const request = { ...send(text), configuration: { returnImmediately: true } };
+    return (await this.call('SendMessage', request)).task;
+  }
+
+  async stateOf(id) {
+    return (await this.call('GetTask', { id })).status.state;
+  }
+
+  /** How long after it was written the next chunk of a ticking task arrives. */
+  async lagOf(id) {
+    let lag;
+    const parser = createParser({
+      onEvent({ data }) {
+        const written = JSON.parse(data).result.artifactUpdate?.artifact.parts[0].text;
+        if (written) lag ??= performance.timeOrigin + performance.now() - Number(written);
+      },
+    });
+    for await (const piece of await this.#post('SubscribeToTask', { id })) {
+      parser.feed(piece.toString('latin1'));
+      if (lag !== undefined) return lag;
+    }
+    return assert.fail('the task wrote nothing');
   }
 
   async count(status) {

@@ -17,6 +17,8 @@ export const ROOM_FOR_ALL = ['--max-tasks-per-principal', '1000000', '--max-sess
 const PROBE = ['--expose-gc', '--import', here('probe.mjs')];
 
 export const DURABLE = 'Troupe, state directory';
+export const ON_POSTGRESQL = 'Troupe, PostgreSQL';
+export const DBOS = 'DBOS';
 export const IN_MEMORY = 'Troupe, in memory';
 export const SDK_IN_MEMORY = 'SDK, in memory';
 export const SDK_ON_SQLITE = 'SDK, SQLite';
@@ -24,16 +26,24 @@ export const BARE = 'Bare Koa';
 
 const COMMANDS = {
   [DURABLE]: (directory, agent) => [...serve(agent), '--state-dir', directory],
+  [ON_POSTGRESQL]: (_, agent) => serve(agent),
+  [DBOS]: () => [here('peers/dbos-server.mjs')],
   [IN_MEMORY]: () => serve(),
   [SDK_IN_MEMORY]: () => [here('peers/sdk-server.mjs')],
   [SDK_ON_SQLITE]: (directory) => [here('peers/sdk-server.mjs'), directory],
   [BARE]: () => [here('bare-koa.mjs')],
 };
 
-/** SQLite's driver has to be compiled, so only `npm run bench` installs it. */
-export const CONTESTANTS = Object.keys(COMMANDS).filter(
-  (name) => name !== SDK_ON_SQLITE || existsSync(here('peers/node_modules/better-sqlite3')),
-);
+const PACKAGES = { [SDK_ON_SQLITE]: 'better-sqlite3', [DBOS]: '@dbos-inc/dbos-sdk' };
+
+/** Only `npm run bench` installs the peers' packages, one of which has to be compiled. */
+export const installed = (names) =>
+  names.filter(
+    (name) => !PACKAGES[name] || existsSync(here(`peers/node_modules/${PACKAGES[name]}`)),
+  );
+
+/** Those that echo. */
+export const CONTESTANTS = installed([DURABLE, IN_MEMORY, SDK_IN_MEMORY, SDK_ON_SQLITE, BARE]);
 
 const scratch = mkdtempSync(join(tmpdir(), 'troupe-bench-'));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
@@ -50,7 +60,9 @@ export async function withServer(name, work, how = {}) {
       ...process.env,
       TROUPE_SECRET: SECRET,
       TROUPE_SHUTDOWN_GRACE: '0',
+      TROUPE_DATABASE_URL: undefined,
       BENCH_AHEAD_MS: how.aheadMs,
+      ...how.env,
     },
     // Troupe logs each task as it does by default; nobody reads that here.
     stdio: ['ignore', 'pipe', name.startsWith('Troupe') ? 'ignore' : 'inherit', 'ipc'],
@@ -62,7 +74,7 @@ export async function withServer(name, work, how = {}) {
   const usage = async (what) => (child.send(what), (await once(child, 'message'))[0]);
   const client = new Client(url);
   try {
-    return await work({ client, directory, usage });
+    return await work({ client, directory, usage, kill: (how) => child.kill(how) });
   } finally {
     await client.close();
     child.kill(signal);

@@ -1,12 +1,18 @@
-/** `npm run bench -- [ROW…] [--rounds N] [--quick]` prints the tables of docs/performance.md. */
+/** `npm run bench -- [ROW…] [--rounds N] [--quick] [--no-database]` prints the tables of docs/performance.md. */
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
-import { ROWS } from './rows.mjs';
+import * as DATABASE_ROWS from './database-rows.mjs';
+import { ROWS as PLAIN_ROWS } from './rows.mjs';
 
 const { values, positionals } = parseArgs({
-  options: { rounds: { type: 'string', default: '5' }, quick: { type: 'boolean' } },
+  options: {
+    rounds: { type: 'string', default: '5' },
+    quick: { type: 'boolean' },
+    'no-database': { type: 'boolean' },
+  },
   allowPositionals: true,
 });
+const ROWS = values['no-database'] ? PLAIN_ROWS : { ...PLAIN_ROWS, ...DATABASE_ROWS };
 const unknown = positionals.find((name) => !Object.hasOwn(ROWS, name));
 if (unknown)
   throw new Error(`there is no row ${unknown}; choose from ${Object.keys(ROWS).join(', ')}`);
