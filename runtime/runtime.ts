@@ -6,6 +6,7 @@ import { say } from '../machines/task-terms.js';
 import { StoreFull } from '../storage/store.js';
 import type { Content } from './agent.js';
 import { deferred } from './deferred.js';
+import { Erasure } from './operations/erasure.js';
 import { Operations } from './operations/operations.js';
 import { readTask, recordOf } from './operations/reading.js';
 import type { Operator } from './operator.js';
@@ -41,6 +42,7 @@ export class Runtime {
   readonly operations: Operations;
   readonly operator: Operator;
   readonly signals: Signals;
+  readonly erasure: Erasure;
   readonly #services: Services;
   readonly #feed: Feed;
   readonly #deliveries: Deliveries;
@@ -67,6 +69,7 @@ export class Runtime {
     this.#recovery = new Recovery(services, sessions, tasks);
     this.#mail = new Mail(services, tasks);
     this.signals = new Signals(services, tasks);
+    this.erasure = new Erasure(services, tasks);
     this.operations = new Operations(services, tasks, this.#feed, this.#deliveries);
     this.operator = {
       store,
@@ -178,6 +181,7 @@ export class Runtime {
     this.#tasks.intake.endOutage(START);
     await this.#recovery.goOn();
     this.#mail.start();
+    this.erasure.start();
     this.#alarms.start();
   }
 
@@ -209,7 +213,7 @@ export class Runtime {
     tasks.intake.close();
     if (this.#startingLate) await this.#startingLate;
     tasks.broadcast({ type: 'stop' });
-    const stopped = Promise.all([this.#alarms.stop(), this.#recovery.stop()]);
+    const stopped = Promise.all([this.#alarms.stop(), this.#recovery.stop(), this.erasure.stop()]);
     await Promise.race([tasks.settled(), this.#graceOver.promise]);
     const at = new Date(clock.now()).toISOString();
     tasks.broadcast({ type: 'interrupt', isShutdown: true, bootId, at });

@@ -228,3 +228,12 @@ export interface Bounds {
   /** How many receipts may outlast their tasks. */
   maxOrphanReceipts: number;
 }
+
+/** A task, a principal or one of its contexts, or all that has been finished or idle since a time. */
+export type Erasable =
+  { taskId: string } | { principal: string; contextId?: string } | { idleBy: number };
+
+export interface Erased {
+  tasks: number;
+  sessions: number;
+}

@@ -11,6 +11,8 @@ import type {
   Carry,
   Checkpoint,
   Commit,
+  Erasable,
+  Erased,
   EventRange,
   Letter,
   Receipt,
@@ -149,7 +151,7 @@ export interface SessionReader {
 
   payload(session: SessionId, id: string): Promise<Buffer | undefined>;
 
-  count(): Promise<number>;
+  count(scope?: { principal: string; contextId?: string }): Promise<number>;
 }
 
 export interface Sessions extends SessionReader {
@@ -205,6 +207,13 @@ export interface Upkeep {
 
   /** Drops whatever exceeds the bounds, which may be lower than when it was written. */
   trim(bounds: Bounds): Promise<void>;
+
+  /**
+   * Removes some of the finished tasks and idle sessions that `what` names, as few as hold up no
+   * commit, whatever they owe to a webhook. Their receipts stay, as orphans. A single task takes its
+   * session along only if that is left empty. By age, a pinned task is spared.
+   */
+  erase(what: Erasable, bounds: Bounds): Promise<Erased>;
 
   /** What is stored now takes about this much room. */
   usedBytes(): Promise<number>;

@@ -36,6 +36,7 @@ export interface Limits {
   maxTasksPerPrincipal: number;
   maxTasks: number;
   maxStateBytes?: number;
+  retainMs?: number;
   artifactLifetimeMs: number;
   artifactIdleTimeoutMs: number;
   maxSessionArtifacts: number;

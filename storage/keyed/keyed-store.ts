@@ -8,14 +8,14 @@ import { readEvents, readOutline } from './event-log.js';
 import { GroupCommit } from './group-commit.js';
 import { type Keyspace, read } from './keyspace.js';
 import { callbackName, receiptName, sessionName } from '../names.js';
-import { keys, scopeOf, scopes } from './layout.js';
+import { keys, scopeOf } from './layout.js';
 import { readReceipt } from './receipts.js';
 import { type Keeper } from './retention.js';
 import { readSnapshot, takeOver } from './seats.js';
 import { listArtifacts, readArtifact, readPayload } from './session-artifacts.js';
 import { clearSessions, readCheckpoint, readHistory } from './sessions.js';
 import { readSteps } from './steps.js';
-import { total } from './summaries.js';
+import { readSummary, total } from './summaries.js';
 import { countTasks, findTasks, listPrincipals } from './task-index.js';
 import { findLog, mustReadTask, readTask } from './task-rows.js';
 import { type Reserve, type UpkeepParts, upkeepOf } from './upkeep.js';
@@ -78,7 +78,10 @@ function sessionsOf({ rows, writes }: Parts): Sessions {
     artifacts: async (session) => listArtifacts(rows, sessionName(session)),
     artifact: async (session, id) => readArtifact(rows, sessionName(session), id),
     payload: async (session, id) => readPayload(rows, sessionName(session), id),
-    count: async () => total(rows, scopes.everyone, ['sessions']),
+    async count(scope) {
+      if (scope?.contextId === undefined) return total(rows, scopeOf(scope), ['sessions']);
+      return readSummary(rows, scopeOf(scope)).session ? 1 : 0;
+    },
     takeOver: () => writes.run(takeOver),
     release: () => {},
     clear: () => writes.run(clearSessions),

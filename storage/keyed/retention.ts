@@ -9,8 +9,9 @@ import { orphanReceipts } from './receipts.js';
 import { listArtifacts } from './session-artifacts.js';
 import { dropSession, listAsIdle } from './sessions.js';
 import { scopesOf, unshelve } from './task-index.js';
-import { mustReadTask, removeTask } from './task-rows.js';
+import { mustReadTask, removeTask, type TaskRow } from './task-rows.js';
 import type { Transaction } from './transaction.js';
+import { owesAny, readWebhooks } from './webhooks.js';
 
 /** What retention knows besides the rows. */
 export interface Keeper {
@@ -31,6 +32,15 @@ interface Bound {
 
 const ALL_SHELVES = shelvesOf(TASK_STATES);
 const DROPPABLE = TASK_STATES.filter(isTerminal).map((state) => shelfOf(state, false));
+
+export function dropTask(writer: Transaction, row: TaskRow, bounds: Bounds, keeper: Keeper): void {
+  const task = row.record;
+  unshelve(writer, {
+    task,
+    isOwed: !row.short && owesAny(task, readWebhooks(writer, task.taskId)),
+  });
+  orphanReceipts(writer, removeTask(writer, row), keeper.now(), bounds.maxOrphanReceipts);
+}
 
 /**
  * Retention in one scope. A task or session that cannot be read cannot be taken out of its indexes
@@ -89,14 +99,13 @@ class Pruning {
     if (earliest === undefined) return false;
     const row = this.#readable(lastSegment(earliest), (taskId) => {
       const found = mustReadTask(writer, taskId);
+      if (!found.short) readWebhooks(writer, taskId);
       for (const one of scopesOf(found.record)) writer.summaries.of(one);
       return found;
     });
     if (!row) return true;
-    unshelve(writer, { task: row.record, isOwed: false });
     this.logBytes += row.record.logBytes;
-    const receipts = removeTask(writer, row);
-    orphanReceipts(writer, receipts, this.#keeper.now(), this.#bounds.maxOrphanReceipts);
+    dropTask(writer, row, this.#bounds, this.#keeper);
     return true;
   }
 

@@ -1,6 +1,7 @@
 import { PAUSED_STATES } from '../../machines/protocol/a2a.js';
 import { pinsIn } from '../pins.js';
 import { StoreFull, type Upkeep } from '../store.js';
+import { erase } from './erasure.js';
 import type { GroupCommit } from './group-commit.js';
 import type { Keyspace } from './keyspace.js';
 import { keys, scopes } from './layout.js';
@@ -13,6 +14,8 @@ import type { Transaction } from './transaction.js';
 
 /** Clean-up goes in transactions of this many things, so that other commits get in between. */
 const BATCH = 1000;
+/** An erasure may be long, and goes on beside full service. */
+const ERASURE_BATCH = 50;
 
 /** A tiny write fits in pages that a file has to spare, even when no task does. */
 const PROBE_BYTES = 256 * 1024;
@@ -35,7 +38,7 @@ export interface UpkeepParts {
  * One transaction that removes up to `limit` things. Removing takes room before it gives any, so on
  * a full disk the limit shrinks, and at last the reserve goes.
  */
-export async function cleanUp<T>(
+async function cleanUp<T>(
   { writes, reserve }: UpkeepParts,
   work: (writer: Transaction, limit: number) => T,
 ): Promise<T> {
@@ -66,6 +69,10 @@ export function upkeepOf(parts: UpkeepParts): Upkeep {
         );
       }
     },
+    erase: (what, bounds) =>
+      cleanUp(parts, (writer, limit) =>
+        erase(writer, what, bounds, keeper, Math.min(limit, ERASURE_BATCH)),
+      ),
     usedBytes: async () => rows.usedBytes(),
     shed: (bytes, bounds) =>
       cleanUp(parts, (writer, limit) => shed(writer, bytes, bounds, keeper, limit)),

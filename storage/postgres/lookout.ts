@@ -129,7 +129,9 @@ export class Lookout {
     this.#backlog = new Map(backlog);
     this.#backlogInAll = (backlog ?? []).reduce((sum, [, tasks]) => sum + tasks, 0);
     const earlier = this.#revisions;
-    this.#revisions = new Map(revisions);
+    // A task that has been erased is at no revision, and its readers must hear of that too.
+    const gone = Array.from(this.#host.pins.keys(), (taskId) => [taskId, 0] as const);
+    this.#revisions = new Map([...gone, ...(revisions ?? [])]);
     for (const [taskId, revision] of this.#revisions) {
       if (earlier.get(taskId) !== revision) news.emit('changed', taskId);
     }

@@ -1,6 +1,7 @@
 import { isTerminal, TASK_STATES } from '../../machines/protocol/a2a.js';
 import { segment } from '../names.js';
-import { type Bounds, type SessionId, TASK_BYTES } from '../records.js';
+import { type Bounds, type Erasable, type Erased, type SessionId, TASK_BYTES } from '../records.js';
+import { erase } from './erasure.js';
 import { Repeater } from './repeater.js';
 import { type Query, type Sql, sql } from './sql.js';
 import { dropSessions } from './tables/sessions.js';
@@ -62,6 +63,14 @@ export class Retention {
   async trim(bounds: Bounds): Promise<void> {
     this.#grown.clear();
     await this.#trim(bounds, sql`true`);
+  }
+
+  erase(what: Erasable): Promise<Erased> {
+    const host = this.#host;
+    return host.write((query) => {
+      void query(host.lock);
+      return erase(query, what, host.pinned(), host.now());
+    });
   }
 
   shed(bytes: number): Promise<boolean> {

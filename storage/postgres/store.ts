@@ -239,6 +239,7 @@ export class PostgresStore implements Store {
         findPositions(this.read, { ...page, states: PAUSED_STATES, order: 'oldest' }),
       waiters: ({ after, limit }) => findWaiters(this.read, after, limit),
       trim: (bounds) => this.#retention.trim(bounds),
+      erase: (what) => this.#retention.erase(what),
       usedBytes: () => usedBytes(this.read),
       shed: (bytes) => this.#retention.shed(bytes),
       expireArtifacts: (now) => inBatches((query) => expireAnywhere(query, now, BATCH)),

@@ -1,4 +1,4 @@
-import { choice, type OptionTable, size, text } from '../../runtime/option-kinds.js';
+import { choice, duration, type OptionTable, size, text } from '../../runtime/option-kinds.js';
 
 export const STORAGE_OPTIONS = {
   stateDir: {
@@ -21,6 +21,11 @@ export const STORAGE_OPTIONS = {
     kind: size,
     describe:
       'Of all that is stored; near it, finished tasks go early, and at it new ones get HTTP 429',
+  },
+  retainMs: {
+    flag: 'retain',
+    kind: duration,
+    describe: 'Erase finished tasks and idle sessions once they are this old',
   },
   onChange: {
     flag: 'on-change',

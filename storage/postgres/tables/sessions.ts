@@ -34,6 +34,13 @@ function readSeated(query: Query, names: string[], shiftId?: string): Promise<Se
     FROM troupe.sessions s WHERE name = ANY (${names})`);
 }
 
+export function sessionsIn(scope?: { principal: string; contextId?: string }): Sql {
+  if (!scope) return sql`true`;
+  const { principal, contextId } = scope;
+  if (contextId === undefined) return sql`principal = ${segment(principal)}`;
+  return sql`name = ${sessionName({ principal, contextId })}`;
+}
+
 /** `shiftId` says which sessions are this replica's own. */
 export function sessionReader(query: Query, shiftId?: () => string | undefined): SessionReader {
   return {
@@ -55,8 +62,10 @@ export function sessionReader(query: Query, shiftId?: () => string | undefined):
         ORDER BY position DESC LIMIT ${Number.isFinite(last) ? last : null}`);
       return rows.map(({ item }) => item).toReversed();
     },
-    async count() {
-      const [row] = await query<{ count: number }>(sql`SELECT count(*) FROM troupe.sessions`);
+    async count(scope) {
+      const [row] = await query<{ count: number }>(
+        sql`SELECT count(*) FROM troupe.sessions WHERE ${sessionsIn(scope)}`,
+      );
       return row?.count ?? 0;
     },
   };
