@@ -27,6 +27,24 @@ function fromFile(path: string): string {
   }
 }
 
+/** As it is copied from a shell or a `.env` file. */
+const SETTING = /^(?:export\s+)?(?:\w+\s*=\s*)?(["'`]?)(.*)\1$/s;
+
+/** Its messages quote nothing, since any line may hold a password. */
+function urlIn(source: string, written: string): string | undefined {
+  if (written.includes('\0')) throw new A2AConfigError(`${source} must be saved as UTF-8`);
+  const lines = written
+    .split(/[\r\n]/)
+    .map((line) => line.trim())
+    .filter((line) => !/^($|#|```)/.test(line));
+  if (lines.length > 1) {
+    throw new A2AConfigError(
+      `${source} has ${lines.length} lines; it must hold the database URL alone, on one line`,
+    );
+  }
+  return SETTING.exec(lines[0] ?? '')?.[2];
+}
+
 /** Nothing, if no flag is given and the variable is not set. */
 export function databaseUrlFrom(flags: Values<typeof DATABASE_URL_OPTIONS>): string | undefined {
   const { databaseUrlEnv: variable, databaseUrlFile: file } = flags;
@@ -38,7 +56,8 @@ export function databaseUrlFrom(flags: Values<typeof DATABASE_URL_OPTIONS>): str
       `put the database's URL in ${VARIABLE}, or name a variable or a file that has it`,
     );
   }
-  const url = (file === undefined ? process.env[variable ?? VARIABLE] : fromFile(file))?.trim();
+  const source = file ?? variable ?? VARIABLE;
+  const url = urlIn(source, file === undefined ? (process.env[source] ?? '') : fromFile(file));
   if (url || (variable ?? file) === undefined) return url || undefined;
-  throw new A2AConfigError(`${variable ?? file} holds no database URL`);
+  throw new A2AConfigError(`${source} holds no database URL`);
 }

@@ -24,3 +24,12 @@ export function exitWith(error: unknown, outputMs?: number): Promise<never> {
   process.stderr.write(`troupe: ${terminalText(messageOf(stack ?? error))}\n`);
   return exit(error instanceof UsageError ? 2 : 1, outputMs);
 }
+
+/** Aborts at SIGINT or SIGTERM, so that a command can take its unfinished work away. */
+export function interruption(): AbortSignal {
+  const stop = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    process.once(signal, () => stop.abort(new Error(`interrupted by ${signal}`)));
+  }
+  return stop.signal;
+}

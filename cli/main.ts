@@ -11,6 +11,7 @@ import { inspectCommand } from './commands/inspect.js';
 import { serveCommand } from './commands/serve.js';
 import { stateBackupCommand, stateRestoreCommand } from './commands/state-copy.js';
 import { stateExportCommand } from './commands/state-export.js';
+import { stateImportCommand } from './commands/state-import.js';
 import { stateInfoCommand } from './commands/state-info.js';
 import { stateRebindCommand } from './commands/state-rebind.js';
 import { stateVerifyCommand } from './commands/state-verify.js';
@@ -29,13 +30,14 @@ try {
     .command(devCommand)
     .command(serveCommand)
     .command(callCommands)
-    .command('state', 'Check, back up, export or rebind a state directory', (state) =>
+    .command('state', 'Check, back up, move or rebind the stored state', (state) =>
       state
         .command(stateInfoCommand)
         .command(stateVerifyCommand)
         .command(stateBackupCommand)
         .command(stateRestoreCommand)
         .command(stateExportCommand)
+        .command(stateImportCommand)
         .command(stateRebindCommand)
         .demandCommand(1, 'name a state command'),
     )

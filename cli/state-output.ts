@@ -12,18 +12,12 @@ const OUTPUT_OPTIONS = {
   },
 } satisfies OptionTable;
 
-export const DIRECTORY = {
-  type: 'string',
-  demandOption: true,
-  describe: 'The state directory, or a backup',
-} as const;
-
 export function withOutputFlag<T>(yargs: Argv<T>): Argv<T> {
   return declareFlags(yargs, 'Options:', OUTPUT_OPTIONS).alias('output', 'o') as Argv<T>;
 }
 
 /** A control character becomes an escape that JSON reads as that same character. */
-export function jsonLine(value: unknown): string {
+function jsonLine(value: unknown): string {
   return `${terminalText(JSON.stringify(value))}\n`;
 }
 

@@ -1,17 +1,28 @@
 import type { CommandModule } from 'yargs';
-import { DIRECTORY, inUnits, printerFor, withOutputFlag } from '../state-output.js';
+import { interruption, UsageError } from '../exit.js';
+import { inUnits, printerFor, withOutputFlag } from '../state-output.js';
 
-const TARGET = { ...DIRECTORY, describe: 'A directory that is new or empty' };
+const TARGET = { type: 'string', describe: 'A directory that is new or empty' } as const;
+
+interface Directories {
+  dir: string | undefined;
+  backup: string | undefined;
+}
+
+const isPath = (word: string | undefined): word is string => word?.includes('://') === false;
+
+/** Whoever leaves out the directory, as other commands allow for a database, is told what to use. */
+function lacksDirectory(usage: string, program: string): UsageError {
+  return new UsageError(
+    `name two directories: troupe state ${usage}. For a database use ${program}, ` +
+      'or troupe state export --with-secrets and troupe state import',
+  );
+}
 
 async function copy(source: string, target: string, argv: Record<string, unknown>): Promise<void> {
   const print = printerFor(argv);
   const { copyState } = await import('../../storage/lmdb/tools/copy.js');
-  // So that an interrupted copy takes its unfinished files away.
-  const stop = new AbortController();
-  for (const signal of ['SIGINT', 'SIGTERM']) {
-    process.once(signal, () => stop.abort(new Error(`interrupted by ${signal}`)));
-  }
-  const copied = await copyState(source, target, stop.signal);
+  const copied = await copyState(source, target, interruption());
   const { commit, tasks, sessions, bytes } = copied;
   print(copied, [
     `${target} holds ${source} as of commit ${commit}: ` +
@@ -19,20 +30,34 @@ async function copy(source: string, target: string, argv: Record<string, unknown
   ]);
 }
 
-export const stateBackupCommand: CommandModule<object, { dir: string; backup: string }> = {
-  command: 'backup <dir> <backup>',
+export const stateBackupCommand: CommandModule<object, Directories> = {
+  command: 'backup [dir] [backup]',
   describe: 'Make one consistent copy of a state directory',
   builder: (yargs) =>
-    withOutputFlag(yargs).positional('dir', DIRECTORY).positional('backup', TARGET),
-  handler: (argv) => copy(argv.dir, argv.backup, argv),
+    withOutputFlag(yargs)
+      .positional('dir', { type: 'string', describe: 'The state directory, or a backup' })
+      .positional('backup', TARGET),
+  async handler(argv) {
+    const { dir, backup } = argv;
+    if (!isPath(dir) || !isPath(backup)) {
+      throw lacksDirectory('backup DIR BACKUP', 'pg_dump');
+    }
+    await copy(dir, backup, argv);
+  },
 };
 
-export const stateRestoreCommand: CommandModule<object, { backup: string; dir: string }> = {
-  command: 'restore <backup> <dir>',
+export const stateRestoreCommand: CommandModule<object, Directories> = {
+  command: 'restore [backup] [dir]',
   describe: 'Make a new state directory from a backup',
   builder: (yargs) =>
     withOutputFlag(yargs)
-      .positional('backup', { ...DIRECTORY, describe: 'The backup' })
+      .positional('backup', { type: 'string', describe: 'The backup' })
       .positional('dir', TARGET),
-  handler: (argv) => copy(argv.backup, argv.dir, argv),
+  async handler(argv) {
+    const { backup, dir } = argv;
+    if (!isPath(backup) || !isPath(dir)) {
+      throw lacksDirectory('restore BACKUP DIR', 'pg_restore');
+    }
+    await copy(backup, dir, argv);
+  },
 };

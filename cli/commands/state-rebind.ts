@@ -1,21 +1,34 @@
+import { statSync } from 'node:fs';
 import type { CommandModule } from 'yargs';
 import { TroupeError } from '../../machines/protocol/errors.js';
 import { exit, UsageError } from '../exit.js';
 import { declareFlags, readFlags } from '../flags.js';
 import { AGENT_OPTIONS, REBIND_OPTIONS } from '../options.js';
+import { placeOf, withSite } from '../state-site.js';
 
-export const stateRebindCommand: CommandModule<object, { dir: string; file: string }> = {
-  command: 'rebind <dir> <file>',
-  describe: 'Bind a state directory to an agent that has changed',
+const isDirectory = (path: string): boolean =>
+  statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
+
+interface Paths {
+  dir: string | undefined;
+  file: string | undefined;
+}
+
+export const stateRebindCommand: CommandModule<object, Paths> = {
+  command: 'rebind [dir] [file]',
+  describe: 'Bind a state directory or a database to an agent that has changed',
   builder: (yargs) =>
-    declareFlags(declareFlags(yargs, 'Agent:', AGENT_OPTIONS), 'Decisions:', REBIND_OPTIONS)
-      .positional('dir', { type: 'string', demandOption: true, describe: 'The state directory' })
-      .positional('file', {
-        type: 'string',
-        demandOption: true,
-        describe: 'A module, or a YAML or JSON profile file',
-      }),
+    withSite(
+      declareFlags(declareFlags(yargs, 'Agent:', AGENT_OPTIONS), 'Decisions:', REBIND_OPTIONS),
+      'The state directory; left out for a database',
+    ).positional('file', { type: 'string', describe: 'A module, or a YAML or JSON profile file' }),
   async handler(argv) {
+    // yargs fills its positionals from the left, and here the first is the one that may be missing.
+    const [dir, file] = argv.file === undefined ? [undefined, argv.dir] : [argv.dir, argv.file];
+    if (file === undefined || (dir === undefined && isDirectory(file))) {
+      throw new UsageError("name the agent's file: troupe state rebind [DIR] FILE");
+    }
+    const place = placeOf(dir, argv);
     const { keepPaused, failPaused, dropSessions } = readFlags(REBIND_OPTIONS, argv);
     if (keepPaused && failPaused)
       throw new UsageError('give --keep-paused or --fail-paused, not both');
@@ -25,12 +38,13 @@ export const stateRebindCommand: CommandModule<object, { dir: string; file: stri
     const { fingerprint } = await import('../loading/fingerprint.js');
     const { rebind } = await import('../../transport/server/rebind.js');
     const { standInFor } = await import('../../transport/server/servable.js');
-    const loaded = await loadAgent(argv.file, readFlags(AGENT_OPTIONS, argv), standInFor);
-    const options = { stateDir: argv.dir, binding: await fingerprint(loaded), dropSessions };
+    const loaded = await loadAgent(file, readFlags(AGENT_OPTIONS, argv), standInFor);
+    const options = { ...place, binding: await fingerprint(loaded), dropSessions };
     const done = await rebind(loaded.agent, { ...options, paused });
 
+    const name = 'stateDir' in place ? place.stateDir : `schema ${place.databaseSchema}`;
     const lines = [
-      `${argv.dir} is bound to ${argv.file}: ${done.changes.join('; ') || 'nothing had changed'}`,
+      `${name} is bound to ${file}: ${done.changes.join('; ') || 'nothing had changed'}`,
       done.pausedTasks > 0 &&
         `${failPaused ? 'failed' : 'kept'} ${done.pausedTasks} paused task(s)`,
       dropSessions && `dropped ${done.droppedSessions} session(s)`,

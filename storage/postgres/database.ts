@@ -18,11 +18,16 @@ export function readerOf(query: Query): Omit<ReadOnlyStore, 'close'> {
   return { tasks: taskReader(query), sessions: sessionReader(query), outbox: outboxReader(query) };
 }
 
+/** The room that the schema's tables take on disk. */
+export async function bytesOf(query: Query, { schema }: Address): Promise<number> {
+  const [row] = await query<{ bytes: number }>(sql`
+    SELECT sum(pg_total_relation_size(oid))::bigint AS bytes FROM pg_class
+    WHERE relkind = 'r' AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = ${schema})`);
+  return row?.bytes ?? 0;
+}
+
 /** Runs `work` on connections of its own, and explains a failure. */
-export async function briefly<T>(
-  address: Address,
-  work: (pool: Connections) => Promise<T>,
-): Promise<T> {
+async function briefly<T>(address: Address, work: (pool: Connections) => Promise<T>): Promise<T> {
   const pool = new Connections(address, UNHURRIED);
   try {
     return await work(pool);
@@ -99,11 +104,7 @@ export class Database implements Home {
   readonly now = (): number => this.#clock.now();
 
   async bytes(): Promise<number> {
-    const rows = await this.#store?.read<{ bytes: number }>(sql`
-      SELECT sum(pg_total_relation_size(oid))::bigint AS bytes FROM pg_class
-      WHERE relkind = 'r' AND relnamespace = (
-        SELECT oid FROM pg_namespace WHERE nspname = ${this.address.schema})`);
-    return rows?.[0]?.bytes ?? 0;
+    return this.#store ? bytesOf(this.#store.read, this.address) : 0;
   }
 
   async release(): Promise<void> {

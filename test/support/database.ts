@@ -3,6 +3,7 @@ import { onTestFinished } from 'vitest';
 import { Database } from '../../storage/postgres/database.js';
 import type { Store } from '../../storage/store.js';
 import { newSchemaName } from './postgres.js';
+import type { TestStore } from './stores.js';
 
 export function databaseUrl() {
   const url = process.env.TROUPE_TEST_DATABASE_URL;
@@ -42,4 +43,17 @@ export function promptly(store: Store): Store {
   };
   const parts = { sessions, outbox, upkeep, replicas, news };
   return { ...parts, tasks: { ...tasks, commit }, close: () => store.close() };
+}
+
+export function databaseStore(where = newDatabase()): TestStore {
+  const { databaseUrl, databaseSchema } = where;
+  const args = ['--database-schema', databaseSchema];
+  const find = 'SELECT FROM pg_namespace WHERE nspname = $1';
+  return {
+    options: where,
+    args,
+    serveArgs: args,
+    env: { TROUPE_DATABASE_URL: databaseUrl },
+    exists: async () => (await psql(find, [databaseSchema], databaseUrl)).length > 0,
+  };
 }

@@ -1,9 +1,8 @@
 import { A2AConfigError } from '../../machines/protocol/errors.js';
-import { withPeers } from '../../runtime/optional-peer.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import type { Home } from '../../storage/home.js';
 import { StateDirectory } from '../../storage/lmdb/state-directory.js';
-import type { Database } from '../../storage/postgres/database.js';
+import { withDatabasePeers } from './database-peers.js';
 import type { Settings } from './settings.js';
 
 export type Whereabouts = Pick<Settings, 'stateDir' | 'databaseUrl' | 'databaseSchema'>;
@@ -13,15 +12,6 @@ const SHORTEST_SECRET = 6;
 
 export function isDurable({ stateDir, databaseUrl }: Whereabouts): boolean {
   return stateDir !== undefined || databaseUrl !== undefined;
-}
-
-export async function findDatabase(url: string, schema: string): Promise<Database> {
-  const { Database } = await withPeers(
-    'A database',
-    ['pg', 'pg-boss@12'],
-    () => import('../../storage/postgres/database.js'),
-  );
-  return Database.find(url, schema);
 }
 
 /** Nothing, if the state is to live in memory. Changes nothing. */
@@ -34,7 +24,8 @@ export async function homeOf(where: Whereabouts, secrets: Secrets): Promise<Home
     throw new A2AConfigError('a state directory and a database URL are both given; use one');
   }
   if (typeof databaseUrl !== 'string') throw new A2AConfigError('databaseUrl must be some text');
-  const database = await findDatabase(databaseUrl, databaseSchema);
+  const { Database } = await withDatabasePeers(() => import('../../storage/postgres/database.js'));
+  const database = await Database.find(databaseUrl, databaseSchema);
   for (const secret of database.address.secrets) {
     if (secret.length >= SHORTEST_SECRET) secrets.add(secret);
   }

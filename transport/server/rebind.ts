@@ -67,8 +67,8 @@ async function planOf(
 }
 
 /**
- * Binds the state directory or the database of a stopped server to an agent that has changed. It changes nothing
- * unless it has been told all that it needs. Finished tasks are always kept.
+ * Binds the state directory or the database of a stopped server to an agent that has changed. It
+ * changes nothing unless it has been told all that it needs. Finished tasks are always kept.
  */
 export async function rebind(servable: Servable, options: RebindOptions): Promise<Rebound> {
   const { stateDir, databaseUrl, databaseSchema, paused, dropSessions } = options;
@@ -90,6 +90,13 @@ export async function rebind(servable: Servable, options: RebindOptions): Promis
     }
     const plan = await planOf(home, old, binding, options);
     const store = await home.open(old);
+    if (store.replicas.others() > 0) {
+      throw new A2AConfigError(
+        `${home.name} is in use by ${store.replicas.others()} replica(s), counting any that was ` +
+          'killed in the last 10 s. Stop them first, or start the changed agent beside them with ' +
+          '--on-change adopt',
+      );
+    }
     // No turn runs here, and an agent that the caller made is the caller's to close.
     const idle: Agent = {
       description: agent.description,
@@ -99,12 +106,6 @@ export async function rebind(servable: Servable, options: RebindOptions): Promis
     };
     const services = { agent: idle, store, log, limits, secrets };
     runtime = new Runtime({ ...services, ...systemServices(home), severalPrincipals: false });
-    if (store.replicas.others() > 0) {
-      throw new A2AConfigError(
-        `${home.name} is in use by ${store.replicas.others()} replica(s). Stop them first, ` +
-          'or start the changed agent beside them with --on-change adopt',
-      );
-    }
     const reason = 'The agent was changed while this task was paused or waiting.';
     const unreleased = paused === 'fail' ? await runtime.failUnfinished(reason) : [];
     if (dropSessions) await store.sessions.clear();

@@ -1,0 +1,4 @@
+import { describeMoving } from '../storage/moving.js';
+import { databaseStore } from '../support/database.js';
+
+describeMoving(databaseStore);
