@@ -55,8 +55,8 @@ export interface StoreReader {
 
 /** Each is told once the change is durable, whoever made it. It may be told late, or twice. */
 export interface News {
-  /** The task has had a commit. */
-  changed: [taskId: string];
+  /** The task has had a commit. It is private if it is known to have added no event. */
+  changed: [taskId: string, isPrivate?: boolean];
   /** One of the task's webhooks is behind its log. */
   owed: [taskId: string];
   /** A waiting task is due at this time. */

@@ -14,7 +14,7 @@ export class Watch {
   }
 
   /**
-   * Resolves once the task has had a commit since the last call, or with false if the server shuts
+   * Resolves once the task has had an event since the last call, or with false if the server shuts
    * down first. Rejects if the reader has gone or the task is stranded.
    */
   async changed(): Promise<boolean> {
@@ -51,7 +51,8 @@ export class Feed {
 
   constructor(store: Store) {
     this.#store = store;
-    store.news.on('changed', (taskId) => {
+    store.news.on('changed', (taskId, isPrivate) => {
+      if (isPrivate) return;
       for (const watch of this.#watches.get(taskId) ?? []) watch.notify();
     });
   }

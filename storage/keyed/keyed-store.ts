@@ -42,7 +42,7 @@ function tasksOf({ rows, writes, news, keeper }: Parts): Tasks {
         throw error;
       }
       const { taskId, wakeAt = NEVER } = commit.task;
-      news.emit('changed', taskId);
+      news.emit('changed', taskId, commit.events.length === 0);
       if (owes) news.emit('owed', taskId);
       if (wakeAt < NEVER) news.emit('due', wakeAt);
       return undefined;

@@ -179,7 +179,7 @@ export class PostgresStore implements Store {
       if (commit.epoch === undefined && state === 'TASK_STATE_SUBMITTED') {
         this.#lookout.addToBacklog(principal);
       }
-      news.emit('changed', taskId);
+      news.emit('changed', taskId, commit.events.length === 0);
       if (commit.events.length > 0) this.#tellOthers([['changed', taskId]]);
       if (wakeAt < NEVER) news.emit('due', wakeAt);
     }
