@@ -92,6 +92,8 @@ async function measure(browser, consoleUrl) {
   const ms = { stored: await stored(consoleUrl) };
   for (const [name, query] of Object.entries(queries))
     ms[name] = await median(21, () => list(query));
+  const lookUp = `${consoleUrl.replace('?', 'api/id?')}&end=00000000`;
+  ms['an id that no task has'] = await median(3, async () => (await fetch(lookUp)).text());
   const page = await browser.newPage();
   await page.goto(consoleUrl);
   ms['page load to first row'] = await median(7, async () => {

@@ -186,6 +186,7 @@ test('a failed task is retried with its steps, for its own principal, and only o
   await press(page, 'Retry with its steps');
   await press(page, 'Yes, retry it');
   await expectColumn(page, 'outcome').toEqual([drawn, '"OK"']);
+  await expectColumn(page, 'what').toEqual(['drawkept', 'fetch']);
   await expectText(page.locator('.facts')).toMatch(new RegExp(`user:bob.*run 7Retry of${id}`));
   const [retry] = (await bob.list()).tasks;
 

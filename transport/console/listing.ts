@@ -45,12 +45,13 @@ async function scopesOf(store: StoreReader, query: URLSearchParams): Promise<Sco
   }
   if (ticketRunId) return [{ ticketRunId }];
   if (!principal && !contextId) return [undefined];
-  const everyone = await store.tasks.principals();
-  if (principal && everyone.includes(principal)) return [{ principal, contextId }];
+  const hasTasks = async (scope: Scope): Promise<boolean> =>
+    (await store.tasks.count({ scope, states: TASK_STATES })) > 0;
+  if (principal && (await hasTasks({ principal }))) return [{ principal, contextId }];
   const scopes: Scope[] = [];
-  for (const someone of everyone.filter((one) => !principal || isCalled(principal, one))) {
+  for (const someone of await store.tasks.principals()) {
     const scope = { principal: someone, contextId };
-    if ((await store.tasks.count({ scope, states: TASK_STATES })) > 0) scopes.push(scope);
+    if ((!principal || isCalled(principal, someone)) && (await hasTasks(scope))) scopes.push(scope);
   }
   return scopes;
 }

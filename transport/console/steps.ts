@@ -86,12 +86,18 @@ export async function stepsOf(subject: Subject, query: URLSearchParams): Promise
     (a, b) => (a.until ?? Number.MAX_VALUE) - (b.until ?? Number.MAX_VALUE),
   );
   const rows = (steps: StepView[]): StepRow[] => steps.map((step) => rowOf(subject, step));
+  const [first, end] = [(page - 1) * SHOWN.steps, page * SHOWN.steps];
+  const [from = -Infinity, to = Infinity] = [
+    chosen[first - 1]?.beganAt,
+    page < pages ? chosen[end - 1]?.beganAt : undefined,
+  ];
+  const restarts = restartsIn(entries).filter((at) => from < at && at <= to);
   return {
-    steps: rows(chosen.slice((page - 1) * SHOWN.steps, page * SHOWN.steps)),
+    steps: rows(chosen.slice(first, end)),
     page,
     pages,
     counts: STEP_STATES.map((one) => [one, inState(one).length]),
     waits: rows(waits.slice(0, SHOWN.waits)),
-    restarts: restartsIn(entries).slice(-SHOWN.restarts),
+    restarts: restarts.slice(-SHOWN.restarts),
   };
 }

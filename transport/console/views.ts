@@ -112,7 +112,7 @@ export interface Steps {
   counts: [StepState, number][];
   /** The first few that are waiting or between attempts, the soonest due first. */
   waits: StepRow[];
-  /** The last few times that the task went on in a new process. */
+  /** The last few times, among this page's steps, that the task went on in a new process. */
   restarts: number[];
 }
 

@@ -11,7 +11,7 @@ const COPIED_MS = 1500;
 
 /** Its bytes in standard base64, if the part holds them itself. */
 function base64Of({ raw, url = '' }: Part): string | undefined {
-  const given = raw ?? /^data:[^,]*;base64,((?:[\w+/-]*)=*)$/.exec(url)?.[1];
+  const given = raw ?? /^data:[^,]*;base64,([\w+/-]*={0,2})$/.exec(url)?.[1];
   return given?.replaceAll('-', '+').replaceAll('_', '/');
 }
 

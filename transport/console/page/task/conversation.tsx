@@ -34,7 +34,8 @@ function entriesOf(log: NumberedEvent[], principal: string): Map<string, Entry> 
       const { state, message, timestamp: at } = event.status;
       const from = principal === OPERATOR ? 'Operator' : 'Caller';
       if (event.received) entries.set(`received ${id}`, { from, parts: event.received.parts, at });
-      if (state !== 'TASK_STATE_WORKING') progress = undefined;
+      // Only a change of metadata leaves the last words of progress standing.
+      if (state !== 'TASK_STATE_WORKING' || !event.metadata) progress = undefined;
       if (!message) continue;
       if (isActive(state)) progress = { from: 'Progress', parts: message.parts, at };
       else entries.set(`said ${id}`, { from: 'Agent', parts: message.parts, at });

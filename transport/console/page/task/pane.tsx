@@ -1,7 +1,6 @@
 /** One task, or the way to start one. */
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { isActive } from '../../../../machines/protocol/a2a.js';
 import { foldTask } from '../../../../machines/task-log.js';
 import { Json } from '../content/text.js';
 import { Keys } from '../frame/keys.js';
@@ -44,7 +43,10 @@ function Task({ task }: { task: OpenTask }): VNode {
   ].filter((tab) => !!tab);
   // The choice is kept from task to task, and passed over for one that lacks that tab.
   const chosen = tabs.find(({ id }) => id === place.value.tab) ?? tabs[0];
-  const scroller = useFollowing(chosen?.id === '' && isActive(task.state), chosen?.id ?? '');
+  const scroller = useFollowing(
+    chosen?.id === '' && task.state === 'TASK_STATE_WORKING' && !wait,
+    chosen?.id ?? '',
+  );
   return (
     <>
       <header>

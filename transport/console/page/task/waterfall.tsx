@@ -29,6 +29,11 @@ const percent = (share: number): string => `${share * 100}%`;
 export const countOf = ({ counts }: Steps): number =>
   counts.reduce((sum, [, count]) => sum + count, 0);
 
+/** A step that began earlier was kept from the task that this one retries. */
+function submittedAt({ log: [first] }: OpenTask): number {
+  return first && 'status' in first.event ? Date.parse(first.event.status.timestamp ?? '') : 0;
+}
+
 /** When it ended, or `now` while it goes on. The end of one in doubt is only when that was noticed. */
 function endOf({ state, endedAt }: StepRow, now: number | undefined): number | undefined {
   if (state === 'running' || state === 'waiting' || state === 'retrying') return now;
@@ -78,6 +83,7 @@ function Step(props: { task: OpenTask; step: StepRow; scale: TimeScale; now?: nu
         <span class="what">
           <bdi class="name">{name}</bdi>
           {kind !== 'step' && <span class="tag kind">{kind}</span>}
+          {beganAt < submittedAt(task) && <span class="tag">kept</span>}
           {attempts > 1 && <span class="tag">{counted(attempts, 'attempt')}</span>}
         </span>
         <span class="badge">{inWords(state)}</span>
@@ -121,9 +127,9 @@ function Restarts({ times }: { times: number[] }): VNode {
 }
 
 function Rows({ task, now }: { task: OpenTask; now?: number }): VNode {
-  const { steps, restarts, page, pages } = task.steps;
+  const { steps, restarts } = task.steps;
   const scale = timeScaleOf(steps.flatMap((step) => barsOf(step, now)));
-  const between = (from = Infinity, to = -Infinity): number[] =>
+  const between = (from = -Infinity, to = Infinity): number[] =>
     restarts.filter((at) => from < at && at <= to);
   return (
     <>
@@ -134,7 +140,7 @@ function Rows({ task, now }: { task: OpenTask; now?: number }): VNode {
             <Step task={task} step={step} scale={scale} now={now} />
           </Fragment>
         ))}
-        {page === pages && <Restarts times={between(steps.at(-1)?.beganAt, Infinity)} />}
+        <Restarts times={between(steps.at(-1)?.beganAt)} />
         {steps.length === 0 && <p class="empty">No step is in that state.</p>}
       </div>
       {scale.isShortened && <p class="legend">Work is drawn to scale, and long waits shorter.</p>}
