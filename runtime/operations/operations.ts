@@ -23,7 +23,8 @@ import type { LiveTasks } from '../tasks/live-tasks.js';
 import { PushConfigs } from '../push/configs.js';
 import type { Deliveries } from '../push/deliveries.js';
 import { Quota } from '../quota.js';
-import { readTask, recordOf } from './reading.js';
+import { followedBy, listFor, type MeteredCaller, readTaskFor } from './metering.js';
+import { recordOf } from './reading.js';
 import type { Services } from '../services/services.js';
 import { follow, type StreamPlan, type TaskStream } from './streaming.js';
 import type { Caller } from './caller.js';
@@ -107,29 +108,33 @@ export class Operations {
     });
   }
 
-  async getTask({ principal }: Caller, { id, historyLength }: GetTaskRequest): Promise<Task> {
-    return readTask(this.#store, await recordOf(this.#store, principal, id), { historyLength });
+  async getTask(caller: Caller, { id, historyLength }: GetTaskRequest): Promise<Task> {
+    const record = await recordOf(this.#store, caller.principal, id);
+    return readTaskFor(caller, this.#store, record, historyLength);
   }
 
-  listTasks({ principal }: Caller, request: ListTasksRequest): Promise<ListTasksResponse> {
-    return listTasks(this.#store, principal, request);
+  listTasks(caller: Caller, request: ListTasksRequest): Promise<ListTasksResponse> {
+    return listFor(caller, this.#store, (store) => listTasks(store, caller.principal, request));
   }
 
-  async cancelTask({ principal }: Caller, { id }: TaskIdRequest): Promise<Task> {
+  async cancelTask(caller: Caller, { id }: TaskIdRequest): Promise<Task> {
+    const { principal } = caller;
     await recordOf(this.#store, principal, id);
     await this.#tasks.command(id, { command: { type: 'cancel', note: {} } });
     const record = await recordOf(this.#store, principal, id);
-    if (record.state === 'TASK_STATE_CANCELED') return readTask(this.#store, record);
+    if (record.state === 'TASK_STATE_CANCELED') return readTaskFor(caller, this.#store, record);
     const message = `task ${id} is already ${stateName(record.state)}`;
     throw new ProtocolError('TASK_NOT_CANCELABLE', message, { taskId: id });
   }
 
   async #answer(
-    { principal, signal }: Caller,
+    caller: MeteredCaller,
     admitted: Promise<Admitted>,
     { returnImmediately, historyLength }: SendMessageConfiguration,
   ): Promise<SendMessageResponse> {
+    const { principal, signal, meter } = caller;
     const { taskId } = await admitted;
+    meter?.taken();
     const watch = this.#feed.watch(taskId, signal);
     try {
       let record = await recordOf(this.#store, principal, taskId);
@@ -137,7 +142,7 @@ export class Operations {
       while (isActive(record.state) && !returnImmediately && (await watch.changed())) {
         record = await recordOf(this.#store, principal, taskId);
       }
-      const task = await readTask(this.#store, record, { historyLength });
+      const task = await readTaskFor(caller, this.#store, record, historyLength);
       const { message } = task.status;
       return record.replied && message && !returnImmediately ? { message } : { task };
     } catch (error) {
@@ -148,15 +153,17 @@ export class Operations {
   }
 
   async #open(
-    { principal, signal }: Caller,
+    caller: MeteredCaller,
     taskId: string,
     release: () => void,
     plan: (record: TaskRecord) => StreamPlan,
   ): Promise<TaskStream> {
+    const { principal, signal, meter } = caller;
+    meter?.taken();
     const watch = this.#feed.watch(taskId, signal, release);
     try {
       const record = await recordOf(this.#store, principal, taskId);
-      return follow(this.#store, watch, record, plan(record));
+      return follow(followedBy(caller, this.#store, record), watch, record, plan(record));
     } catch (error) {
       watch.close();
       throw error;

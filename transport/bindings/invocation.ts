@@ -7,13 +7,15 @@
  * returns, and waits in another, which is handed only what is `Underway`.
  */
 import { propertyOf } from '../../machines/protocol/errors.js';
+import type { MeteredCaller } from '../../runtime/operations/metering.js';
 import type { TaskStream } from '../../runtime/operations/streaming.js';
 import { traceOf } from '../../runtime/services/tracing.js';
 import type { Arrival } from '../auth/authenticator.js';
 import { extendedCardOf, extensionsOf } from '../card/card.js';
 import { baseUrlOf, interfaceOf, type ProtocolBinding } from '../card/interfaces.js';
 import { answerWith } from '../http/answer.js';
-import { type Backend, type ExchangeContext, signalOf } from '../http/exchange.js';
+import { type Backend, type ExchangeContext, passageOf, signalOf } from '../http/exchange.js';
+import type { Passage } from '../http/in-flight.js';
 import { checkJson } from '../http/json-body.js';
 import { type Framing, sendEvents } from '../http/sse.js';
 import type { Invocation, Method } from './methods.js';
@@ -25,6 +27,7 @@ export interface Request {
   version: Version;
   baseUrl: string;
   principal: string;
+  passage: Passage;
   /** In A2A 1.0 JSON. */
   params: unknown;
   /** The text of its `A2A-Extensions`. */
@@ -40,16 +43,18 @@ export type Underway = { answer: Promise<object> } | { stream: Promise<TaskStrea
 function invocationOf(backend: Backend, request: Request): Invocation {
   const { binding, version, baseUrl, principal, params, lastEventId, signal } = request;
   checkJson(params, 'params');
+  const caller: MeteredCaller = {
+    principal,
+    meter: request.passage,
+    extensions: request.extensions.match(/[^\s,]+/g) ?? [],
+    signal,
+    via: interfaceOf(backend, baseUrl, binding, version),
+    dialect: version === LEGACY_VERSION ? version : undefined,
+    trace: traceOf(request.header),
+  };
   return {
     operations: backend.operations(),
-    caller: {
-      principal,
-      extensions: request.extensions.match(/[^\s,]+/g) ?? [],
-      signal,
-      via: interfaceOf(backend, baseUrl, binding, version),
-      dialect: version === LEGACY_VERSION ? version : undefined,
-      trace: traceOf(request.header),
-    },
+    caller,
     params,
     lastEventId,
     extendedCard: () => extendedCardOf(backend, baseUrl),
@@ -106,6 +111,7 @@ export function respond(
     signal: signalOf(ctx),
     baseUrl: baseUrlOf(ctx, backend),
     principal: ctx.state.troupe.principal,
+    passage: passageOf(ctx),
     extensions: headers.map((name) => ctx.get(name)).join(),
     lastEventId: ctx.get('Last-Event-ID') || undefined,
     header: (name) => ctx.get(name),

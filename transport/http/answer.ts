@@ -1,11 +1,12 @@
 import { Readable } from 'node:stream';
-import { type Backend, type ExchangeContext, signalOf } from './exchange.js';
-import { SLICE_BYTES, slicesOf, watchForStall } from './stalls.js';
+import { type Backend, type ExchangeContext, passageOf, signalOf } from './exchange.js';
+import { SMALL_BYTES } from './in-flight.js';
+import { slicesOf, watchForStall } from './stalls.js';
 
 /** Sets the body, for Koa to send once the host's middleware has had its say. */
 export function answerWith(ctx: ExchangeContext, { settings }: Backend, answer: unknown): void {
   const json = JSON.stringify(answer);
-  if (json.length <= SLICE_BYTES) ctx.body = json;
+  if (json.length <= SMALL_BYTES) ctx.body = json;
   else answerInSlices(ctx, settings.stallTimeoutMs, Buffer.from(json));
 }
 
@@ -28,8 +29,10 @@ function answerInSlices(ctx: ExchangeContext, stallTimeoutMs: number, bytes: Buf
     () => socket.destroy(),
     () => taken,
   );
+  const release = passageOf(ctx).hold(bytes.length);
   const end = (): void => {
     stop();
+    release();
     signal.removeEventListener('abort', end);
   };
   signal.addEventListener('abort', end);

@@ -2,7 +2,13 @@
 import type { Json } from '../../machines/protocol/a2a.js';
 import { copyJson } from '../../runtime/json.js';
 import { MAX_SIGNAL_BYTES, type Signals } from '../../runtime/steps/signals.js';
-import type { Backend, ExchangeContext, ExchangeMiddleware } from './exchange.js';
+import {
+  type Backend,
+  type ExchangeContext,
+  type ExchangeMiddleware,
+  newPassage,
+  signalOf,
+} from './exchange.js';
 import { bodyReader, checkJson, JSON_TYPES, parseBody } from './json-body.js';
 
 export const CALLBACKS_PATH = '/callbacks';
@@ -22,16 +28,22 @@ function valueOf(ctx: ExchangeContext, body: unknown): Json {
   return value === undefined ? '' : copyJson(value, 'the body');
 }
 
-export function takeCallback({ settings }: Backend, signals: () => Signals): ExchangeMiddleware {
+export function takeCallback(backend: Backend, signals: () => Signals): ExchangeMiddleware {
   const terms = { types: ['*/*'], maxBytes: MAX_SIGNAL_BYTES, limit: '1 MiB' };
-  const read = bodyReader(terms, settings.stallTimeoutMs);
+  const read = bodyReader(terms, backend.settings.stallTimeoutMs);
   return async (ctx) => {
     const token = String(ctx.params.token);
     // First, so that nobody without a token has a body read.
     await signals().check(token);
     // The reader passes over a body that has no type.
     ctx.req.headers['content-type'] ||= 'text/plain';
-    await signals().post(token, valueOf(ctx, await read(ctx)));
+    // Those who call back share one principal's part.
+    const passage = newPassage(backend, CALLBACKS_PATH, signalOf(ctx));
+    try {
+      await signals().post(token, valueOf(ctx, await read(ctx, passage)));
+    } finally {
+      passage.taken();
+    }
     ctx.set('Cache-Control', 'no-store');
     ctx.body = { status: 'received' };
   };

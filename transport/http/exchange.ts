@@ -12,6 +12,7 @@ import type { Arrival, Authenticator } from '../auth/authenticator.js';
 import type { CardSigner } from '../card/card-signer.js';
 import type { Settings } from '../server/settings.js';
 import type { Version } from '../bindings/version.js';
+import { BytesInFlight, Passage } from './in-flight.js';
 
 /** What the bindings are given. */
 export interface Backend {
@@ -40,6 +41,7 @@ export interface Backend {
  */
 export interface Exchange {
   principal: string;
+  passage?: Passage;
   /** The parsed body, until a binding takes it. */
   body?: unknown;
   /** What a JSON-RPC error needs of the body. */
@@ -96,6 +98,29 @@ export function signalOf({ socket }: ExchangeContext): AbortSignal {
   return gone.signal;
 }
 
+const inFlight = new WeakMap<Backend, BytesInFlight>();
+
+/** All of a backend's bindings share one limit. */
+export function newPassage(backend: Backend, principal: string, signal: AbortSignal): Passage {
+  const { settings, authenticator } = backend;
+  const all =
+    inFlight.get(backend) ??
+    new BytesInFlight(settings.maxBytesInFlight, authenticator.severalPrincipals);
+  inFlight.set(backend, all);
+  return new Passage(all, principal, signal);
+}
+
+/** An exchange that `authenticate` did not begin is the operator's, who waits for no caller. */
+export function passageOf(ctx: ExchangeContext): Passage {
+  const { troupe } = ctx.state;
+  troupe.passage ??= new Passage(
+    new BytesInFlight(Infinity, false),
+    troupe.principal,
+    signalOf(ctx),
+  );
+  return troupe.passage;
+}
+
 /** Holds a request until the server has started. The methods of a binding wait without it. */
 export function awaitStart(backend: Backend): ExchangeMiddleware {
   return async (ctx, next) => {
@@ -116,9 +141,11 @@ function arrivalOf(ctx: Context): Arrival {
   };
 }
 
-export function authenticate({ authenticator }: Backend): ExchangeMiddleware {
+export function authenticate(backend: Backend): ExchangeMiddleware {
   return async (ctx, next) => {
-    ctx.state.troupe = { principal: await authenticator.authenticate(arrivalOf(ctx)) };
-    await next();
+    const principal = await backend.authenticator.authenticate(arrivalOf(ctx));
+    const passage = newPassage(backend, principal, signalOf(ctx));
+    ctx.state.troupe = { principal, passage };
+    await next().finally(() => passage.taken());
   };
 }

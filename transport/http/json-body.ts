@@ -3,8 +3,9 @@ import { koaBody } from 'koa-body';
 import { messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
 import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { deferred } from '../../runtime/deferred.js';
-import type { ExchangeContext, ExchangeMiddleware } from './exchange.js';
-import { countValues } from './json-values.js';
+import { type ExchangeContext, type ExchangeMiddleware, passageOf } from './exchange.js';
+import { type Passage, SMALL_BYTES } from './in-flight.js';
+import { countValues, weightOf } from './json-values.js';
 import { watchForStall } from './stalls.js';
 import type { Settings } from '../server/settings.js';
 
@@ -56,13 +57,36 @@ export function takeBody({ state: { troupe } }: ExchangeContext): unknown {
 }
 
 /**
+ * Lets a body in only once there is room for it. One of unknown length is given room for the
+ * largest, but only when it has outgrown a small one.
+ */
+async function admit(ctx: Context, passage: Passage, maxBytes: number): Promise<void> {
+  const { req } = ctx;
+  const declared: number | undefined = ctx.request.length;
+  if (!/^(identity)?$/.test(ctx.get('Content-Encoding'))) return passage.expect(maxBytes);
+  // One that is declared too large is refused unread.
+  if (declared !== undefined) return declared > maxBytes ? undefined : passage.expect(declared);
+  let received = 0;
+  const count = ({ length }: Buffer): void => {
+    if ((received += length) <= SMALL_BYTES) return;
+    req.off('data', count).pause();
+    passage.expect(maxBytes).then(
+      () => req.resume(),
+      () => {},
+    );
+  };
+  // Any sooner, and listening would start the flow before the body's reader is there.
+  req.once('resume', () => req.on('data', count));
+}
+
+/**
  * Makes the function that reads a body of these types: as bytes or, if the host's own parser has read
  * it already, as that left it. `limit` is how a refusal names `maxBytes`.
  */
 export function bodyReader(
   { types, maxBytes, limit }: { types: string[]; maxBytes: number; limit: string },
   stallTimeoutMs: number,
-): (ctx: Context) => Promise<unknown> {
+): (ctx: Context, passage: Passage) => Promise<unknown> {
   // Read as bytes: koa-body's own JSON mode refuses a `__proto__` key, which is fair data here.
   const readBytes = koaBody({
     json: false,
@@ -73,7 +97,7 @@ export function bodyReader(
     textLimit: maxBytes,
   });
 
-  async function read(ctx: Context): Promise<void> {
+  async function read(ctx: Context, passage: Passage): Promise<void> {
     const { socket } = ctx.req;
     const stalled = deferred();
     const giveUp = (): void => {
@@ -81,7 +105,9 @@ export function bodyReader(
       ctx.set('Connection', 'close');
       stalled.reject(new ProtocolError('REQUEST_STALLED', 'the request body stopped arriving'));
     };
-    const stop = watchForStall(stallTimeoutMs, giveUp, () => socket.bytesRead);
+    const stop = watchForStall(stallTimeoutMs, giveUp, () =>
+      passage.isWaiting ? performance.now() : socket.bytesRead,
+    );
     try {
       await Promise.race([readBytes(ctx, async () => {}), stalled.promise]);
     } catch (error) {
@@ -99,9 +125,10 @@ export function bodyReader(
     }
   }
 
-  return async (ctx) => {
+  return async (ctx, passage) => {
     if (ctx.req.readableEnded) return ctx.request.body;
-    await read(ctx);
+    await admit(ctx, passage, maxBytes);
+    await read(ctx, passage);
     const body: unknown = ctx.request.body;
     // `ctx` may not keep the bytes while the caller waits.
     ctx.request.body = undefined;
@@ -126,8 +153,10 @@ export function jsonBody({
       const message = `Content-Type must be application/json, not ${quote(ctx.request.type)}`;
       throw new ProtocolError('UNSUPPORTED_MEDIA_TYPE', message);
     }
-    const body = await read(ctx);
-    if (Buffer.isBuffer(body)) countValues(body, maxRequestValues);
+    const passage = passageOf(ctx);
+    const body = await read(ctx, passage);
+    if (Buffer.isBuffer(body))
+      await passage.expect(weightOf(body.length, countValues(body, maxRequestValues)));
     ctx.state.troupe.body = parseBody(body);
     // Not awaited, or this function would keep the body while the caller waits.
     return next();

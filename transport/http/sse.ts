@@ -1,7 +1,7 @@
-import type { Context } from 'koa';
 import type { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { StreamEvent, TaskStream } from '../../runtime/operations/streaming.js';
-import { type Backend, refusalOf } from './exchange.js';
+import { type Backend, type ExchangeContext, passageOf, refusalOf } from './exchange.js';
+import { valuesIn } from './json-values.js';
 import { writeTo } from './stalls.js';
 
 /** How a binding wraps what it answers or streams. */
@@ -19,7 +19,7 @@ export const errorFrame = (id: number, data: unknown): string => `event: error\n
 
 /** Sends a stream as server-sent events, no faster than the reader takes them. */
 export async function sendEvents(
-  ctx: Context,
+  ctx: ExchangeContext,
   backend: Backend,
   stream: TaskStream,
   signal: AbortSignal,
@@ -38,10 +38,11 @@ export async function sendEvents(
   const beat = (): unknown => res.writableNeedDrain || res.write(': heartbeat\n\n');
   const heartbeat = heartbeatMs > 0 ? setInterval(beat, heartbeatMs) : undefined;
   let lastId = Number(ctx.get('Last-Event-ID')) || 0;
-  const reader = { stream: res, signal, drop: () => ctx.socket.destroy() };
+  const passage = passageOf(ctx);
+  const reader = { stream: res, passage, signal, stallTimeoutMs, drop: () => ctx.socket.destroy() };
   const write = (events: StreamEvent[]): Promise<void> => {
     const frames = events.map(({ id, response }) => frame(id, framing.result(response)));
-    return writeTo(reader, Buffer.from(frames.join('')), stallTimeoutMs);
+    return writeTo(reader, Buffer.from(frames.join('')), valuesIn(events));
   };
   try {
     for await (const events of stream) {

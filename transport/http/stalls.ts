@@ -2,13 +2,15 @@
 import { once } from 'node:events';
 import type { Writable } from 'node:stream';
 import type { Middleware } from 'koa';
+import type { Passage } from './in-flight.js';
+import { weightOf } from './json-values.js';
 
 /** Several, so that a busy moment of the server's own is not taken for the caller's stall. */
 const LOOKS = 4;
 const LONGEST_INTERVAL_MS = 2 ** 31 - 1;
 
 /** A large write shows no progress until it is over, so a slow reader would look stalled. */
-export const SLICE_BYTES = 64 * 1024;
+const SLICE_BYTES = 64 * 1024;
 
 /**
  * Calls `onStall` once `progress` has stayed the same for `timeoutMs`, unless that is 0. Returns the
@@ -39,22 +41,29 @@ export function* slicesOf(bytes: Buffer): Generator<Buffer> {
 /** A caller that is being answered. */
 export interface Reader {
   stream: Writable;
+  passage: Passage;
   /** Aborts when the caller has gone, or has been dropped. */
   signal: AbortSignal;
+  stallTimeoutMs: number;
   drop: () => void;
 }
 
-/** Writes no faster than the reader takes it. Rejects if the reader goes. */
-export async function writeTo(
-  { stream, signal, drop }: Reader,
-  bytes: Buffer,
-  timeoutMs: number,
-): Promise<void> {
-  for (const slice of slicesOf(bytes)) {
-    signal.throwIfAborted();
-    if (stream.write(slice)) continue;
-    const stop = watchForStall(timeoutMs, drop);
-    await once(stream, 'drain', { signal }).finally(stop);
+/**
+ * Writes no faster than the reader takes it, and rejects if the reader goes. `values` is how many a
+ * stream keeps parsed meanwhile.
+ */
+export async function writeTo(reader: Reader, bytes: Buffer, values = 0): Promise<void> {
+  const { stream, passage, signal, stallTimeoutMs, drop } = reader;
+  const release = passage.hold(weightOf(bytes.length, values));
+  try {
+    for (const slice of slicesOf(bytes)) {
+      signal.throwIfAborted();
+      if (stream.write(slice)) continue;
+      const stop = watchForStall(stallTimeoutMs, drop);
+      await once(stream, 'drain', { signal }).finally(stop);
+    }
+  } finally {
+    release();
   }
 }
 

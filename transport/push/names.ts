@@ -3,21 +3,26 @@
  * whole process, so a caller's name whose DNS hangs would hold up every other outbound call.
  */
 import dns, { type LookupAddress } from 'node:dns';
+import { systemClock } from '../../runtime/services/clock.js';
 
 export type Resolve = (host: string) => Promise<LookupAddress[]>;
 
-/** For the names that callers choose. It asks DNS directly, which takes no thread. */
+/** For the names that callers choose. It asks DNS directly, which takes no thread. 0 is no limit. */
 export function fromDns(timeoutMs: number): Resolve {
   return async (host) => {
     const resolver = new dns.promises.Resolver();
     resolver.setServers(dns.getServers());
     let isLate = false;
-    const timer = setTimeout(() => {
-      isLate = true;
-      resolver.cancel();
-    }, timeoutMs).unref();
+    const timer = systemClock.setTimeout(
+      () => {
+        isLate = true;
+        resolver.cancel();
+      },
+      timeoutMs || Infinity,
+      { background: true },
+    );
     const [v4, v6] = await Promise.allSettled([resolver.resolve4(host), resolver.resolve6(host)]);
-    clearTimeout(timer);
+    timer.cancel();
     const found = [v4, v6].flatMap((answer) =>
       answer.status === 'fulfilled'
         ? answer.value.map((address) => ({ address, family: answer === v4 ? 4 : 6 }))

@@ -195,6 +195,13 @@ export const LIMIT_OPTIONS = {
     default: '1000000',
     describe: 'JSON values in a request, objects and arrays included; past it, HTTP 413',
   },
+  maxBytesInFlight: {
+    flag: 'max-bytes-in-flight',
+    kind: size,
+    default: '64MiB',
+    describe:
+      'Of large requests and answers, half for one of several principals; past it, they wait',
+  },
   maxInputChars: {
     flag: 'max-input-chars',
     kind: count,

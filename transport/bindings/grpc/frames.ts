@@ -11,6 +11,7 @@ import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { propertyOf } from '../../../machines/protocol/errors.js';
 import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
 import { deferred } from '../../../runtime/deferred.js';
+import type { Passage } from '../../http/in-flight.js';
 import { REQUEST_TIMEOUT_MS } from '../../http/json-body.js';
 import { watchForStall } from '../../http/stalls.js';
 import type { Settings } from '../../server/settings.js';
@@ -19,6 +20,11 @@ export type GrpcCall = ServerDuplexStream<Buffer, Buffer>;
 
 /** A byte that says whether the message is compressed, and four for its length. */
 const PREFIX_BYTES = 5;
+
+interface Prefix {
+  isCompressed: boolean;
+  length: number;
+}
 
 /** Takes the stream over from grpc-js, which has no public way to it. */
 export function streamOf(grpcCall: GrpcCall): ServerHttp2Stream {
@@ -58,19 +64,26 @@ async function inflated(bytes: Buffer, max: number): Promise<Buffer> {
 /** The first message of a call. */
 export async function readMessage(
   stream: ServerHttp2Stream,
+  passage: Passage,
   { maxRequestBytes: max, stallTimeoutMs }: Settings,
 ): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let received = 0;
+  async function admit(prefix: Buffer): Promise<Prefix> {
+    const [isCompressed, length] = [prefix[0] !== 0, prefix.readUInt32BE(1)];
+    if (length > max) throw tooLarge(max);
+    await passage.expect(isCompressed ? max : length);
+    return { isCompressed, length };
+  }
   async function read(): Promise<Buffer> {
-    let prefix: Buffer | undefined;
+    let prefix: Prefix | undefined;
     for await (const chunk of stream.iterator({ destroyOnReturn: false })) {
       chunks.push(chunk as Buffer);
       received += (chunk as Buffer).length;
       if (received < PREFIX_BYTES) continue;
-      prefix ??= Buffer.concat(chunks, PREFIX_BYTES);
-      const [isCompressed, length] = [prefix[0] !== 0, prefix.readUInt32BE(1)];
-      if (length > max) throw tooLarge(max);
+      const { isCompressed, length } = (prefix ??= await admit(
+        Buffer.concat(chunks, PREFIX_BYTES),
+      ));
       if (received < PREFIX_BYTES + length) continue;
       const bytes = Buffer.concat(chunks.splice(0), PREFIX_BYTES + length).subarray(PREFIX_BYTES);
       return isCompressed ? inflated(bytes, max) : bytes;
@@ -81,7 +94,9 @@ export async function readMessage(
   const stalled = deferred<never>();
   const giveUp = (): void =>
     stalled.reject(new ProtocolError('REQUEST_STALLED', 'the request stopped arriving'));
-  const stop = watchForStall(stallTimeoutMs, giveUp, () => received);
+  const stop = watchForStall(stallTimeoutMs, giveUp, () =>
+    passage.isWaiting ? performance.now() : received,
+  );
   const timer = setTimeout(giveUp, REQUEST_TIMEOUT_MS);
   try {
     return await Promise.race([read(), stalled.promise]);

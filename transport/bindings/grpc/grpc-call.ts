@@ -3,15 +3,23 @@ import type { ServerHttp2Stream } from 'node:http2';
 import { encodeGrpcStatusDetails, GRPC_STATUS_DETAILS_BIN } from '@a2a-js/sdk/errors/grpc';
 import { Metadata, status, type StatusObject } from '@grpc/grpc-js';
 import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
+import type { StreamEvent } from '../../../runtime/operations/streaming.js';
 import type { Arrival } from '../../auth/authenticator.js';
-import { type Backend, refusalOf } from '../../http/exchange.js';
+import { type Backend, newPassage, refusalOf } from '../../http/exchange.js';
 import { baseUrlBeside } from '../../card/interfaces.js';
 import { type Request, start, type Underway } from '../invocation.js';
-import { watchForStall, writeTo } from '../../http/stalls.js';
+import { valuesIn, weightOf } from '../../http/json-values.js';
+import { type Reader, watchForStall, writeTo } from '../../http/stalls.js';
 import type { Method } from '../methods.js';
 import { checkVersion, PROTOCOL_VERSION } from '../version.js';
 import type { Codec } from './codecs.js';
 import { framed, type GrpcCall, hangUp, readMessage, streamOf } from './frames.js';
+
+interface Caller extends Reader {
+  grpcCall: GrpcCall;
+  stream: ServerHttp2Stream;
+  principal: string;
+}
 
 function arrivalOf(grpcCall: GrpcCall): Arrival {
   return {
@@ -39,19 +47,19 @@ async function readAndStart(
   backend: Backend,
   method: Method,
   codec: Codec,
-  grpcCall: GrpcCall,
-  { stream, signal }: { stream: ServerHttp2Stream; signal: AbortSignal },
+  { grpcCall, principal, stream, passage, signal }: Caller,
 ): Promise<Underway> {
+  const { settings } = backend;
   const arrival = arrivalOf(grpcCall);
-  const principal = await backend.authenticator.authenticate(arrival);
   checkVersion(arrival.header('a2a-version'), PROTOCOL_VERSION, 'gRPC');
-  const bytes = await readMessage(stream, backend.settings);
-  codec.countValues(bytes, backend.settings.maxRequestValues);
+  const bytes = await readMessage(stream, passage, settings);
+  await passage.expect(weightOf(bytes.length, codec.countValues(bytes, settings.maxRequestValues)));
   const request: Request = {
     binding: 'GRPC',
     version: PROTOCOL_VERSION,
     baseUrl: baseUrlBeside(grpcCall.getHost(), backend),
     principal,
+    passage,
     params: codec.decode(bytes),
     extensions: arrival.header('a2a-extensions'),
     header: arrival.header,
@@ -63,10 +71,19 @@ async function readAndStart(
 }
 
 /** Not async, or it would keep an answer for as long as its reader takes over the bytes. */
-function deliver(underway: Underway, send: (responses: object[]) => Promise<void>): Promise<void> {
+function deliver(underway: Underway, codec: Codec, caller: Caller): Promise<void> {
+  const send = (responses: object[], values?: number): Promise<void> => {
+    caller.grpcCall.sendMetadata(new Metadata());
+    return writeTo(caller, framed(responses.map((one) => codec.encode(one))), values);
+  };
+  const sendEvents = (events: StreamEvent[]): Promise<void> =>
+    send(
+      events.map(({ response }) => response),
+      valuesIn(events),
+    );
   if ('answer' in underway) return underway.answer.then((answer) => send([answer]));
   return underway.stream.then(async (stream) => {
-    for await (const events of stream) await send(events.splice(0).map(({ response }) => response));
+    for await (const events of stream) await sendEvents(events.splice(0));
   });
 }
 
@@ -89,14 +106,12 @@ export async function serveGrpcCall(
     grpcCall.once('close', () => {
       if (!stream.destroyed) stream.once('close', watchForStall(stallTimeoutMs, drop));
     });
-    const reader = { stream, signal, drop };
-    const send = (responses: object[]): Promise<void> => {
-      grpcCall.sendMetadata(new Metadata());
-      return writeTo(reader, framed(responses.map((one) => codec.encode(one))), stallTimeoutMs);
-    };
-    await readAndStart(backend, method, codec, grpcCall, reader).then((underway) =>
-      deliver(underway, send),
-    );
+    const principal = await backend.authenticator.authenticate(arrivalOf(grpcCall));
+    const passage = newPassage(backend, principal, signal);
+    const caller = { grpcCall, principal, stream, passage, signal, stallTimeoutMs, drop };
+    await readAndStart(backend, method, codec, caller)
+      .then((underway) => deliver(underway, codec, caller))
+      .finally(() => passage.taken());
     grpcCall.end();
   } catch (error) {
     if (!signal.aborted) grpcCall.emit('error', statusOf(refusalOf(error, backend)));

@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { puppet } from '../support/puppet.js';
+import { RAW_BINDINGS, rawCall } from '../support/raw-callers.js';
+import { message, stateOf } from '../support/rpc.js';
+import { startServer, TWO_CALLERS } from '../support/server.js';
+
+/** More than the buffers of a socket hold. */
+const HUGE = 'x'.repeat(12e6);
+const LARGE = 'x'.repeat(200_000);
+const OK = /HTTP\/1.1 200|"grpc-status":"0"/;
+
+const start = (agent, options = {}) =>
+  startServer(agent, { grpcPort: 0, stallTimeoutMs: 0, maxBytesInFlight: 100_000, ...options });
+
+/** Answers `huge` and `large` with that much, and pauses. */
+async function answering(turn) {
+  await turn.write({ huge: HUGE, large: LARGE }[turn.text] ?? 'small');
+  return turn.inputRequired('More?');
+}
+
+describe.each(RAW_BINDINGS)('over %s', (binding) => {
+  const upload = (server, how = {}) =>
+    rawCall(server, binding, 'SendMessage', { message: message(LARGE) }, how);
+
+  test.each(['GetTask', 'SubscribeToTask'])(
+    'while a reader of %s holds all the room, large requests and answers wait and small ones pass',
+    async (method) => {
+      const server = await start(answering);
+      const [huge, large, small] = [
+        await server.send('huge'),
+        await server.send('large'),
+        await server.send('small'),
+      ];
+      const holder = rawCall(server, binding, method, { id: huge.id });
+      await holder.begun;
+      await sleep(200);
+
+      const waiting = [
+        ...['GetTask', 'SubscribeToTask', 'ListTasks'].map((name) =>
+          rawCall(server, binding, name, { id: large.id }),
+        ),
+        ...[{}, { gzip: true }, { chunked: true }].map((how) => upload(server, how)),
+      ];
+      for (const call of waiting) call.read();
+      const answered = () => waiting.map(({ heard }) => heard.bytes > 500);
+      await sleep(200);
+      expect(stateOf(await server.cancel(small.id))).toBe('canceled');
+      expect(answered()).toEqual(Array(6).fill(false));
+
+      holder.stream.destroy();
+      await expect.poll(answered).toEqual(Array(6).fill(true));
+    },
+  );
+
+  test("one principal's uploads leave room for another's", async () => {
+    const server = await start(() => 'ok', { auth: TWO_CALLERS, maxBytesInFlight: 300_000 });
+    const first = upload(server, { withheld: 1 });
+    await sleep(200);
+    const [second, bobs] = [upload(server), upload(server, { secret: 'bob-secret' })];
+    for (const call of [second, bobs]) call.read();
+    await expect.poll(() => bobs.heard.head).toMatch(OK);
+    expect((await server.list()).totalSize).toBe(0);
+    first.stream.destroy();
+    await expect.poll(() => second.heard.head).toMatch(OK);
+  });
+
+  test('a request that waits for room has not stalled', async () => {
+    const server = await start(() => 'ok', { stallTimeoutMs: 400 });
+    const holder = upload(server, { withheld: 15 });
+    await sleep(100);
+    const waiting = upload(server, { chunked: true });
+    for (const call of [holder, waiting]) call.read();
+    for (const byte of holder.rest) {
+      await sleep(50);
+      holder.stream.write(Buffer.of(byte));
+    }
+    await expect.poll(() => waiting.heard.head).toMatch(OK);
+  });
+
+  test('a request holds no room while its task runs, nor after it is refused', async () => {
+    const server = await start(puppet());
+    const invalid = rawCall(server, binding, 'SendMessage', {
+      message: message(LARGE, { role: 0 }),
+    });
+    await invalid.begun;
+    upload(server);
+    upload(server);
+    await server.stream(LARGE);
+    await server.stream(LARGE);
+    await expect.poll(async () => (await server.list()).totalSize).toBe(4);
+  });
+});
