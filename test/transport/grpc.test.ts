@@ -86,7 +86,7 @@ test('the interface of a call is the one that the card gives the same caller', a
 
 test('a reader that lags holds up nobody, and misses nothing', async () => {
   const agent = puppet();
-  const server = await startServer(agent, { grpcPort: 0 });
+  const server = await startServer(agent, { grpcPort: 0, stallTimeoutMs: 0 });
   const events = (await officialClient('GRPC', server.url)).stream({ message: message('x') });
   const { id } = (await events.next()).value.task;
   const turn = await agent.turn('x');

@@ -105,9 +105,12 @@ test('a quiet stream gets heartbeats, unless they are off', async () => {
 });
 
 test('a reader that stops reading holds up nobody, and later misses nothing', async () => {
-  const server = await startServer(async (turn) => {
-    for (let i = 0; i < 1500; i++) await turn.write(`${i}`.padEnd(10_000));
-  });
+  const server = await startServer(
+    async (turn) => {
+      for (let i = 0; i < 1500; i++) await turn.write(`${i}`.padEnd(10_000));
+    },
+    { stallTimeoutMs: 0 },
+  );
   const stalled = await server.stream('go');
   const { id } = (await stalled.next()).result.task;
   const task = await server.reaches(id, 'completed');
