@@ -1,4 +1,4 @@
-import { parse } from 'node:path';
+import { parse, resolve as resolvePath } from 'node:path';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { cardFieldsOf, looksLikeAgent } from '../../runtime/turn/agent-values.js';
 import type { Agent } from '../../runtime/agent.js';
@@ -9,6 +9,7 @@ import { checkIsFile, exportsOf, importFile } from './import-file.js';
 
 export interface LoadedAgent {
   agent: Agent;
+  /** Absolute, since its code may change the working directory. */
   file: string;
   /** The name of the export. */
   entry: string;
@@ -84,6 +85,7 @@ export async function loadAgent(
   if (model !== undefined) process.env.TROUPE_MODEL = model;
   warnOfModelsOnce();
   checkIsFile(file, 'agent file');
+  const path = resolvePath(file);
   const entryOf = PROFILE_FILE.test(file) ? entryOfProfiles : entryOfModule;
   const { entry, servable, modules } = await entryOf(file, wanted);
   const secrets = new Secrets();
@@ -97,5 +99,5 @@ export async function loadAgent(
     abandon: (memo) => exported.abandon?.(memo),
     close: () => exported.close?.(),
   };
-  return { agent, file, entry, model, modules, secrets };
+  return { agent, file: path, entry, model, modules, secrets };
 }

@@ -26,12 +26,15 @@ import type { Store } from '../store.js';
 export class StateDirectory implements Home {
   readonly path: string;
   readonly name: string;
+  /** For all that follows `open`, when an agent may have changed the working directory. */
+  readonly #absolute: string;
   #lock?: DirectoryLock;
   #manifest?: Manifest;
 
   /** Checks and locks. */
   constructor(path: string) {
     this.path = path;
+    this.#absolute = resolve(path);
     this.name = `state directory ${path}`;
     try {
       const stats = statSync(path, { throwIfNoEntry: false });
@@ -69,7 +72,7 @@ export class StateDirectory implements Home {
       const format = this.#manifest?.format;
       if (!format || !existsSync(join(this.path, LMDB_READERS_FILE))) checkRoom(this.path);
       const rows = await LmdbKeyspace.open(this.path);
-      const path = resolve(this.path);
+      const path = this.#absolute;
       const reserve = { keep: () => keepReserve(path), spend: () => spendReserve(path) };
       store = keyedStore(rows, { reserve, afterClose: () => this.#leave() });
       // A first row, by which a new database is known from one that was emptied.
@@ -86,16 +89,16 @@ export class StateDirectory implements Home {
   }
 
   read(): Promise<ReadOnlyStore> {
-    return openReadOnly(this.path);
+    return openReadOnly(this.#absolute);
   }
 
   bytes(): number {
-    return statSync(join(this.path, DATA_FILE)).size;
+    return statSync(join(this.#absolute, DATA_FILE)).size;
   }
 
   bind(binding: Binding): void {
     const manifest = { format: FORMAT, binding };
-    writeManifest(this.path, manifest);
+    writeManifest(this.#absolute, manifest);
     this.#manifest = manifest;
   }
 
@@ -111,7 +114,7 @@ export class StateDirectory implements Home {
   }
 
   #leave(): void {
-    if (this.#manifest && this.#lock?.isHeld) seal(this.path);
+    if (this.#manifest && this.#lock?.isHeld) seal(this.#absolute);
     this.release();
   }
 
