@@ -8,6 +8,7 @@ import { checkReach, type Server, serveService } from '../../transport/server/se
 import { Service } from '../../transport/server/service.js';
 import { type DATABASE_URL_OPTIONS, databaseUrlFrom } from '../database-url.js';
 import { loadAgent, type LoadedAgent } from '../loading/agent-file.js';
+import { typedIn } from '../loading/typed-paths.js';
 import type { CONSOLE_OPTIONS } from './console-options.js';
 import { exampleRequest } from './example-request.js';
 import { exit, exitWith } from '../exit.js';
@@ -70,15 +71,19 @@ function outliveStrayErrors({ log, secrets }: Service): void {
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 }
 
+/** How long a server that has stopped waits for the reader of what its agent has printed. */
+const LAST_LINES_MS = 1000;
+
 function stopOnSignal(server: Server, { log }: Service): void {
+  const fail = (error: unknown): Promise<never> => exitWith(error, LAST_LINES_MS);
   let firstAt: number | undefined;
   const stop = (signal: string): void => {
     if (firstAt === undefined) {
       firstAt = Date.now();
       log.info({ signal }, 'stopping once running turns end; signal again to interrupt them');
-      server.close().then(() => exit(0), exitWith);
+      server.close().then(() => exit(0, LAST_LINES_MS), fail);
     } else if (Date.now() - firstAt > ECHO_MS) {
-      server.close({ graceMs: 0 }).catch(exitWith);
+      server.close({ graceMs: 0 }).catch(fail);
     }
   };
   process.on('SIGTERM', stop).on('SIGINT', stop);
@@ -96,9 +101,15 @@ export async function runServer(flags: ServeFlags): Promise<void> {
     ? new (await import('./live-console.js')).LiveConsole(flags.console)
     : undefined;
   const stopRefusing = refuseStrayErrors(flags.file);
+  const folder = process.cwd();
   const loaded = await loadAgent(flags.file, flags.agent);
   const binding = isDurable(given) ? await bindingFor(loaded) : undefined;
-  const settings = { ...given, auth, binding, inspect: liveConsole?.actors.inspect };
+  const settings = {
+    ...typedIn(folder, given),
+    auth: typedIn(folder, auth),
+    binding,
+    inspect: liveConsole?.actors.inspect,
+  };
   const service = await Service.prepare(loaded.agent, settings, {
     rebindCommand: rebindCommand(flags),
     secrets: loaded.secrets,

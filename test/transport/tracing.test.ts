@@ -1,5 +1,6 @@
 import { SpanKind, SpanStatusCode } from '@opentelemetry/api';
 import {
+  BatchSpanProcessor,
   InMemorySpanExporter,
   NodeTracerProvider,
   SimpleSpanProcessor,
@@ -12,11 +13,26 @@ import { message, SECRET } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
 const exporter = new InMemorySpanExporter();
-new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
+const batched = new InMemorySpanExporter();
+const spanProcessors = [
+  new SimpleSpanProcessor(exporter),
+  new BatchSpanProcessor(batched, { scheduledDelayMillis: 3_600_000 }),
+];
+new NodeTracerProvider({ spanProcessors }).register();
 beforeEach(() => exporter.reset());
 
 const traceparent = (digit: string) => ({
   traceparent: `00-${digit.repeat(32)}-${digit.repeat(16)}-01`,
+});
+
+test('closing a server flushes a batching exporter', async () => {
+  const server = await startServer(() => 'done');
+  const { id } = await server.send('go');
+  const exported = () =>
+    batched.getFinishedSpans().map(({ attributes }) => attributes['a2a.task.id']);
+  expect(exported()).not.toContain(id);
+  await server.close();
+  expect(exported()).toContain(id);
 });
 
 test("one trace runs from a caller through an agent's outbound call to the next agent", async () => {

@@ -1,34 +1,21 @@
-import { Console } from 'node:console';
 import { type LoggerOptions, pino, stdTimeFunctions } from 'pino';
-import { propertyOf } from '../../machines/protocol/errors.js';
 import type { Logger } from '../../runtime/services/services.js';
 import type { Settings } from './settings.js';
+import { hasRoom, writeLine } from './stderr-lines.js';
 import { terminalText } from './terminal-text.js';
 
-/** What may wait for a reader of stderr. Later lines are dropped, and counted. */
-const MAX_UNREAD_BYTES = 1024 * 1024;
-
-/** A pipe turns blocking whenever a child process inherits it, and a full one would stop the server. */
-function keepFromBlocking(stream: NodeJS.WriteStream): void {
-  const pipe = propertyOf(stream, '_handle') as { setBlocking?(blocks: boolean): void } | undefined;
-  pipe?.setBlocking?.(false);
-}
-
-/** Neither a full disk nor a reader that has stopped or gone may take the server with it. */
+/** The first line that fits again follows a count of those that did not. */
 function jsonLogger(options: LoggerOptions): Logger {
-  const { stderr } = process;
-  const ignoringErrors = new Console(stderr);
   let dropped = 0;
   const write = (line: string): void => {
-    if (stderr.writableLength < MAX_UNREAD_BYTES) {
-      keepFromBlocking(stderr);
-      ignoringErrors.log(line.trimEnd());
-    } else if (dropped++ === 0) {
-      stderr.once('drain', () => {
-        logger.warn({ dropped }, 'log lines were dropped while nobody read them');
-        dropped = 0;
-      });
+    if (!hasRoom()) {
+      dropped++;
+      return;
     }
+    const missed = { dropped };
+    dropped = 0;
+    if (missed.dropped > 0) logger.warn(missed, 'log lines were dropped while nobody read them');
+    writeLine(line);
   };
   const logger = pino<never>(options, { write });
   return logger;

@@ -13,6 +13,7 @@ import type { Notifier } from '../../runtime/push/notifier.js';
 import { Runtime } from '../../runtime/runtime.js';
 import { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger, Services } from '../../runtime/services/services.js';
+import { flushSpans } from '../../runtime/services/tracing.js';
 import type { Binding } from '../../storage/binding.js';
 import type { Home } from '../../storage/home.js';
 import { keyedStore } from '../../storage/keyed/keyed-store.js';
@@ -30,8 +31,10 @@ import { homeOf, isDurable } from './homes.js';
 import { stderrLogger } from './log.js';
 import { type Exposition, measure } from '../metrics/metrics.js';
 import { routesOf } from '../http/routes.js';
+import { fromDns } from '../push/names.js';
 import { agentOf, type Servable } from './servable.js';
 import type { Settings } from './settings.js';
+import { flushLines } from './stderr-lines.js';
 
 /** How long a request waits for a server that is starting. */
 const START_WAIT_MS = 10_000;
@@ -59,10 +62,14 @@ export function systemServices(
   return { clock, newId, bootId: newId(), callbackUrl: callbackUrlUnder(undefined) };
 }
 
-async function notifierOf({ push, pushAllow }: Settings): Promise<Notifier | undefined> {
+async function notifierOf({
+  push,
+  pushAllow,
+  stallTimeoutMs,
+}: Settings): Promise<Notifier | undefined> {
   if (!push) return undefined;
   const { HttpNotifier } = await import('../push/http-notifier.js');
-  return new HttpNotifier(pushAllow);
+  return new HttpNotifier(pushAllow, fromDns(stallTimeoutMs));
 }
 
 /**
@@ -207,6 +214,7 @@ export class Service implements Backend {
 
   async close(graceMs = this.settings.shutdownGraceMs): Promise<void> {
     await this.#runtime?.close(graceMs);
+    await Promise.all([flushSpans(), flushLines()]);
   }
 
   #openRuntime(): Runtime {
