@@ -91,3 +91,18 @@ describe.each(RAW_BINDINGS)('over %s', (binding) => {
     await expect.poll(async () => (await server.list()).totalSize).toBe(4);
   });
 });
+
+test('room that comes after its request was refused is given back', async () => {
+  const server = await start(answering, { maxRequestBytes: 65_600, maxBytesInFlight: 65_600 });
+  // The chunk that makes it large also makes it too large.
+  const call = rawCall(
+    server,
+    'JSONRPC',
+    'SendMessage',
+    { message: message(LARGE) },
+    { chunked: true },
+  );
+  call.read();
+  await expect.poll(() => call.heard.head).toContain('HTTP/1.1 413');
+  expect(stateOf(await server.send('large'))).toBe('input_required');
+});

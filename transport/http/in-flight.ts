@@ -83,13 +83,18 @@ export class BytesInFlight {
   }
 }
 
+interface Claim {
+  bytes: number;
+  /** Once there is room. */
+  release?: Release;
+}
+
 /** One request's part of the bytes in flight. */
 export class Passage {
   readonly #all: BytesInFlight;
   readonly #principal: string;
   readonly #signal: AbortSignal;
-  #request = { bytes: 0, release: NOTHING };
-  #isWaiting = false;
+  #request: Claim = { bytes: 0, release: NOTHING };
 
   constructor(all: BytesInFlight, principal: string, signal: AbortSignal) {
     this.#all = all;
@@ -99,24 +104,23 @@ export class Passage {
 
   /** While it is, the caller is not the one who has stalled. */
   get isWaiting(): boolean {
-    return this.#isWaiting;
+    return this.#request.release === undefined;
   }
 
   /** Waits until the request may be this large. It is told again as more is known. */
   async expect(bytes: number): Promise<void> {
-    const hasRoom = bytes <= this.#request.bytes;
+    const hasRoom = !this.isWaiting && bytes <= this.#request.bytes;
     this.taken();
-    this.#isWaiting = !hasRoom;
-    const release = hasRoom
-      ? this.hold(bytes)
-      : await this.#all.take(this.#principal, bytes, this.#signal);
-    this.#isWaiting = false;
-    this.#request = { bytes, release };
+    const request: Claim = { bytes, release: hasRoom ? this.hold(bytes) : undefined };
+    this.#request = request;
+    request.release ??= await this.#all.take(this.#principal, bytes, this.#signal);
+    // The request may have ended, or been told again, while it waited.
+    if (this.#request !== request) request.release();
   }
 
   /** The request is on disk, or is needed no more. */
   taken(): void {
-    this.#request.release();
+    this.#request.release?.();
     this.#request = { bytes: 0, release: NOTHING };
   }
 

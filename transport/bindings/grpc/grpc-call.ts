@@ -103,7 +103,7 @@ export async function serveGrpcCall(
     const drop = (): void => hangUp(stream);
     stream.once('close', () => gone.abort());
     // The caller of a call that has ended may still be sending, or no longer reading.
-    grpcCall.once('close', () => {
+    grpcCall.once('finish', () => {
       if (!stream.destroyed) stream.once('close', watchForStall(stallTimeoutMs, drop));
     });
     const principal = await backend.authenticator.authenticate(arrivalOf(grpcCall));
