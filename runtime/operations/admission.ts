@@ -16,6 +16,7 @@ import { claimedLineage, lineageMetadata } from '../extensions/outfitter.js';
 import { Lanes } from '../lanes.js';
 import type { Delivery } from '../tasks/live-task.js';
 import { type LiveTasks, notStored } from '../tasks/live-tasks.js';
+import { withImpliedTask } from './implied-task.js';
 import { checkMessage } from './message-checks.js';
 import type { Caller } from './caller.js';
 import type { PushConfigs } from '../push/configs.js';
@@ -96,16 +97,17 @@ export class Admission {
 
   async #take(
     caller: Caller,
-    request: SendMessageRequest,
+    sent: SendMessageRequest,
     receipt: Commit['receipt'],
   ): Promise<Admitted> {
     const { store, newId } = this.#services;
     const { principal } = caller;
-    const { taskId, contextId } = request.message;
-    if (request.message.metadata?.[KEEP_STEPS_URI] !== undefined) {
-      return this.#retry(caller, request, receipt);
+    if (sent.message.metadata?.[KEEP_STEPS_URI] !== undefined) {
+      return this.#retry(caller, sent, receipt);
     }
-    checkMessage(this.#services, request, extensionsOf(caller, request));
+    checkMessage(this.#services, sent, extensionsOf(caller, sent));
+    const request = await withImpliedTask(this.#services, principal, sent);
+    const { taskId, contextId } = request.message;
     if (taskId === undefined) {
       const identity = { principal, taskId: newId(), contextId: contextId ?? newId() };
       await this.#deliver(caller, request, identity, receipt, (delivery) =>

@@ -27,6 +27,10 @@ test.each<[string, (asked: Asked) => unknown]>([
   ['a stream with no event', (asked) => (asked.events(), asked.response.end())],
   ['HTTP 500', status(500)],
   ["a gateway's 503", status(503, '<html>')],
+  [
+    'a 503 with a reason of its own',
+    (asked) => asked.error({ code: -32603, ...info('STORAGE_UNAVAILABLE') }, 503),
+  ],
   ['an internal error', rpcError(-32603)],
   ['an error of unknown meaning', rpcError(-32050)],
   ['a page in place of JSON', status(200, '<html>')],
