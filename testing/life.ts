@@ -4,6 +4,7 @@ import { type Duplex, duplexPair } from 'node:stream';
 import Koa from 'koa';
 import type { Agent } from '../runtime/agent.js';
 import { deferred } from '../runtime/deferred.js';
+import { identityOf } from '../runtime/operations/caller.js';
 import { Runtime } from '../runtime/runtime.js';
 import type { Services } from '../runtime/services/services.js';
 import { cardFieldsOf } from '../runtime/turn/agent-values.js';
@@ -72,7 +73,7 @@ export class Life {
       authenticator: {
         severalPrincipals: false,
         security: {},
-        authenticate: ({ header }) => decodeURIComponent(header(PRINCIPAL_HEADER)),
+        authenticate: ({ header }) => identityOf(decodeURIComponent(header(PRINCIPAL_HEADER))),
       },
       listening: {},
       log,

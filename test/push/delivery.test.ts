@@ -333,7 +333,13 @@ test('a receiver that refuses one post in twenty is never waited for long', asyn
   receiver.answer = () => (receiver.attempts.length % 20 === 0 ? 503 : 204);
   const notifier = new HttpNotifier(PUSH.pushAllow);
   const { runtime, clock } = await startRuntime({ description: '', run: spell }, { notifier });
-  const caller = { principal: 'alice', extensions: [], signal: new AbortController().signal };
+  const caller = {
+    principal: 'alice',
+    roles: [],
+    claims: {},
+    extensions: [],
+    signal: new AbortController().signal,
+  };
   await runtime.operations.sendMessage(
     caller,
     inline('x'.repeat(200), { url: receiver.url }) as any,

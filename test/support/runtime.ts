@@ -97,7 +97,13 @@ export async function startRuntime(
   });
 
   const { operations } = runtime;
-  const caller = { principal: 'user:alice', extensions: [], signal: new AbortController().signal };
+  const caller = {
+    principal: 'user:alice',
+    roles: [],
+    claims: {},
+    extensions: [],
+    signal: new AbortController().signal,
+  };
   setMaxListeners(0, caller.signal);
   const request = (text: string, fields, configuration = {}): any => ({
     message: message(text, fields),

@@ -1,5 +1,6 @@
 import { A2AConfigError, quote } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { identityOf } from '../../runtime/operations/caller.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger } from '../../runtime/services/services.js';
 import type { Authenticator } from './authenticator.js';
@@ -42,7 +43,7 @@ function localAuthenticator(settings: Settings): Authenticator {
       }
       if (origin && hostOf(origin)?.host !== target?.host && !isAllowedOrigin(settings, origin))
         refuse(`the Origin ${quote(origin)}`);
-      return 'anonymous';
+      return identityOf('anonymous');
     },
   };
 }

@@ -2,6 +2,7 @@
 import type { X509Certificate } from 'node:crypto';
 import type { Socket } from 'node:net';
 import type { AgentCard } from '../../machines/protocol/agent-card.js';
+import type { Identity } from '../../runtime/operations/caller.js';
 
 /** What a binding knows of a request before it reads the body. */
 export interface Arrival {
@@ -18,8 +19,8 @@ export interface Authenticator {
   security: Pick<AgentCard, 'securitySchemes' | 'securityRequirements'>;
   /** The `WWW-Authenticate` header of a 401. */
   challenge?: string;
-  /** Returns the principal, or throws a `ProtocolError`. */
-  authenticate(arrival: Arrival): string | Promise<string>;
+  /** Refuses with a `ProtocolError`. */
+  authenticate(arrival: Arrival): Identity | Promise<Identity>;
 }
 
 /** What follows a scheme's word, given in lower case, in `Authorization`. */

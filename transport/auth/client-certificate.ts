@@ -1,5 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { identityOf } from '../../runtime/operations/caller.js';
 import type { Authenticator } from './authenticator.js';
 
 /**
@@ -12,7 +13,10 @@ function nameIn({ subject = '', subjectAltName }: Partial<X509Certificate>): str
   return /(^|\n| \+ )CN=/.test(subject) ? name : (subjectAltName ?? name);
 }
 
-/** The certificate is the principal. If there is a credential `also`, the caller needs both. */
+/**
+ * The certificate is the principal. If there is a credential `also`, the caller needs both, and
+ * that one gives the roles.
+ */
 export function certificateAuthenticator(also?: Authenticator): Authenticator {
   const { securitySchemes, securityRequirements = [{ schemes: {} }] } = also?.security ?? {};
   return {
@@ -31,8 +35,8 @@ export function certificateAuthenticator(also?: Authenticator): Authenticator {
         const message = 'a valid client certificate, from an authority trusted here, is required';
         throw new ProtocolError('UNAUTHENTICATED', message);
       }
-      await also?.authenticate(arrival);
-      return `cert:${name}`;
+      const principal = `cert:${name}`;
+      return { ...identityOf(principal), ...(await also?.authenticate(arrival)), principal };
     },
   };
 }

@@ -2,6 +2,7 @@ import { errors, jwtVerify, type JWTPayload, type JWTVerifyOptions } from 'jose'
 import type { SecurityScheme } from '../../machines/protocol/agent-card.js';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { identityOf } from '../../runtime/operations/caller.js';
 import type { Logger } from '../../runtime/services/services.js';
 import { afterWord, type Authenticator } from './authenticator.js';
 import { discoverKeys, discoveryUrlOf, IssuerKeys } from './issuer-keys.js';
@@ -96,7 +97,7 @@ export async function jwtAuthenticator(auth: JwtAuth, log: Logger): Promise<Auth
       if (typeof sub !== 'string' || !/^\P{Cc}{1,1024}$/u.test(sub)) {
         refuse('its sub claim must be one line of up to 1024 characters');
       }
-      return `jwt:${issuer}#${sub}`;
+      return identityOf(`jwt:${issuer}#${sub}`);
     },
   };
 }

@@ -2,6 +2,7 @@ import { hash, scryptSync, timingSafeEqual } from 'node:crypto';
 import type { SecurityScheme } from '../../machines/protocol/agent-card.js';
 import { A2AConfigError, messageOf, quote } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { type Identity, identityOf } from '../../runtime/operations/caller.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import { afterWord, type Arrival, type Authenticator } from './authenticator.js';
 import {
@@ -12,9 +13,10 @@ import {
   type Scheme,
   type SecretSource,
 } from './credential.js';
+import { type Grants, grantsOf } from './grants.js';
 
 /** One of several callers. With Basic, `principal` is also the username. */
-export interface CallerCredential extends SecretSource {
+export interface CallerCredential extends SecretSource, Grants {
   principal: string;
   secret?: string;
 }
@@ -70,6 +72,7 @@ interface Holder {
   name?: string;
   reference: CredentialReference;
   secret: string;
+  grants?: Grants;
 }
 
 async function holdersOf({ callers, ...single }: SharedSecretAuth): Promise<Holder[]> {
@@ -79,14 +82,15 @@ async function holdersOf({ callers, ...single }: SharedSecretAuth): Promise<Hold
     return [{ name, reference, secret: await reference.read() }];
   }
   const holders: Holder[] = [];
-  for (const { principal: name, ...source } of callers) {
+  for (const { principal: name, roles, tokensPerDay, ...source } of callers) {
     if (typeof name !== 'string' || !/^\P{Cc}+$/u.test(name)) {
       throw new A2AConfigError('each caller needs a principal: one line of text');
     }
     const username = single.scheme === 'basic' ? name : undefined;
     try {
       const reference = referenceTo({ ...single, ...source, username }, { literal: true });
-      holders.push({ name, reference, secret: await reference.read() });
+      const grants = grantsOf({ roles, tokensPerDay });
+      holders.push({ name, reference, grants, secret: await reference.read() });
     } catch (error) {
       throw new A2AConfigError(`caller ${quote(name)}: ${messageOf(error)}`, { cause: error });
     }
@@ -103,21 +107,21 @@ export async function sharedSecretAuthenticator(
   if (!first) throw new A2AConfigError('the list of callers is empty');
   const { scheme, header = DEFAULT_API_KEY_HEADER } = first.reference;
 
-  const callers: { principal: string; digest: Buffer }[] = [];
-  for (const { name, reference, secret } of holders) {
+  const callers: { identity: Identity; digest: Buffer }[] = [];
+  for (const { name, reference, secret, grants } of holders) {
     const proof = scheme === 'basic' ? `${reference.username}:${secret}` : secret;
     secrets.add(secret);
     if (scheme === 'basic') secrets.add(Buffer.from(proof).toString('base64'));
     const principal = name === undefined ? principalOfKey(secret) : `user:${name}`;
     const digest = digestOf(proof);
-    const twin = callers.find((caller) => caller.digest.equals(digest));
+    const twin = callers.find((caller) => caller.digest.equals(digest))?.identity;
     if (twin) throw new A2AConfigError(`${twin.principal} and ${principal} have the same secret`);
-    callers.push({ principal, digest });
+    callers.push({ identity: { ...identityOf(principal), ...grants }, digest });
   }
 
   const dialect = dialects[scheme](header);
   return {
-    severalPrincipals: new Set(callers.map(({ principal }) => principal)).size > 1,
+    severalPrincipals: new Set(callers.map(({ identity }) => identity.principal)).size > 1,
     security: {
       securitySchemes: { [scheme]: dialect.scheme },
       securityRequirements: [{ schemes: { [scheme]: { list: [] } } }],
@@ -127,7 +131,7 @@ export async function sharedSecretAuthenticator(
       // Digests have one length and every caller's is compared, so the time tells nothing.
       const offered = digestOf(dialect.proofIn(arrival));
       const [caller] = callers.filter(({ digest }) => timingSafeEqual(digest, offered));
-      if (caller) return caller.principal;
+      if (caller) return caller.identity;
       const wanted = scheme === 'api_key' ? `API key in ${header}` : `${scheme} credential`;
       throw new ProtocolError('UNAUTHENTICATED', `a valid ${wanted} is required`);
     },

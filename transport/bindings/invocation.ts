@@ -7,6 +7,7 @@
  * returns, and waits in another, which is handed only what is `Underway`.
  */
 import { propertyOf } from '../../machines/protocol/errors.js';
+import type { Identity } from '../../runtime/operations/caller.js';
 import type { MeteredCaller } from '../../runtime/operations/metering.js';
 import type { TaskStream } from '../../runtime/operations/streaming.js';
 import { traceOf } from '../../runtime/services/tracing.js';
@@ -26,7 +27,7 @@ export interface Request {
   binding: ProtocolBinding;
   version: Version;
   baseUrl: string;
-  principal: string;
+  identity: Identity;
   passage: Passage;
   /** In A2A 1.0 JSON. */
   params: unknown;
@@ -41,10 +42,10 @@ export interface Request {
 export type Underway = { answer: Promise<object> } | { stream: Promise<TaskStream> };
 
 function invocationOf(backend: Backend, request: Request): Invocation {
-  const { binding, version, baseUrl, principal, params, lastEventId, signal } = request;
+  const { binding, version, baseUrl, identity, params, lastEventId, signal } = request;
   checkJson(params, 'params');
   const caller: MeteredCaller = {
-    principal,
+    ...identity,
     meter: request.passage,
     extensions: request.extensions.match(/[^\s,]+/g) ?? [],
     signal,
@@ -110,7 +111,7 @@ export function respond(
     ...asked,
     signal: signalOf(ctx),
     baseUrl: baseUrlOf(ctx, backend),
-    principal: ctx.state.troupe.principal,
+    identity: ctx.state.troupe.identity,
     passage: passageOf(ctx),
     extensions: headers.map((name) => ctx.get(name)).join(),
     lastEventId: ctx.get('Last-Event-ID') || undefined,

@@ -7,7 +7,7 @@ import { KEEP_STEPS_URI } from '../../machines/protocol/extensions.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
 import { invalidParams } from '../../machines/protocol/protocol-error.js';
 import { copyJson } from '../../runtime/json.js';
-import type { Caller } from '../../runtime/operations/caller.js';
+import { type Caller, identityOf } from '../../runtime/operations/caller.js';
 import { parseSendMessage, parseTaskId } from '../../runtime/operations/requests.js';
 import type { ExchangeMiddleware } from '../http/exchange.js';
 import { checkJson, jsonBody } from '../http/json-body.js';
@@ -40,7 +40,7 @@ export function addActions(router: Router, service: Service): void {
       taskId === undefined ? undefined : await storedTask(service.operator().store, taskId);
     const principal = task?.principal ?? OPERATOR;
     const extensions = requiredExtensions(service);
-    return { principal, extensions, signal: new AbortController().signal };
+    return { ...identityOf(principal), extensions, signal: new AbortController().signal };
   }
 
   async function send(caller: Caller, message: Message): Promise<{ taskId?: string }> {
@@ -52,7 +52,7 @@ export function addActions(router: Router, service: Service): void {
   function post(path: string, act: (body: unknown) => Promise<object>): void {
     const readBody = jsonBody(service.settings);
     const handle: ExchangeMiddleware = async (ctx, next) => {
-      ctx.state.troupe = { principal: OPERATOR };
+      ctx.state.troupe = { identity: identityOf(OPERATOR) };
       await readBody(ctx, next);
       checkJson(ctx.state.troupe.body, 'the request');
       ctx.body = await act(ctx.state.troupe.body);

@@ -5,6 +5,7 @@ import { TLSSocket } from 'node:tls';
 import type { Context, Middleware, ParameterizedContext } from 'koa';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { CardFields } from '../../runtime/turn/agent-values.js';
+import type { Identity } from '../../runtime/operations/caller.js';
 import type { Operations } from '../../runtime/operations/operations.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger } from '../../runtime/services/services.js';
@@ -40,7 +41,7 @@ export interface Backend {
  * which is shared with the host's own middleware.
  */
 export interface Exchange {
-  principal: string;
+  identity: Identity;
   passage?: Passage;
   /** The parsed body, until a binding takes it. */
   body?: unknown;
@@ -115,7 +116,7 @@ export function passageOf(ctx: ExchangeContext): Passage {
   const { troupe } = ctx.state;
   troupe.passage ??= new Passage(
     new BytesInFlight(Infinity, false),
-    troupe.principal,
+    troupe.identity.principal,
     signalOf(ctx),
   );
   return troupe.passage;
@@ -143,9 +144,9 @@ function arrivalOf(ctx: Context): Arrival {
 
 export function authenticate(backend: Backend): ExchangeMiddleware {
   return async (ctx, next) => {
-    const principal = await backend.authenticator.authenticate(arrivalOf(ctx));
-    const passage = newPassage(backend, principal, signalOf(ctx));
-    ctx.state.troupe = { principal, passage };
+    const identity = await backend.authenticator.authenticate(arrivalOf(ctx));
+    const passage = newPassage(backend, identity.principal, signalOf(ctx));
+    ctx.state.troupe = { identity, passage };
     await next().finally(() => passage.taken());
   };
 }

@@ -164,7 +164,13 @@ export class Callers {
     const call: Call = { ...about, since, hangUp, raced: false, refusals: new Set() };
     this.open.push(call);
     this.noteRace();
-    perform(call, { principal: call.principal, extensions: [], signal: hangUp.signal })
+    perform(call, {
+      principal: call.principal,
+      roles: [],
+      claims: {},
+      extensions: [],
+      signal: hangUp.signal,
+    })
       .catch((error) => error === hangUp.signal.reason || checkRefusal(this.#model, call, error))
       .catch((error) => this.#server.violated(error))
       .finally(() => this.#close(call));

@@ -24,7 +24,13 @@ export const FAULTS = [
 export type Fault = (typeof FAULTS)[number];
 
 const SESSION = { principal: 'user:alice', contextId: 'c' };
-const CALLER = () => ({ ...SESSION, extensions: [], signal: new AbortController().signal });
+const CALLER = () => ({
+  ...SESSION,
+  roles: [],
+  claims: {},
+  extensions: [],
+  signal: new AbortController().signal,
+});
 const LIMITS = settingsOf({ keepQueued: true, pauseTimeoutMs: 0, artifactLifetimeMs: 0 });
 const MAX_ROUNDS = 2000;
 const forEver = () => new Promise<never>(() => {});

@@ -3,6 +3,7 @@ import type { ServerHttp2Stream } from 'node:http2';
 import { encodeGrpcStatusDetails, GRPC_STATUS_DETAILS_BIN } from '@a2a-js/sdk/errors/grpc';
 import { Metadata, status, type StatusObject } from '@grpc/grpc-js';
 import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
+import type { Identity } from '../../../runtime/operations/caller.js';
 import type { StreamEvent } from '../../../runtime/operations/streaming.js';
 import type { Arrival } from '../../auth/authenticator.js';
 import { type Backend, newPassage, refusalOf } from '../../http/exchange.js';
@@ -18,7 +19,7 @@ import { framed, type GrpcCall, hangUp, readMessage, streamOf } from './frames.j
 interface Caller extends Reader {
   grpcCall: GrpcCall;
   stream: ServerHttp2Stream;
-  principal: string;
+  identity: Identity;
 }
 
 function arrivalOf(grpcCall: GrpcCall): Arrival {
@@ -47,7 +48,7 @@ async function readAndStart(
   backend: Backend,
   method: Method,
   codec: Codec,
-  { grpcCall, principal, stream, passage, signal }: Caller,
+  { grpcCall, identity, stream, passage, signal }: Caller,
 ): Promise<Underway> {
   const { settings } = backend;
   const arrival = arrivalOf(grpcCall);
@@ -58,7 +59,7 @@ async function readAndStart(
     binding: 'GRPC',
     version: PROTOCOL_VERSION,
     baseUrl: baseUrlBeside(grpcCall.getHost(), backend),
-    principal,
+    identity,
     passage,
     params: codec.decode(bytes),
     extensions: arrival.header('a2a-extensions'),
@@ -106,9 +107,9 @@ export async function serveGrpcCall(
     grpcCall.once('finish', () => {
       if (!stream.destroyed) stream.once('close', watchForStall(stallTimeoutMs, drop));
     });
-    const principal = await backend.authenticator.authenticate(arrivalOf(grpcCall));
-    const passage = newPassage(backend, principal, signal);
-    const caller = { grpcCall, principal, stream, passage, signal, stallTimeoutMs, drop };
+    const identity = await backend.authenticator.authenticate(arrivalOf(grpcCall));
+    const passage = newPassage(backend, identity.principal, signal);
+    const caller = { grpcCall, identity, stream, passage, signal, stallTimeoutMs, drop };
     await readAndStart(backend, method, codec, caller)
       .then((underway) => deliver(underway, codec, caller))
       .finally(() => passage.taken());
