@@ -1,6 +1,17 @@
 import { StoreAway } from '../storage/store.js';
 import type { Services } from './services/services.js';
 
+/** Logs why some background work failed, unless the store is away: that is told once, for all. */
+export function logFailure(
+  { log, secrets }: Services,
+  problem: string,
+  error: unknown,
+  fields: object = {},
+): void {
+  if (error instanceof StoreAway) return;
+  log.error({ ...fields, stack: secrets.stackOf(error) }, problem);
+}
+
 /** Work that news asks for. It runs one at a time, and once more if it was asked for meanwhile. */
 export class Chore {
   readonly #work: () => Promise<void>;
@@ -9,11 +20,8 @@ export class Chore {
   #isOn = false;
 
   /** A failure is logged as `problem`. It is not tried again, since the news will come again. */
-  constructor({ log, secrets }: Services, problem: string, work: () => Promise<void>) {
-    this.#work = () =>
-      work().catch((error: unknown) => {
-        if (!(error instanceof StoreAway)) log.error({ stack: secrets.stackOf(error) }, problem);
-      });
+  constructor(services: Services, problem: string, work: () => Promise<void>) {
+    this.#work = () => work().catch((error: unknown) => logFailure(services, problem, error));
   }
 
   get isOn(): boolean {

@@ -3,6 +3,7 @@ import type { StreamResponse } from '../../machines/protocol/a2a.js';
 import { messageOf } from '../../machines/protocol/errors.js';
 import { isMilestone, type NumberedEvent, toStreamResponse } from '../../machines/task-log.js';
 import type { TaskRecord, Webhook } from '../../storage/records.js';
+import { logFailure } from '../chore.js';
 import { deferred } from '../deferred.js';
 import { eventsOf, readTask } from '../operations/reading.js';
 import type { Services } from '../services/services.js';
@@ -55,11 +56,10 @@ export class Courier {
   }
 
   async #run(onDone: () => void): Promise<void> {
-    const { log, secrets } = this.#host;
     for (let failures = 0; this.#news && !this.#abort.signal.aborted;) {
       this.#news = false;
       const outcome = await this.#round().catch((error: unknown) => {
-        log.error({ taskId: this.#taskId, stack: secrets.stackOf(error) }, 'webhook delayed');
+        logFailure(this.#host, 'webhook delayed', error, { taskId: this.#taskId });
         return 'failed' as const;
       });
       if (outcome !== 'nothing owed') this.#news = true;

@@ -1,3 +1,4 @@
+import { logFailure } from '../chore.js';
 import type { Services } from '../services/services.js';
 import { Courier, type CourierHost } from './courier.js';
 import { Lanes } from '../lanes.js';
@@ -61,11 +62,11 @@ export class Deliveries {
   }
 
   async #dispatchAll(taskId: string): Promise<void> {
-    const { store, log, secrets } = this.#host;
+    const { store } = this.#host;
     try {
       for (const { id } of await store.outbox.webhooks(taskId)) this.#dispatch(taskId, id);
     } catch (error) {
-      log.error({ taskId, stack: secrets.stackOf(error) }, 'could not read webhooks');
+      logFailure(this.#host, 'could not read webhooks', error, { taskId });
     }
   }
 

@@ -1,5 +1,6 @@
 import type { Waiter } from '../../storage/records.js';
 import { StoreDamaged } from '../../storage/store.js';
+import { logFailure } from '../chore.js';
 import { type Deferred, deferred } from '../deferred.js';
 import type { Timer } from '../services/clock.js';
 import type { Services } from '../services/services.js';
@@ -52,11 +53,11 @@ export class Alarms {
   }
 
   #ring(): void {
-    const { clock, log, secrets } = this.#services;
+    const { clock } = this.#services;
     this.#next = Infinity;
     this.#ringing = this.#wakeAll()
       .catch((error: unknown) => {
-        log.error({ stack: secrets.stackOf(error) }, 'could not wake tasks');
+        logFailure(this.#services, 'could not wake tasks', error);
         return clock.now() + RETRY_MS;
       })
       .then((next) => {

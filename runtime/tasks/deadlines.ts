@@ -1,5 +1,6 @@
 import type { TaskPosition } from '../../storage/records.js';
 import { type Store, StoreDamaged } from '../../storage/store.js';
+import { logFailure } from '../chore.js';
 import type { Timer } from '../services/clock.js';
 import type { Services } from '../services/services.js';
 import type { LiveTasks } from './live-tasks.js';
@@ -77,12 +78,12 @@ export class Deadlines {
 
   #sweepAt(time: number): void {
     if (this.#stopped) return;
-    const { clock, log, secrets } = this.#services;
+    const { clock } = this.#services;
     const sweep = async (): Promise<void> => {
       try {
         this.#sweepAt(await this.#sweep());
       } catch (error) {
-        log.error({ stack: secrets.stackOf(error) }, 'could not act on deadlines');
+        logFailure(this.#services, 'could not act on deadlines', error);
         this.#sweepAt(clock.now() + MIN_SWEEP_MS);
       }
     };

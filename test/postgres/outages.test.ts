@@ -1,13 +1,16 @@
 /** A replica in this process, behind a network that fails. */
 import { expect, test } from 'vitest';
+import type { ServeOptions } from '../../index.js';
 import { databaseProxy } from '../support/database-proxy.js';
-import { newDatabase, psql } from '../support/database.js';
+import { newDatabase, openStore, psql } from '../support/database.js';
 import { puppet } from '../support/puppet.js';
 import { resumable, untilAborted } from '../support/resumable.js';
 import { resultText, stateOf } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
-async function behindProxy(agent, where = newDatabase()) {
+type Where = ReturnType<typeof newDatabase>;
+
+async function behindProxy(agent, where: ServeOptions & Where = newDatabase()) {
   const proxy = await databaseProxy(where.databaseUrl);
   const server = await startServer(agent, { ...where, databaseUrl: proxy.url });
   const health = async () => (await fetch(`${server.url}/healthz`)).status;
@@ -84,7 +87,7 @@ test('a replica that hears nothing stops its turns, another goes on, and the fir
 
 test('a lone replica that was cut off for long fails what was running, and serves again', async () => {
   const agent = puppet();
-  const server = await behindProxy(agent);
+  const server = await behindProxy(agent, { ...newDatabase(), pauseTimeoutMs: 1000 });
   const { id } = await server.start('go', { contextId: 'c' });
   const turn = await agent.turn('go');
   server.proxy.cut();
@@ -96,6 +99,8 @@ test('a lone replica that was cut off for long fails what was running, and serve
   expect(task.metadata.kedi_interruption.reason).toBe('server_interrupted');
   await server.start('next', { contextId: 'c' });
   await agent.turn('next');
+  const errors = server.logged.filter(({ stack }) => stack);
+  expect(errors, 'the outage is told once, and not by all that meets it').toEqual([]);
 });
 
 test('a replica that was retired without knowing it can neither commit nor begin a step', async () => {
@@ -117,6 +122,20 @@ test('a replica that was retired without knowing it can neither commit nor begin
     .poll(async () => (await server.call('GetTask', { id })).result?.status.state)
     .toBe('TASK_STATE_FAILED');
   expect([calls, gate.turns.length]).toEqual([[], 1]);
+});
+
+test('a replica that was retired without knowing it takes no webhook', async () => {
+  const where = newDatabase();
+  const [store, schema] = [await openStore(where), where.databaseSchema];
+  await psql(`
+    INSERT INTO ${schema}.tasks
+      (id, principal, session, state, status_at, revision, log_bytes, holds, is_loose, record)
+    VALUES ('t', 'p', 's', 'failed', 0, 1, 0, false, false, '{}');
+    INSERT INTO ${schema}.webhooks (task, name, target, delivered, last_event)
+    VALUES ('t', 'w', '{}', 0, 1)`);
+  expect(await store.outbox.take('t', 'w')).toEqual({ delivered: 0 });
+  await psql(`DELETE FROM ${schema}.replicas`);
+  expect(await store.outbox.take('t', 'w').finally(() => store.close())).toBeUndefined();
 });
 
 test('a replica shuts down while its database is away', async () => {

@@ -94,6 +94,7 @@ export function removeWebhook(query: Query, taskId: string, webhookId: string): 
   return hasTask(query, taskId);
 }
 
+/** A shift that has been retired takes none. */
 export async function takeWebhook(
   query: Query,
   shiftId: string,
@@ -103,6 +104,7 @@ export async function takeWebhook(
   const [row] = await query<Row & { is_owed: boolean }>(sql`
     UPDATE troupe.webhooks SET sender = CASE WHEN is_owed THEN ${shiftId}::uuid END
     WHERE ${keyOf(taskId, webhookId)} AND (sender = ${shiftId} OR sender IS NULL AND is_owed)
+      AND EXISTS (SELECT FROM troupe.replicas WHERE id = ${shiftId} FOR KEY SHARE)
     RETURNING *`);
   return row?.is_owed ? webhookOf(row) : undefined;
 }
