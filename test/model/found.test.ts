@@ -5,12 +5,17 @@ import { settingsOf } from '../../transport/server/settings.js';
 import { Tally } from '../support/depth.js';
 import { folder } from '../support/files.js';
 import { message } from '../support/rpc.js';
+import { directoryIn } from './runtime/media.js';
 import { Model } from './runtime/model.js';
 import { World } from './runtime/world.js';
 
 async function started() {
   const model = new Model(settingsOf({}), new Tally());
-  const world = new World(model, fc.sample(fc.scheduler(), { seed: 1, numRuns: 1 })[0]!, folder());
+  const world = new World(
+    model,
+    fc.sample(fc.scheduler(), { seed: 1, numRuns: 1 })[0]!,
+    directoryIn(folder()),
+  );
   await world.boot();
   onTestFinished(() => world.close());
   await world.ready();

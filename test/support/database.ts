@@ -27,6 +27,13 @@ export function newDatabase(url = databaseUrl()) {
   return { databaseUrl: url, databaseSchema };
 }
 
+/** Far quicker than a new schema. */
+export async function emptyTables({ databaseUrl, databaseSchema }: ReturnType<typeof newDatabase>) {
+  const tables = 'tasks events steps callbacks receipts letters sessions history session_artifacts';
+  const deletions = tables.split(' ').map((table) => `DELETE FROM ${databaseSchema}.${table}`);
+  await psql(deletions.join(';'), [], databaseUrl);
+}
+
 export async function openStore(where: ReturnType<typeof newDatabase>, now?: () => number) {
   return (await Database.find(where.databaseUrl, where.databaseSchema)).open({ name: 'test' }, now);
 }

@@ -1,8 +1,10 @@
 /** Which answers the model allows a call. */
 import assert from 'node:assert/strict';
 import { isDeepStrictEqual } from 'node:util';
+import { DISK_ERROR } from './disk.js';
 import { isPaused, isTerminal, type Model, type ModelTask } from './model.js';
 import { onTheWire, type View, viewOf } from './view.js';
+import { isOwed } from './webhooks.js';
 
 /** A client's fold of one task's events, kept across reconnects. */
 export interface Reader {
@@ -13,10 +15,12 @@ export interface Reader {
 }
 
 export interface Call {
-  kind: 'send' | 'get' | 'list' | 'cancel' | 'subscribe' | 'replay' | 'resume';
+  kind: 'send' | 'get' | 'list' | 'cancel' | 'subscribe' | 'replay' | 'resume' | 'hook';
   principal: string;
   taskId?: string;
   message?: any;
+  /** It sets or removes the webhook with this id. */
+  webhook?: string;
   reader?: Reader;
   /** The number of the last write before the call. Its answer may be no older. */
   since: number;
@@ -38,11 +42,14 @@ export function receiptOf(model: Model, { principal, message }: Call) {
 function hasNoRoom(model: Model, { principal, message }: Call) {
   const { maxTasks, maxTasksPerPrincipal, maxSessions } = model.limits;
   const unfinished = model.kept.filter((task) => !isTerminal(task));
-  const own = unfinished.filter((task) => task.principal === principal);
-  const contexts = new Set([message.contextId, ...own.map(({ contextId }) => contextId)]);
+  const held = model.kept.filter((task) => !isTerminal(task) || isOwed(task));
+  const isOwn = (task: ModelTask) => task.principal === principal;
+  const contexts = new Set(
+    [message, ...unfinished.filter(isOwn)].map(({ contextId }) => contextId),
+  );
   return (
-    unfinished.length >= maxTasks ||
-    own.length >= maxTasksPerPrincipal ||
+    held.length >= maxTasks ||
+    held.filter(isOwn).length >= maxTasksPerPrincipal ||
     contexts.size > maxSessions
   );
 }
@@ -83,7 +90,9 @@ export function refusalsOf(model: Model, call: Call, open: Call[]): string[] {
 }
 
 export function checkRefusal(model: Model, call: Call, error: any) {
-  const { reason } = error;
+  // A webhook that could not be written is an internal error.
+  const isUnwritten = call.kind === 'hook' && error === DISK_ERROR;
+  const reason = isUnwritten ? 'STORAGE_FAILED' : error.reason;
   if (!reason) throw error;
   // Once its reader has hung up, a stream no longer keeps its task from being dropped.
   if (reason === 'TASK_NOT_FOUND' && call.streaming && call.hangUp.signal.aborted) return;

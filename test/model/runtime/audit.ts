@@ -5,6 +5,7 @@ import type { Store } from '../../../storage/store.js';
 import { stateOf } from '../../support/rpc.js';
 import { isActive, isPaused, isQueued, isTerminal, type Model, type ModelTask } from './model.js';
 import { PRINCIPALS, STOP_GRACE_MS, turnOf, unusedPauseOf } from './model.js';
+import { auditWebhooks, isAwaited, isOwed } from './webhooks.js';
 
 /** Retention acts when a task is created and when the server starts, and at no other time. */
 export type Occasion = 'creation' | 'start' | 'other';
@@ -30,6 +31,7 @@ async function auditTasks(model: Model, store: Store, occasion: Occasion) {
     if (!record) {
       const mayGo = occasion !== 'other' && isTerminal(task) && isOver(before, task);
       assert(mayGo, `nothing acknowledged is lost: ${task.id} was ${task.state}`);
+      assert(!isAwaited(task), `a task is kept until its webhooks have had all of it: ${task.id}`);
       task.droppedAt = model.now;
       model.tally.add(`task dropped at ${occasion}`);
       continue;
@@ -41,12 +43,14 @@ async function auditTasks(model: Model, store: Store, occasion: Occasion) {
       JSON.stringify(task.log.map(({ event }) => event)),
       `the disk holds exactly what was committed: ${task.id}`,
     );
+    await auditWebhooks(model, store, task);
   }
   const { kept } = model;
   assert.equal(records.length, kept.length, 'the disk holds no task that was not committed');
   assert.equal(await store.tasks.count({ states: TASK_STATES }), kept.length);
   // Lower bounds leave unfinished tasks be, but admit no new one on top of them.
-  const bounded = { creation: kept.slice(-1), start: kept.filter(isTerminal), other: [] }[occasion];
+  const droppable = kept.filter((task) => isTerminal(task) && !isOwed(task));
+  const bounded = { creation: kept.slice(-1), start: droppable, other: [] }[occasion];
   assert(!bounded.some((task) => isOver(kept, task)), `retention bounds hold at ${occasion}`);
 }
 
@@ -59,8 +63,12 @@ async function auditSessions(model: Model, store: Store, occasion: Occasion) {
     const isOver =
       before.length > maxTasks || ownedBy(before, session.principal).length > maxSessions;
     const isGone = history.length === 0 && session.turns.length > 0;
-    if (isGone && occasion !== 'other' && isOver && isIdle(name)) {
-      model.sessions.delete(name);
+    // One write may drop it, and the next in the same transaction begin it again.
+    const wasIdle = model.kept.every(
+      (task) => task.session !== name || isTerminal(task) || task.log[0]!.write === model.writes,
+    );
+    if (isGone && occasion !== 'other' && isOver && wasIdle) {
+      if (isIdle(name)) model.sessions.delete(name);
       model.tally.add(`session dropped at ${occasion}`);
       session.turns = [];
     }

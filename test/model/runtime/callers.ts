@@ -32,15 +32,24 @@ export class Callers {
     return this.#server.runtime.operations;
   }
 
-  send(principal: string, message: any, delivery: Delivery) {
+  send(principal: string, message: any, delivery: Delivery, webhook?: { id: string; url: string }) {
     this.sent.push({ principal, message });
-    const about = { kind: 'send' as const, principal, message, taskId: message.taskId };
+    const about = {
+      kind: 'send' as const,
+      principal,
+      message,
+      taskId: message.taskId,
+      webhook: webhook?.id,
+    };
+    const configuration = {
+      returnImmediately: delivery === 'immediate',
+      taskPushNotificationConfig: webhook,
+    };
     if (delivery === 'streaming') {
       return this.#stream({ ...about, reader: this.#newReader(principal) }, (caller) =>
-        this.#operations.sendStreamingMessage(caller, { message }),
+        this.#operations.sendStreamingMessage(caller, { message, configuration }),
       );
     }
-    const configuration = { returnImmediately: delivery === 'immediate' };
     this.#call(about, async (call, caller) => {
       const { task }: any = await this.#operations.sendMessage(caller, { message, configuration });
       checkTask(this.#model, call, task);
@@ -85,6 +94,20 @@ export class Callers {
       const task = await this.#operations.cancelTask(caller, { id });
       checkTask(this.#model, call, task);
       assert.equal(stateOf(task), 'canceled');
+    });
+  }
+
+  /** Sets a webhook or, without a URL, removes it. */
+  hook(principal: string, taskId: string, { id, url }: { id: string; url?: string }) {
+    this.#call({ kind: 'hook', principal, taskId, webhook: id }, async (_, caller) => {
+      const { pushConfigs } = this.#operations;
+      if (url) await pushConfigs.create(caller, { taskId, id, url });
+      else await pushConfigs.delete(caller, { taskId, id });
+      assert.equal(
+        this.#model.tasks.get(taskId)!.principal,
+        principal,
+        'only its owner hooks a task',
+      );
     });
   }
 

@@ -3,6 +3,7 @@ import type { Delivery } from './callers.js';
 import type { Manner } from './cast.js';
 import type { Fate } from './disk.js';
 import { type Ending, isPaused, isTerminal, type Model, PRINCIPALS } from './model.js';
+import type { Reply } from './webhooks.js';
 import type { World } from './world.js';
 
 type Command = fc.AsyncCommand<Model, World>;
@@ -20,6 +21,13 @@ const manner = fc.oneof(
   fc.constantFrom<Manner>('completed', 'completed', 'input_required', 'auth_required'),
 );
 const seldom = fc.constantFrom(false, false, false, false, true);
+
+const webhookId = fc.constantFrom('w1', 'w1', 'w2');
+const webhook = fc.record({
+  id: webhookId,
+  url: fc.constantFrom('https://a.test', 'https://b.test'),
+});
+const inlineWebhook = fc.option(webhook, { nil: undefined, freq: 2 });
 
 export const bounds = fc.record({
   maxTasks: fc.constantFrom(100, 6, 3),
@@ -78,10 +86,21 @@ const paused = ({ kept }: Model) => kept.filter(isPaused);
 const running = (model: Model) => model.running;
 
 const followUp = (name: string, weight: number, tasks: typeof anyTask) =>
-  commandOn(name, weight, tasks, { delivery, manner, stranger: seldom }, (task, given, world) => {
-    const message = newMessage(world, given.manner, { taskId: task.id });
-    world.callers.send(callerOf(task, given.stranger), message, given.delivery);
-  });
+  commandOn(
+    name,
+    weight,
+    tasks,
+    { delivery, manner, stranger: seldom, inlineWebhook },
+    (task, given, world) => {
+      const message = newMessage(world, given.manner, { taskId: task.id });
+      world.callers.send(
+        callerOf(task, given.stranger),
+        message,
+        given.delivery,
+        given.inlineWebhook,
+      );
+    },
+  );
 
 const callOn = (name: 'get' | 'cancel' | 'subscribe', weight: number, tasks: typeof anyTask) =>
   commandOn(name, weight, tasks, { stranger: seldom }, (task, { stranger }, { callers }) =>
@@ -102,15 +121,27 @@ const fault = (name: string, weight: number, fates: fc.Arbitrary<Fate[]>) =>
     { needsServer: false },
   );
 
+const hook = (name: string, weight: number, webhook: fc.Arbitrary<{ id: string }>) =>
+  commandOn(name, weight, anyTask, { webhook, stranger: seldom }, (task, given, { callers }) =>
+    callers.hook(callerOf(task, given.stranger), task.id, given.webhook),
+  );
+
+const reply = fc.constantFrom<Reply>('accepts', 'refuses', 'refuses', 'refuses', 'is gone');
+
 const principal = fc.constantFrom(...PRINCIPALS);
 
 export const commands = fc.oneof(
   command(
     'send',
     24,
-    { principal, contextId: fc.constantFrom('a', 'a', 'b', 'c'), delivery, manner },
-    ({ principal, contextId, delivery, manner }, _, world) =>
-      world.callers.send(principal, newMessage(world, manner, { contextId }), delivery),
+    { principal, contextId: fc.constantFrom('a', 'a', 'b', 'c'), delivery, manner, inlineWebhook },
+    ({ principal, contextId, delivery, manner, inlineWebhook }, _, world) =>
+      world.callers.send(
+        principal,
+        newMessage(world, manner, { contextId }),
+        delivery,
+        inlineWebhook,
+      ),
   ),
   commandOn(
     'resend',
@@ -147,6 +178,8 @@ export const commands = fc.oneof(
     {},
     (call, _, { callers }) => callers.hangUp(call),
   ),
+  hook('set a webhook', 3, webhook),
+  hook('remove a webhook', 2, fc.record({ id: webhookId })),
 
   commandOn('write', 10, running, {}, (turn, _, { cast }) => cast.write(turn)),
   commandOn(
@@ -178,6 +211,15 @@ export const commands = fc.oneof(
     3,
     fc.array(fc.constantFrom<Fate>('crash before', 'crash after'), { minLength: 1, maxLength: 2 }),
   ),
+  command(
+    'have receivers reply',
+    4,
+    { replies: fc.array(reply, { maxLength: 6 }) },
+    ({ replies }, _, { receivers }) => (receivers.replies = [...replies]),
+  ),
+  command('switch the gathering of writes', 6, {}, (_, __, world) => {
+    world.gathers = !world.gathers;
+  }),
   command('crash', 1, {}, (_, __, world) => world.crash(), { needsServer: false }),
   command('restart', 1, { graceMs: fc.constantFrom(0, 1000) }, ({ graceMs }, _, world) =>
     world.shutDown(graceMs),

@@ -20,6 +20,7 @@ export interface ModelLimits extends Bounds {
   turnTimeoutMs: number;
   pauseTimeoutMs: number;
   dedupeWindowMs: number;
+  pushRetryWindowMs: number;
 }
 
 export type Ending = 'completed' | 'input_required' | 'auth_required' | 'rejected' | 'failed';
@@ -48,6 +49,31 @@ export interface ModelTurn {
   surelyCutAt?: number;
 }
 
+/** The run of the server and the sender that made it, and the webhook's lost notes by then. */
+interface Post {
+  boot: string;
+  signal: AbortSignal;
+  lostNotes: number;
+}
+
+export interface ModelWebhook {
+  /** None once it is removed. */
+  url?: string;
+  /** The last event that its receiver has accepted or has no right to, and that the disk says so of. */
+  heard: number;
+  noted: number;
+  accepted: Map<number, Post>;
+  inFlight?: Post;
+  /** In a row. */
+  failures: number;
+  firstFailedAt?: number;
+  restingSince?: number;
+  /** How often its place could not be stored. */
+  lostNotes: number;
+  mayGiveUp?: boolean;
+  isGivenUp?: boolean;
+}
+
 export interface ModelTask {
   id: string;
   principal: string;
@@ -60,6 +86,7 @@ export interface ModelTask {
   /** What is on disk: each event, the task after it, and the number of the write that held it. */
   log: { event: any; view: View; write: number }[];
   turns: ModelTurn[];
+  webhooks: Map<string, ModelWebhook>;
   cancelAsked?: boolean;
   writeFailed?: boolean;
   droppedAt?: number;
@@ -153,7 +180,7 @@ export class Model {
   committed({ task: { taskId: id, principal, contextId, snapshot }, events }, place: number) {
     const session = `${principal} ${contextId}`;
     const fresh = { id, principal, contextId, session, state: 'new', statusAt: 0, storedAt: 0 };
-    const task = this.tasks.get(id) ?? { ...fresh, log: [], turns: [] };
+    const task = this.tasks.get(id) ?? { ...fresh, log: [], turns: [], webhooks: new Map() };
     this.tasks.set(id, task);
     if (!this.sessions.has(session))
       this.sessions.set(session, { principal, contextId, turns: [] });
@@ -215,7 +242,7 @@ export class Model {
 
   /** An eighth of the slots, rounded up, are kept from any one principal, unless there is only one. */
   hasSlotFor({ principal }: ModelTask, inSlots: { task: ModelTask }[]) {
-    const share = { 1: 1, 2: 1, 8: 7 }[this.limits.maxConcurrency]!;
+    const share = { 1: 1, 2: 1, 8: 7, 64: 56 }[this.limits.maxConcurrency]!;
     const own = inSlots.filter(({ task }) => task.principal === principal);
     return inSlots.length < this.limits.maxConcurrency && own.length < share;
   }

@@ -11,8 +11,10 @@ import { auditDisk, auditRest } from './audit.js';
 import { Callers } from './callers.js';
 import { Cast } from './cast.js';
 import { Disk, type Fate, type Write } from './disk.js';
+import type { Medium } from './media.js';
 import { type Model, type ModelLimits } from './model.js';
 import { onTheWire } from './view.js';
+import { Receivers } from './webhooks.js';
 
 /** No history needs this many steps to come to rest, so more is a loop. */
 const MAX_STEPS = 20_000;
@@ -35,20 +37,23 @@ class WorldClock extends ManualClock {
 }
 
 /**
- * The real runtime on one state directory, through all its crashes and restarts. Time, ids and the
+ * The real runtime on one store, through all its crashes and restarts. Time, ids and the
  * order of every race are handed in, so a history replays exactly.
  */
 export class World {
   readonly cast: Cast;
   readonly callers: Callers;
+  readonly receivers: Receivers;
   runtime!: Runtime;
   /** What befalls the next commits, one each. */
   faults: Fate[] = [];
+  /** Whether a write takes along the others that wait. */
+  gathers = false;
   /** What the next start is given, in place of the last one's. */
   nextLimits: Partial<ModelLimits> = {};
   readonly #model: Model;
   readonly #scheduler: fc.Scheduler;
-  readonly #directory: string;
+  readonly #medium: Medium;
   readonly #violations: unknown[] = [];
   #disk!: Disk;
   #clock = new WorldClock();
@@ -56,12 +61,13 @@ export class World {
   #ids = 0;
   #places = 0;
 
-  constructor(model: Model, scheduler: fc.Scheduler, directory: string) {
+  constructor(model: Model, scheduler: fc.Scheduler, medium: Medium) {
     this.#model = model;
     this.#scheduler = scheduler;
-    this.#directory = directory;
+    this.#medium = medium;
     this.cast = new Cast(model, (error) => this.violated(error));
     this.callers = new Callers(model, this);
+    this.receivers = new Receivers(model, this);
     model.now = this.#clock.now();
   }
 
@@ -80,12 +86,13 @@ export class World {
 
   async boot() {
     const model = this.#model;
-    const disk = await Disk.open(this.#directory, this.#scheduler, {
+    const disk = await Disk.open(this.#medium, this.#scheduler, {
       now: () => model.now,
       nextPlace: () => ++this.#places,
       fateOf: (write) => this.#fateOf(write),
-      landed: (write) => this.#landed(write),
-      failed: ({ commit }) => (model.writeFailed(commit?.task.taskId), this.callers.review()),
+      gathers: () => this.gathers,
+      landed: (writes) => this.#landed(writes),
+      failed: (write) => this.#failed(write),
       violated: (error) => this.violated(error),
     });
     this.#disk = disk;
@@ -102,6 +109,7 @@ export class World {
     this.runtime = new Runtime({
       ...systemServices(),
       agent: this.cast,
+      notifier: this.receivers,
       store: disk.scheduled,
       clock: this.#clock,
       newId: () => this.#newId(),
@@ -188,20 +196,33 @@ export class World {
     return fate ?? 'lands';
   }
 
-  async #landed({ method, commit, place }: Write) {
+  #failed(write: Write) {
+    this.#model.writeFailed(write.commit?.task.taskId);
+    this.receivers.failed(write);
+    this.callers.review();
+  }
+
+  async #landed(writes: [Write, unknown][]) {
     const model = this.#model;
-    const creates = commit && !model.tasks.has(commit.task.taskId);
+    const known = model.tasks.size;
     model.writes++;
-    if (commit) {
-      model.tally.add('commits');
-      model.committed(onTheWire(commit), place);
-      for (const { status, received } of commit.events) {
-        if (status?.state === 'TASK_STATE_SUBMITTED') this.callers.taken(commit.task, received);
-      }
+    if (writes.length > 1) model.tally.add('writes that shared a transaction', writes.length);
+    for (const [write, answer] of writes) {
+      if (write.commit) this.#committed(write);
+      this.receivers.landed(write, answer);
     }
-    const occasion = creates ? 'creation' : method === 'trim' ? 'start' : 'other';
+    const isStart = writes[0]![0].method === 'trim';
+    const occasion = model.tasks.size > known ? 'creation' : isStart ? 'start' : 'other';
     await auditDisk(model, this.#disk.direct, occasion);
     this.callers.review();
+  }
+
+  #committed({ commit, place }: Write) {
+    this.#model.tally.add('commits');
+    this.#model.committed(onTheWire(commit), place);
+    for (const { status, received } of commit.events) {
+      if (status?.state === 'TASK_STATE_SUBMITTED') this.callers.taken(commit.task, received);
+    }
   }
 
   #auditRest() {
@@ -213,5 +234,6 @@ export class World {
     if (troubled && !refusal) Object.assign(this.#model, { troubled: false, recoveredAt: now });
     auditRest(this.#model, (turn) => this.cast.isAborted(turn));
     this.callers.auditRest();
+    this.receivers.auditRest();
   }
 }

@@ -5,7 +5,7 @@ import { foldTask } from '../../../machines/task-log.js';
 import { Runtime } from '../../../runtime/runtime.js';
 import { Secrets } from '../../../runtime/services/secrets.js';
 import type { Commit } from '../../../storage/records.js';
-import type { Store } from '../../../storage/store.js';
+import { ALONE, type Store } from '../../../storage/store.js';
 import { systemServices } from '../../../transport/server/service.js';
 import { settingsOf } from '../../../transport/server/settings.js';
 import { ManualClock } from '../../support/clock.js';
@@ -23,6 +23,9 @@ export const FAULTS = [
 ] as const;
 export type Fault = (typeof FAULTS)[number];
 
+/** Opens the trial's store, for one run of the server. */
+export type Mount = () => Promise<Store>;
+
 const SESSION = { principal: 'user:alice', contextId: 'c' };
 const CALLER = () => ({
   ...SESSION,
@@ -35,17 +38,15 @@ const LIMITS = settingsOf({ keepQueued: true, pauseTimeoutMs: 0, artifactLifetim
 const MAX_ROUNDS = 2000;
 const forEver = () => new Promise<never>(() => {});
 
-async function ticks(count: number) {
-  for (let left = count; left > 0; left--) await setImmediate();
-}
-
 /** One task of one program, on the real runtime, through the faults that befall its commits. */
 export class Trial {
   commits = 0;
   /** The steps that were recorded as in doubt. */
   readonly doubted: string[] = [];
   readonly #program: Program;
-  readonly #store: Store;
+  readonly #mount: Mount;
+  /** The calls that the store has not answered yet. */
+  readonly #busy = new Set<Promise<unknown>>();
   readonly #faults: Map<number, Fault>;
   readonly #violations: unknown[] = [];
   /** By step: the entries that are on disk, and the calls of its function. */
@@ -53,25 +54,44 @@ export class Trial {
   readonly #entered = new Map<string, { key: string; attempt: number }[]>();
   readonly #callbacks = new Map<string, string>();
   #server!: { runtime: Runtime; clock: ManualClock; isUp: boolean; isDead: boolean };
+  #store!: Store;
   #taskId?: string;
   #isCanceled = false;
   #wasCut = false;
   #isRedeployed = false;
 
   /** `faults` are by the number of the commit that they come around. */
-  constructor(program: Program, store: Store, faults: [number, Fault][] = []) {
+  constructor(program: Program, mount: Mount, faults: [number, Fault][] = []) {
     this.#program = program;
-    this.#store = store;
+    this.#mount = mount;
     this.#faults = new Map(faults);
   }
 
-  /** Plays the caller, the outside systems and time, until the task has ended. */
   async run() {
-    this.#boot();
+    await this.#boot();
+    return this.#play().finally(() => this.#store.close());
+  }
+
+  /** However long the store takes to answer, that is within one tick. */
+  async #ticks(count: number) {
+    for (let left = count; left > 0; left--) {
+      while (this.#busy.size > 0) await Promise.allSettled(this.#busy);
+      await setImmediate();
+    }
+  }
+
+  #track<T>(answer: T): T {
+    if (!(answer instanceof Promise)) return answer;
+    this.#busy.add(answer);
+    return answer.finally(() => this.#busy.delete(answer)) as T;
+  }
+
+  /** Plays the caller, the outside systems and time, until the task has ended. */
+  async #play() {
     for (let round = 0; round < MAX_ROUNDS; round++) {
-      await ticks(8);
+      await this.#ticks(8);
       if (this.#violations.length > 0) throw this.#violations[0];
-      if (this.#server.isDead) this.#boot();
+      if (this.#server.isDead) await this.#boot();
       const task = await this.#task();
       if (task && /completed|failed|canceled/.test(stateOf(task))) return this.#finish();
       if (this.#server.isUp) this.#act(task);
@@ -113,7 +133,7 @@ export class Trial {
   async #finish(): Promise<{ task: any; outcome: Outcome }> {
     // Nothing may wake later.
     this.#server.clock.advance(3_600_000);
-    await ticks(30);
+    await this.#ticks(30);
     this.#server.isDead = true;
     if (this.#violations.length > 0) throw this.#violations[0];
     assert.deepEqual(
@@ -145,7 +165,9 @@ export class Trial {
     return { task, outcome };
   }
 
-  #boot() {
+  async #boot() {
+    await this.#store?.close();
+    this.#store = await this.#mount();
     const clock = new ManualClock();
     clock.advance((this.#server?.clock.now() ?? clock.now()) - clock.now());
     const server = { clock, isUp: false, isDead: false, runtime: undefined as any };
@@ -186,7 +208,7 @@ export class Trial {
       Object.fromEntries(
         Object.entries(contract).map(([name, call]) => [
           name,
-          (...args) => (server.isDead ? forEver() : call(...args)),
+          (...args) => (server.isDead ? forEver() : this.#track(call(...args))),
         ]),
       );
     const news: Store['news'] = new EventEmitter();
@@ -194,14 +216,15 @@ export class Trial {
     real.news.on('changed', (taskId) => server.isDead || news.emit('changed', taskId));
     real.news.on('due', (at) => server.isDead || news.emit('due', at));
     return {
-      tasks: whileAlive({
-        ...real.tasks,
-        commit: (commit, bounds) => this.#commit(server, commit, bounds),
-      }),
+      tasks: {
+        ...whileAlive(real.tasks),
+        commit: (commit, bounds) =>
+          server.isDead ? forEver() : this.#commit(server, commit, bounds),
+      },
       sessions: whileAlive(real.sessions),
       outbox: whileAlive(real.outbox),
       upkeep: whileAlive(real.upkeep),
-      replicas: real.replicas,
+      replicas: ALONE,
       news,
       close: async () => void (server.isDead = true),
     };
@@ -210,10 +233,10 @@ export class Trial {
   async #commit(server: { isDead: boolean }, commit: Commit, bounds) {
     const fault = this.#faults.get(++this.commits);
     // A write takes a while, and whatever does not wait for it gets its chance.
-    await ticks(2);
+    await this.#ticks(2);
     if (fault && !fault.startsWith('crash')) this.#inflict(fault, commit.task.taskId);
     if (fault !== 'crash before') {
-      const refusal = await this.#store.tasks.commit(commit, bounds);
+      const refusal = await this.#track(this.#store.tasks.commit(commit, bounds));
       if (refusal) this.#violations.push(new Error(refusal.reason));
       this.#landed(commit);
     }
@@ -225,7 +248,7 @@ export class Trial {
     const { runtime, isUp } = this.#server;
     if (!isUp) return;
     if (fault === 'cancel')
-      return void ticks(3)
+      return void this.#ticks(3)
         .then(() => runtime.operations.cancelTask(CALLER(), { id }))
         .catch(() => {});
     this.#isRedeployed ||= fault === 'redeploy';
@@ -281,7 +304,7 @@ export class Trial {
     } catch (error) {
       this.#violations.push(error);
     }
-    await ticks(plan.ticks);
+    await this.#ticks(plan.ticks);
     return failures < plan.throws;
   }
 }
