@@ -23,7 +23,7 @@ interface Mix {
 }
 
 /** What a dead server looks like to `fetch`. Any other error is the server's own, and a failure. */
-const isCutOff = (error: unknown) =>
+export const isCutOff = (error: unknown) =>
   error instanceof TypeError && propertyOf(error, 'cause') !== undefined;
 
 /** Clients that work as fast as they can, and write down all that they are told. */

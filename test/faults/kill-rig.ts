@@ -2,7 +2,7 @@
 import { hash } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { LOCK_FILE } from '../../storage/lmdb/directory-files.js';
@@ -16,7 +16,7 @@ export const ROUNDS = DEEP ? 200 : 4;
 export const CALLERS = ['alice', 'bob'];
 const CLIENTS = 32;
 const SERVE = 'serve agent.mjs --state-dir state --credentials-file callers.json'.split(' ');
-const ENV = {
+export const ENV = {
   ALICE: 'secret-of-alice',
   BOB: 'secret-of-bob',
   TROUPE_PORT: '0',
@@ -32,7 +32,7 @@ export const pick = <T>(choices: readonly T[]) => choices[draw(choices.length)]!
 
 export const folderFor = (agent: string) =>
   folder({
-    'agent.mjs': readFileSync(join(import.meta.dirname, agent)),
+    'agent.mjs': readFileSync(resolve(import.meta.dirname, agent)),
     'callers.json': JSON.stringify(
       CALLERS.map((principal) => ({ principal, secret_env: principal.toUpperCase() })),
     ),

@@ -6,6 +6,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
+import type { TestProject } from 'vitest/node';
 
 const run = promisify(execFile);
 
@@ -82,8 +83,16 @@ export async function startPostgres(settings: string[] = []) {
 
 export const newSchemaName = () => `test_${randomBytes(6).toString('hex')}`;
 
+declare module 'vitest' {
+  interface ProvidedContext {
+    /** The tests were given no database, so a suite may start one of its own. */
+    startsPostgres: boolean;
+  }
+}
+
 /** Vitest's global set-up for the suites that need a database. */
-export default async function setUp() {
+export default async function setUp(project: TestProject) {
+  project.provide('startsPostgres', !process.env.TROUPE_TEST_DATABASE_URL);
   if (process.env.TROUPE_TEST_DATABASE_URL) return undefined;
   const server = await startPostgres();
   process.env.TROUPE_TEST_DATABASE_URL = server.url;
