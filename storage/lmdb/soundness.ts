@@ -2,7 +2,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { checkDataFile } from './data-file/check.js';
-import { type OnDamage, refuse } from './data-file/file.js';
+import { type OnDamage, refuse } from '../damage.js';
 import { HiddenCommit } from './data-file/header.js';
 import { Snapshot } from './data-file/snapshot.js';
 import { DATA_FILE, MANIFEST_FILE, SEAL_FILE, shellWord } from './directory-files.js';

@@ -7,7 +7,8 @@ import { inBatches } from './batches.js';
 import { type Entry, KINDS, type LogEntry, sessionBytes, type SessionHead } from './entries.js';
 import { type Line, sumOf, Tally, type TaskLine } from './lines.js';
 import { withoutSecrets } from './secrets.js';
-import { insist, type Reading, type Source } from './site.js';
+import { insist } from '../damage.js';
+import type { Reading, Source } from './site.js';
 
 /** Nothing stands in place of a line that cannot be read. */
 type Lines = AsyncIterable<Line | undefined>;

@@ -2,22 +2,12 @@
 import { A2AConfigError, TroupeError } from '../../machines/protocol/errors.js';
 import type { NumberedEvent } from '../../machines/task-log.js';
 import type { Binding } from '../binding.js';
+import { concerning, insist, type OnDamage } from '../damage.js';
 import type { Manifest, ReadOnlyStore } from '../home.js';
 import type { TaskRecord } from '../records.js';
 import { StoreDamaged, type StoreReader } from '../store.js';
 import type { CallbackEntry, Entry, ReceiptEntry, SessionHead } from './entries.js';
 import type { StateInfo } from './info.js';
-
-/** Hears of damage. If it returns, the work goes on without the damaged part. */
-export type OnDamage = (damage: StoreDamaged) => void;
-
-export const refuse: OnDamage = (damage) => {
-  throw damage;
-};
-
-export function concerning(subject: string, { message }: StoreDamaged): StoreDamaged {
-  return new StoreDamaged(`${subject}: ${message}`);
-}
 
 export interface Source {
   /** Lends one state of the store, whatever servers do meanwhile. It changes nothing. */
@@ -47,10 +37,6 @@ export interface Site extends Source {
 
 /** The one failure of `fill` after which the store may be full. */
 export class OutcomeUnknown extends TroupeError {}
-
-export function insist(holds: boolean, complaint: string): asserts holds {
-  if (!holds) throw new StoreDamaged(complaint);
-}
 
 /** It lists things without the indexes, which may be what is damaged. */
 export abstract class Reading {

@@ -7,7 +7,8 @@ import { StoreDamaged } from '../store.js';
 import { inBatches } from './batches.js';
 import { type CallbackEntry, type ReceiptEntry, sessionBytes } from './entries.js';
 import type { SessionHead } from './entries.js';
-import { insist, type Reading, type Source } from './site.js';
+import { insist } from '../damage.js';
+import type { Reading, Source } from './site.js';
 
 export interface Verdict {
   sound: boolean;

@@ -1,4 +1,5 @@
-import { attempt, int64, type OnDamage, refuse } from './file.js';
+import { attempt, type OnDamage, refuse } from '../../damage.js';
+import { int64 } from './file.js';
 import { FIRST_PAGE, type TreeRoot, UNSURE_OF_LAST_COMMIT } from './header.js';
 import type { KeyDecoder, Page, PageRun } from './page.js';
 import type { Snapshot } from './snapshot.js';

@@ -5,24 +5,6 @@ import { DATA_FILE, LOCK_FILE } from '../directory-files.js';
 import { StoreDamaged } from '../../store.js';
 import { announceReader } from './readers.js';
 
-/** Hears of damage. If it returns, the work goes on without the damaged part. */
-export type OnDamage = (damage: StoreDamaged) => void;
-
-export const refuse: OnDamage = (damage) => {
-  throw damage;
-};
-
-/** What `read` gives, or nothing if it met damage and `onDamage` let that pass. */
-export function attempt<T>(read: () => T, onDamage: OnDamage): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (!(error instanceof StoreDamaged)) throw error;
-    onDamage(error);
-    return undefined;
-  }
-}
-
 /** LMDB maps its file and trusts it, so damage kills the process. Plain reads only ever fail. */
 export class DataFile {
   readonly #directory: string;

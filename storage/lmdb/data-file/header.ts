@@ -1,6 +1,7 @@
 /** Pages 0 and 1 (`MDB_meta` in LMDB's mdb.c). Commits write them in turn; the later one counts. */
 import { StoreDamaged } from '../../store.js';
-import { attempt, type DataFile, int64, type OnDamage } from './file.js';
+import { attempt, type OnDamage } from '../../damage.js';
+import { type DataFile, int64 } from './file.js';
 
 export interface TreeRoot {
   page: number;

@@ -1,7 +1,8 @@
 import { quote } from '../../../machines/protocol/errors.js';
 import type { KeyCounter, KeyRange } from '../../keyed/keyspace.js';
 import { CHECKSUM_LENGTH, startsWithChecksum } from './checksum.js';
-import { DataFile, type OnDamage, refuse } from './file.js';
+import { type OnDamage, refuse } from '../../damage.js';
+import { DataFile } from './file.js';
 import { type Header, readHeader } from './header.js';
 import type { Page } from './page.js';
 import { floorIndex, Tree } from './tree.js';

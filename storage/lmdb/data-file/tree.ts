@@ -1,5 +1,6 @@
 import type { KeyRange } from '../../keyed/keyspace.js';
-import { attempt, type DataFile, type OnDamage } from './file.js';
+import { attempt, type OnDamage } from '../../damage.js';
+import type { DataFile } from './file.js';
 import type { Header, TreeRoot } from './header.js';
 import { type KeyDecoder, Page } from './page.js';
 

@@ -11,7 +11,7 @@ import { mustReadTask, readTask, receiptsOf, type TaskRow } from '../../keyed/ta
 import { owesAny, readWebhooks } from '../../keyed/webhooks.js';
 import { sessionName } from '../../names.js';
 import { deadlineOf } from '../../records.js';
-import { insist } from '../../tools/site.js';
+import { insist } from '../../damage.js';
 import type { Snapshot } from '../data-file/snapshot.js';
 import type { Rows } from './rows.js';
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { TASK_STATES } from '../../../machines/protocol/a2a.js';
 import { messageOf, TroupeError } from '../../../machines/protocol/errors.js';
 import { checkDataFile } from '../data-file/check.js';
-import { type OnDamage, refuse } from '../data-file/file.js';
+import { type OnDamage, refuse } from '../../damage.js';
 import { HiddenCommit } from '../data-file/header.js';
 import { DATA_FILE } from '../directory-files.js';
 import { checkUnlessSealed } from '../soundness.js';

@@ -11,7 +11,7 @@ import { StoreDamaged, type StoreReader } from '../../store.js';
 import type { CallbackEntry, ReceiptEntry, SessionHead } from '../../tools/entries.js';
 import { Reading, type Source } from '../../tools/site.js';
 import { checkDataFile } from '../data-file/check.js';
-import type { OnDamage } from '../data-file/file.js';
+import type { OnDamage } from '../../damage.js';
 import { HiddenCommit } from '../data-file/header.js';
 import type { Snapshot } from '../data-file/snapshot.js';
 import { DATA_FILE, explain } from '../directory-files.js';

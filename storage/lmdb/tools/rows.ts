@@ -1,7 +1,6 @@
 import { lastSegment, mustRead, under } from '../../keyed/keyspace.js';
 import { keys, scopes, type SessionRow } from '../../keyed/layout.js';
-import { concerning } from '../../tools/site.js';
-import { attempt, type OnDamage } from '../data-file/file.js';
+import { attempt, concerning, type OnDamage } from '../../damage.js';
 import type { Snapshot } from '../data-file/snapshot.js';
 
 /** Stands for the part of a key that differs from row to row. */

@@ -4,7 +4,7 @@ import { keys } from '../../keyed/layout.js';
 import { Transaction } from '../../keyed/transaction.js';
 import { censusOf, type StateInfo } from '../../tools/info.js';
 import { checkEmpty, type Load, type Site } from '../../tools/site.js';
-import { refuse } from '../data-file/file.js';
+import { refuse } from '../../damage.js';
 import { openReadOnly } from '../read-only.js';
 import { isSealed } from '../seal.js';
 import { advise } from '../soundness.js';

@@ -1,7 +1,7 @@
 /** Holds the columns that count or copy other rows against those. PostgreSQL keeps its own indexes. */
 import { ACTIVE_STATES, PAUSED_STATES } from '../../../machines/protocol/a2a.js';
 import { StoreDamaged } from '../../store.js';
-import type { OnDamage } from '../../tools/site.js';
+import type { OnDamage } from '../../damage.js';
 import { type Query, type Sql, sql } from '../sql.js';
 import { stateNames } from '../tables/tasks.js';
 
