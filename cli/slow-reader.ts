@@ -37,9 +37,11 @@ export async function printAtPace(
   async function watch(): Promise<never> {
     for (;;) {
       await sleep(LOOK_MS, undefined, { signal: over.signal });
-      const isHeldUp = workingSince === undefined && ownMs < (performance.now() - began) / 2;
-      const growth = isHeldUp ? (await storeBytes()) - before : 0;
-      if (growth <= Math.max(LEAST_GROWTH, before)) continue;
+      if (workingSince !== undefined) continue;
+      // Asked in any wait, since a database drops a reading that it has not heard from.
+      const growth = (await storeBytes()) - before;
+      const isHeldUp = ownMs < (performance.now() - began) / 2;
+      if (!isHeldUp || growth <= Math.max(LEAST_GROWTH, before)) continue;
       throw new ReaderTooSlow(
         `the export was ended, since its reader is slow and the store has grown by ${inUnits(growth)} ` +
           'meanwhile; send it to a file, and read that',
