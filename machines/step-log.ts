@@ -4,10 +4,21 @@ import type { Json, Part } from './protocol/a2a.js';
 /** A `wait` is one call of a callback's `wait`. */
 export type StepKind = 'step' | 'sleep' | 'ask' | 'callback' | 'wait';
 
-export interface StepError {
+interface ErrorFacts {
   name: string;
   message: string;
   code?: string | number;
+}
+
+/** An error as an operator reads it, without secrets. */
+export interface Thrown extends ErrorFacts {
+  /** The lines of its stack that name places. */
+  stack: string[];
+}
+
+export interface StepError extends ErrorFacts {
+  /** What was thrown, and then what caused each. The agent is not given it. */
+  chain?: Thrown[];
 }
 
 export type StepOutcome =
@@ -58,14 +69,17 @@ export interface Signal {
   value?: Json;
 }
 
-/** A profile's call of a tool, for operators: once with its arguments, and once with its result. */
+/** A profile's call of a tool or its model, for operators: once with its arguments, and once with its result. */
 export interface ToolTrace {
   /** No other in the task has it. The step that runs the call has it too. */
   name: string;
+  isModel?: boolean;
   input?: Json;
   output?: Json;
   /** The model was told the output as an error. */
   failed?: boolean;
+  /** What a call of the model has used. */
+  tokens?: Record<string, number>;
 }
 
 export type ToolCallRecord = ToolTrace & { beganAt: number; endedAt?: number };
@@ -84,6 +98,8 @@ export type StepNews =
   | { type: 'ended'; step: string; outcome: StepOutcome; changes?: StepChanges; signal?: string }
   /** `event` is the number of the event that holds the caller's message. */
   | { type: 'answer'; step: string; event: number }
+  /** This is why the task failed: what was thrown, and then what caused each. */
+  | { type: 'threw'; chain: Thrown[] }
   /** The step's error ended `run`. */
   | { type: 'fatal'; step: string };
 
@@ -121,6 +137,7 @@ export class StepLog {
   readonly toolCalls = new Map<string, ToolCallRecord>();
   holds: Json[] = [];
   hasCallbacks = false;
+  threw?: Thrown[];
   #bootId = '';
   #ends = 0;
 
@@ -132,6 +149,7 @@ export class StepLog {
     if (entry.type === 'run') return void (this.#bootId = entry.bootId);
     if (entry.type === 'signal') return void this.signals.set(entry.id, entry);
     if (entry.type === 'holds') return void (this.holds = entry.memos);
+    if (entry.type === 'threw') return void (this.threw = entry.chain);
     if (entry.type === 'tool') {
       const { type: _, at, ...trace } = entry;
       const { input = trace.input, beganAt = at } = this.toolCalls.get(entry.name) ?? {};

@@ -27,6 +27,8 @@ export interface StatusEvent {
   status: TaskStatus;
   /** The caller's message that this status answers. */
   received?: Message;
+  /** Who sent that message, or canceled, if it was not the task's own principal. */
+  by?: string;
   /** Merged into the task's metadata, key by key. */
   metadata?: JsonObject;
 }

@@ -8,6 +8,7 @@ import type { OutputEvent, Source } from './task-log.js';
 export interface Note {
   parts?: Part[];
   received?: Message;
+  by?: string;
   metadata?: JsonObject;
   source?: Source;
 }
@@ -80,7 +81,9 @@ export type Report =
   | { type: 'annotate'; metadata: JsonObject; source?: Source }
   | { type: 'output'; outputs: OutputEvent[] }
   | { type: 'complete' | 'askForInput' | 'askForAuth'; outputs: OutputEvent[]; note: Note }
-  | { type: 'reject' | 'fail'; note: Note }
+  | { type: 'reject'; note: Note }
+  /** The `entries` tell an operator what was thrown. */
+  | { type: 'fail'; note: Note; entries?: StepEntry[] }
   | { type: 'record'; entries: StepEntry[] }
   /** No step is running, and the turn cannot go on. */
   | { type: 'wait'; waits: Waits; note: Note }
@@ -91,7 +94,9 @@ export type Report =
 
 /** What callers, the host program and the runtime ask of a task. */
 export type Command =
-  | { type: 'message' | 'cancel' | 'abort'; note: Note }
+  /** `answers` is the number of the event that asked. No other question may get the message. */
+  | { type: 'message'; note: Note; answers?: number }
+  | { type: 'cancel' | 'abort'; note: Note }
   | { type: 'resume'; note: Note; question?: Part[] }
   /** The pause that ended this run has passed its deadline. */
   | ({ type: 'expire' } & RunId)

@@ -113,7 +113,7 @@ export const taskChart = setup({
 
     save: emit({ type: 'save', entries: [] }),
     recordSteps: enqueueActions(({ event, enqueue }) => {
-      if (event.type !== 'record') return;
+      if (!('entries' in event) || !event.entries) return;
       if (event.entries.some(isProgress)) enqueue.assign({ recoveries: undefined });
       enqueue.emit({ type: 'save', entries: event.entries });
     }),
@@ -257,7 +257,7 @@ export const taskChart = setup({
             askForInput: endIn('input_required'),
             askForAuth: endIn('auth_required'),
             reject: { guard: 'isCurrentRun', target: '#task.rejected' },
-            fail: { guard: 'isCurrentRun', target: failed },
+            fail: { guard: 'isCurrentRun', target: failed, actions: 'recordSteps' },
             doubt: { guard: 'isCurrentRun', target: failed, actions: 'blameDoubt' },
             stop: { guard: 'resumes', actions: 'haltTurn' },
             halted: { guard: 'isCurrentRun', ...park },

@@ -38,6 +38,7 @@ export const ERROR_CODES = {
   METHOD_NOT_FOUND: { jsonRpc: -32601, http: 404, grpc: 'UNIMPLEMENTED' },
   INVALID_PARAMS: { jsonRpc: -32602, http: 400, grpc: 'INVALID_ARGUMENT' },
   DUPLICATE_MESSAGE_ID: { jsonRpc: -32602, http: 409, grpc: 'ALREADY_EXISTS' },
+  QUESTION_CHANGED: { jsonRpc: -32004, http: 409, grpc: 'FAILED_PRECONDITION' },
   INTERNAL: { jsonRpc: -32603, http: 500, grpc: 'INTERNAL' },
   UNAUTHENTICATED: { jsonRpc: -32000, http: 401, grpc: 'UNAUTHENTICATED', atHttpLevel: true },
   FOREIGN_ORIGIN: { jsonRpc: -32000, http: 403, grpc: 'PERMISSION_DENIED', atHttpLevel: true },

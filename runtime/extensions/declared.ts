@@ -1,5 +1,5 @@
 import { type AgentExtension, STREAM_REPLAY_URI } from '../../machines/protocol/agent-card.js';
-import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
+import { ANSWERS_URI, IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
 import { OUTFITTER_URI } from '../../machines/protocol/lineage.js';
 import type { Limits } from '../services/services.js';
 import { structuredOutputCard } from './structured-output.js';
@@ -19,6 +19,7 @@ export function builtInExtensions({ maxSchemaBytes, dedupe }: Limits): AgentExte
     },
     structuredOutputCard(maxSchemaBytes),
     { uri: OUTFITTER_URI, description: "Keeps a task's ticket run, lineage and evidence" },
+    { uri: ANSWERS_URI, description: 'An answer that names its question reaches no other' },
     ...(dedupe ? [IDEMPOTENT_SEND] : []),
   ];
 }

@@ -20,6 +20,7 @@ import { withImpliedTask } from './implied-task.js';
 import { checkMessage } from './message-checks.js';
 import type { Caller } from './caller.js';
 import type { PushConfigs } from '../push/configs.js';
+import { eventThatAsked, questionChanged, questionNamedBy } from './questions.js';
 import { recordOf } from './reading.js';
 import { MAX_ID_LENGTH } from './requests.js';
 import { heirOf, inheritanceOf } from '../steps/inheritance.js';
@@ -32,7 +33,13 @@ export interface Admitted {
   event?: number;
 }
 
-const RIVAL_REFUSALS: Reason[] = ['NOT_ACCEPTING_WORK', 'UNSUPPORTED_OPERATION'];
+type MessageDelivery = Delivery & { command: { type: 'message' } };
+
+const RIVAL_REFUSALS: Reason[] = [
+  'NOT_ACCEPTING_WORK',
+  'UNSUPPORTED_OPERATION',
+  'QUESTION_CHANGED',
+];
 
 /** Of what the agent is asked, not of how the answer is delivered: a retry may change that. */
 function digestOf({ message, metadata = {} }: SendMessageRequest): string {
@@ -106,8 +113,10 @@ export class Admission {
       return this.#retry(caller, sent, receipt);
     }
     checkMessage(this.#services, sent, extensionsOf(caller, sent));
-    const request = await withImpliedTask(this.#services, principal, sent);
+    // An operator says which task they mean, and may not have seen the one that would be implied.
+    const request = caller.actor ? sent : await withImpliedTask(this.#services, principal, sent);
     const { taskId, contextId } = request.message;
+    const question = questionNamedBy(request.message);
     if (taskId === undefined) {
       const identity = { principal, taskId: newId(), contextId: contextId ?? newId() };
       await this.#deliver(caller, request, identity, receipt, (delivery) =>
@@ -120,11 +129,15 @@ export class Admission {
     if (contextId !== undefined && contextId !== record.contextId) {
       throw invalidParams('message.contextId', `is not the context of task ${taskId}`);
     }
-    const event = await this.#deliver(caller, request, record, receipt, (delivery) =>
-      this.#tasks.command(taskId, delivery),
+    const answers =
+      question === undefined ? undefined : await eventThatAsked(store, record, question);
+    const event = await this.#deliver(caller, request, record, receipt, ({ command, turn }) =>
+      this.#tasks.command(taskId, { command: { ...command, answers }, turn }),
     );
     if (event !== undefined) return { taskId, event };
-    const { state } = await recordOf(store, principal, taskId);
+    const latest = await recordOf(store, principal, taskId);
+    if (question !== undefined) throw questionChanged(latest);
+    const { state } = latest;
     const advice = isTerminal(state) ? 'start a new task in its context' : 'wait until it asks';
     throw new ProtocolError(
       'UNSUPPORTED_OPERATION',
@@ -172,7 +185,7 @@ export class Admission {
     request: SendMessageRequest,
     identity: TaskIdentity,
     receipt: Commit['receipt'],
-    send: (delivery: Delivery) => Promise<T>,
+    send: (delivery: MessageDelivery) => Promise<T>,
   ): Promise<T> {
     const config = request.configuration?.taskPushNotificationConfig;
     if (!config) return send(deliveryOf(caller, request, identity, { receipt }));
@@ -198,7 +211,7 @@ function deliveryOf(
   request: SendMessageRequest,
   { taskId, contextId, principal }: TaskIdentity,
   withMessage: Pick<Commit, 'receipt' | 'webhook'>,
-): Delivery {
+): MessageDelivery {
   const { message: sent, metadata = {} } = request;
   // A webhook's credentials are not the agent's to see.
   const { taskPushNotificationConfig: _, ...configuration } = request.configuration ?? {};
@@ -208,7 +221,7 @@ function deliveryOf(
     request: { metadata, configuration, extensions },
     trace: caller.trace,
   };
-  const note: Note = { received: { ...sent, taskId, contextId } };
+  const note: Note = { received: { ...sent, taskId, contextId }, by: caller.actor };
   if (sent.taskId === undefined) {
     const { url: agentInterface, protocolBinding, protocolVersion } = caller.via ?? IN_PROCESS;
     const task = { agentInterface, protocolBinding, protocolVersion, taskId };

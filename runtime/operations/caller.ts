@@ -17,6 +17,8 @@ export const identityOf = (principal: string): Identity => ({ principal, roles: 
 
 /** Who asks, and how, as the binding has established. */
 export interface Caller extends Identity {
+  /** Who acts in that principal's name, if it is someone else, such as an operator. */
+  actor?: string;
   /** The extension URIs in the request's `A2A-Extensions`. */
   extensions: string[];
   /** Aborted when the caller has gone. That ends its waiting, never its task. */

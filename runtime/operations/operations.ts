@@ -14,6 +14,7 @@ import {
 } from '../../machines/protocol/a2a.js';
 import { quote } from '../../machines/protocol/errors.js';
 import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { say } from '../../machines/task-terms.js';
 import type { TaskRecord } from '../../storage/records.js';
 import { type Store, StoreAway } from '../../storage/store.js';
 import { Admission, type Admitted } from './admission.js';
@@ -118,9 +119,10 @@ export class Operations {
   }
 
   async cancelTask(caller: Caller, { id }: TaskIdRequest): Promise<Task> {
-    const { principal } = caller;
+    const { principal, actor } = caller;
     await recordOf(this.#store, principal, id);
-    await this.#tasks.command(id, { command: { type: 'cancel', note: {} } });
+    const note = actor === undefined ? {} : { ...say(`Canceled by ${actor}.`), by: actor };
+    await this.#tasks.command(id, { command: { type: 'cancel', note } });
     const record = await recordOf(this.#store, principal, id);
     if (record.state === 'TASK_STATE_CANCELED') return readTaskFor(caller, this.#store, record);
     const message = `task ${id} is already ${stateName(record.state)}`;

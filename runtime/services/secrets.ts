@@ -1,12 +1,12 @@
 import { configure } from 'safe-stable-stringify';
 import { withoutCallbackTokens } from '../../machines/callback-token.js';
 import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
+import { causesOf } from './thrown.js';
 
 const SECRET_NAME = /(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)/i;
 /** A name that says where the secret is, or what it is called, and does not hold it. */
 const POINTER_NAME = /_(FILE|PATH|DIR|ENV|HEADER|URL)$/i;
 const SHORTEST_GUESSED_SECRET = 8;
-const MAX_CAUSES = 5;
 const MAX_DETAIL_CHARS = 4000;
 
 const asJson = configure({ deterministic: false, maximumDepth: 4, maximumBreadth: 50 });
@@ -47,15 +47,12 @@ export class Secrets {
 
   /** What was thrown and what caused it, for the log. */
   stackOf(thrown: unknown, ...more: string[]): string {
-    const stacks: string[] = [];
-    for (let error = thrown; stacks.length < MAX_CAUSES;) {
+    const stacks = causesOf(thrown).map((error) => {
       const stack = propertyOf(error, 'stack');
+      if (typeof stack === 'string') return stack;
       // Redacted before it is cut, or half of a secret could be left.
-      const detail = (): string => this.redact(detailOf(error), ...more).slice(0, MAX_DETAIL_CHARS);
-      stacks.push(typeof stack === 'string' ? stack : detail());
-      error = propertyOf(error, 'cause') ?? propertyOf(propertyOf(error, 'errors'), '0');
-      if (error === undefined) break;
-    }
+      return this.redact(detailOf(error), ...more).slice(0, MAX_DETAIL_CHARS);
+    });
     return this.redact(stacks.join('\nCaused by: '), ...more);
   }
 }

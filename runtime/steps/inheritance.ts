@@ -38,6 +38,7 @@ function keptOf(entries: StepEntry[]): StepEntry[] {
   return entries.filter((entry) => {
     // An answer names an event of the failed task. One that an ask has taken is in its outcome.
     if (entry.type === 'answer' || entry.type === 'holds' || entry.type === 'tool') return false;
+    if (entry.type === 'threw') return false;
     return entry.type === 'signal' || entry.type === 'run' || !again.has(entry.step);
   });
 }

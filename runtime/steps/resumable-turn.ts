@@ -1,4 +1,3 @@
-import type { Message } from '../../machines/protocol/a2a.js';
 import { OUTFITTER_KEY, type OwnLineage } from '../../machines/protocol/lineage.js';
 import { type StepChanges, StepLog } from '../../machines/step-log.js';
 import type { NumberedEvent, OutputEvent, Source } from '../../machines/task-log.js';
@@ -14,7 +13,7 @@ import type { DurableSteps } from './contract.js';
 import { Ledger } from './ledger.js';
 import { idFrom, Replay, type ReplayOutlet, type ReplayPlan, type RunEnd } from './replay.js';
 import { StepCall, type StepOutlet } from './step.js';
-import { ask, callback, sleep } from './waits.js';
+import { ask, callback, type Received, sleep } from './waits.js';
 
 export type ResumableOutlet = Omit<ReplayOutlet, 'state' | 'apply'> & Omit<StepOutlet, 'undo'>;
 
@@ -48,7 +47,7 @@ export class ResumableTurn {
   readonly #draft: TurnDraft;
   readonly #outlet: ResumableOutlet;
   readonly #ledger: Ledger;
-  readonly #messages = new Map<number, Message>();
+  readonly #messages = new Map<number, Received>();
   /** How many things were said after each step's outcome, and stored with each content. */
   readonly #counts = new Map<string, number>();
   readonly #states = new Set<() => unknown>();
@@ -72,7 +71,7 @@ export class ResumableTurn {
     this.#ledger = new Ledger(plan.turn, draft.outputs, committed);
     for (const { id, event } of events) {
       if (!('status' in event)) continue;
-      if (event.received) this.#messages.set(id, event.received);
+      if (event.received) this.#messages.set(id, { message: event.received, by: event.by });
       const lineage = event.source?.turn === plan.turn && event.metadata?.[OUTFITTER_KEY];
       if (lineage) draft.lineage = lineage as OwnLineage;
     }

@@ -4,6 +4,7 @@ import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import type { Step, StepError, StepOutcome } from '../../machines/step-log.js';
 import { deferred } from '../deferred.js';
 import { copyJson, jsonBytes } from '../json.js';
+import { chainOf } from '../services/thrown.js';
 import { inSpan } from '../services/tracing.js';
 import { checkStep, LONGEST_WAIT_MS } from './arguments.js';
 import type { StepContext, StepOptions } from './contract.js';
@@ -168,6 +169,7 @@ export class StepCall {
       message: clean(messageOf(thrown)),
       code:
         typeof code === 'string' ? clean(code) : Number.isFinite(code) ? Number(code) : undefined,
+      chain: chainOf(thrown, (text) => this.#outlet.redact(text)),
     };
   }
 

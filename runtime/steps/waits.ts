@@ -37,10 +37,16 @@ export function sleep(replay: Replay, name: string, time: unknown): Promise<unkn
   }).promise;
 }
 
+/** A message, and who sent it if that was not the task's own principal. */
+export interface Received {
+  message: Message;
+  by?: string;
+}
+
 /** `messages` are the caller's, by the numbers of their events. */
 export function ask(
   replay: Replay,
-  messages: Map<number, Message>,
+  messages: Map<number, Received>,
   ...[name, content, options]: [string, unknown, unknown]
 ): Promise<unknown> {
   const { clock } = replay.host;
@@ -56,15 +62,14 @@ export function ask(
       until: deadlineOf(options, clock.now()),
     });
     const [answer] = answers.flatMap(({ at, event }) => {
-      const message = messages.get(event);
+      const { message, by } = messages.get(event) ?? {};
       const verdict = message && verdictOf(question, message.parts);
       const counts = message && (verdict !== undefined || !asksForApproval(question));
-      return counts ? { at, message, approved: verdict === true } : [];
+      return counts ? { at, message, by, approved: verdict === true } : [];
     });
     function end(): void {
       if (!answer) return replay.conclude(pending, { type: 'timeout' });
-      const { message, approved } = answer;
-      const by = replay.plan.identity.principal;
+      const { message, approved, by = replay.plan.identity.principal } = answer;
       const value: Answer = { text: textOf(message.parts), message, approved, by };
       replay.conclude(pending, { type: 'value', value: copyJson(value, 'the answer') });
     }

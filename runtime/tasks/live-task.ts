@@ -101,6 +101,9 @@ export class LiveTask {
 
   accepts(event: TaskChartEvent): boolean {
     const snapshot = this.#actor.getSnapshot();
+    const { lastStatus } = this.#journal.head;
+    // The commit names the revision that this was read at, so it still holds if that is taken.
+    if (event.type === 'message' && (event.answers ?? lastStatus) !== lastStatus) return false;
     return snapshot.status === 'active' && snapshot.can(event);
   }
 
@@ -231,7 +234,7 @@ export class LiveTask {
     }
   }
 
-  #announce(state: TaskState, { parts, received, metadata, source }: Note): void {
+  #announce(state: TaskState, { parts, received, by, metadata, source }: Note): void {
     const { taskId, contextId } = this.identity;
     const { statusClock, newId } = this.#host;
     this.status = {
@@ -239,7 +242,7 @@ export class LiveTask {
       message: parts && { messageId: newId(), role: 'ROLE_AGENT', parts, taskId, contextId },
       timestamp: new Date(statusClock.now()).toISOString(),
     };
-    this.#journal.append({ status: this.status, received, metadata, source });
+    this.#journal.append({ status: this.status, received, by, metadata, source });
   }
 
   #runTurn(): void {

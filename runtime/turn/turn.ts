@@ -15,6 +15,7 @@ import { backstageWith } from '../steps/backstage.js';
 import type { Replay, RunEnd } from '../steps/replay.js';
 import { pastOf, ResumableTurn, withoutSteps } from '../steps/resumable-turn.js';
 import { shownTrace } from './tool-trace.js';
+import { chainOf } from '../services/thrown.js';
 import { inSpan } from '../services/tracing.js';
 import {
   ChosenEnding,
@@ -224,12 +225,17 @@ export class TurnRun {
 
   #fail(thrown: unknown): void {
     const error = readable(thrown);
-    const { secrets } = this.#host;
+    const { secrets, clock } = this.#host;
+    const redact = (text: string): string => secrets.redact(text, ...this.#secrets);
     // What an agent throws once it is told to stop is not why its task failed.
     if (!this.#abort.signal.aborted) this.stack ??= secrets.stackOf(error, ...this.#secrets);
-    const message = secrets.redact(messageOf(error), ...this.#secrets).slice(0, MAX_ERROR_CHARS);
+    const message = redact(messageOf(error)).slice(0, MAX_ERROR_CHARS);
     const doubt = isInDoubt(error) ? { metadata: { [OUTCOME_KEY]: 'unknown' } } : {};
-    this.#report({ type: 'fail', note: { ...say(message || 'The agent failed.'), ...doubt } });
+    this.#report({
+      type: 'fail',
+      note: { ...say(message || 'The agent failed.'), ...doubt },
+      entries: [{ type: 'threw', chain: chainOf(error, redact), at: clock.now() }],
+    });
   }
 
   /**
