@@ -9,6 +9,7 @@ import { ModelFailure } from './providers/failure.js';
 import type { HistoryWindow } from './transcript.js';
 
 export interface ModelCall {
+  name: string;
   window: HistoryWindow;
   /** The task's own. */
   messages: ModelMessage[];
@@ -65,6 +66,7 @@ export async function callModel(
   for (;;) {
     const { instructions } = speaker.profile;
     const request = {
+      name: met.size > 0 ? `${call.name}, try ${met.size + 1}` : call.name,
       instructions,
       messages: messagesFor(window, exchanges, messages),
       tools,

@@ -4,6 +4,7 @@ import { messageOf, propertyOf } from '../../../machines/protocol/errors.js';
 import type { Turn, Usage } from '../../agent.js';
 import type { ToolCall } from './transcript.js';
 import type { Model } from './model.js';
+import { traceModelCall } from './model-trace.js';
 import type { ModelProfile } from './profile.js';
 import { ModelFailure } from './providers/failure.js';
 import { type Finish, finishOf } from './providers/finish.js';
@@ -16,6 +17,8 @@ export interface Speaker {
 }
 
 export interface ModelRequest {
+  /** What an operator sees the call as. No other in the task has it. */
+  name: string;
   instructions?: string;
   messages: ModelMessage[];
   tools?: ToolSet;
@@ -57,7 +60,7 @@ async function stream(
   turn: Turn,
   { profile, model }: Speaker,
   request: ModelRequest,
-): Promise<ModelReply> {
+): Promise<[ModelReply, Usage]> {
   const { instructions, tools, messages, schema } = request;
   const result = streamText({
     model: model.model,
@@ -98,25 +101,30 @@ async function stream(
   }
   turn.signal.throwIfAborted();
   const [{ response, usage, finishReason, rawFinishReason } = unanswered()] = await result.steps;
-  turn.addUsage(usageOf(model, usage));
   const finish = finishOf(finishReason, rawFinishReason, toolCalls.length);
   const said = response.messages.filter(({ role }) => role === 'assistant');
-  return { messages: withoutBlanks(said), text, toolCalls, finish };
+  return [{ messages: withoutBlanks(said), text, toolCalls, finish }, usageOf(model, usage)];
 }
 
 function unanswered(): never {
   throw new Error('it gave no answer');
 }
 
-/** Sends one request, and counts its tokens. */
+/** Sends one request, counts its tokens, and notes it for operators. */
 export async function promptModel(
   turn: Turn,
   speaker: Speaker,
   request: ModelRequest,
 ): Promise<ModelReply> {
+  const trace = traceModelCall(turn, speaker.model.name, request);
   try {
-    return await stream(turn, speaker, request);
+    const [reply, usage] = await stream(turn, speaker, request);
+    turn.addUsage(usage);
+    trace.replied(reply, usage);
+    return reply;
   } catch (error) {
-    throw new ModelFailure(speaker.model.name, error);
+    const failure = new ModelFailure(speaker.model.name, error);
+    trace.failed(failure);
+    throw failure;
   }
 }

@@ -133,6 +133,7 @@ export class ModelTurn {
   async #nextReply(window: HistoryWindow): Promise<ModelCallResult> {
     const transcript = this.#transcript;
     const request = {
+      name: `model ${transcript.steps + 1}`,
       window,
       messages: transcript.messages,
       tools: this.#equipment.toolbox.declarations,
@@ -141,7 +142,7 @@ export class ModelTurn {
     };
     const call = async (): Promise<ModelCallResult> =>
       this.#vetted(await callModel(this.#turn, this.#equipment, request));
-    const reply = await stepIn(this.#turn, `model ${transcript.steps + 1}`, call, SAFE);
+    const reply = await stepIn(this.#turn, request.name, call, SAFE);
     transcript.messages.push(...reply.messages);
     transcript.window = reply.window;
     transcript.steps++;

@@ -43,14 +43,16 @@ async function extended(
   );
   const further = clipped(lines.join('\n'), tokens * CHARS_PER_TOKEN);
   const content = `The summary so far:\n${summary?.text ?? '(none)'}\n\nFurther messages:\n${further}`;
+  const last = read.at(-1);
+  const end = last ? endOf(last) : start;
   const { text, finish } = await promptModel(turn, speaker, {
+    name: `summary to ${end}`,
     instructions: INSTRUCTIONS,
     messages: [{ role: 'user', content }],
   });
   if (finish.type === 'doubtful') throw new Error(finish.remark);
   if (finish.type === 'paused' || !text) throw new Error('the model gave none');
-  const last = read.at(-1);
-  return { text: clipped(text.trim(), MAX_SUMMARY_CHARS), end: last ? endOf(last) : start };
+  return { text: clipped(text.trim(), MAX_SUMMARY_CHARS), end };
 }
 
 /** One call of the model, which brings the summary nearer to the window's start. */
