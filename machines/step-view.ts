@@ -2,7 +2,7 @@
 import { withoutCallbackTokens } from './callback-token.js';
 import { isTerminal, type Json, type Part, type TaskState } from './protocol/a2a.js';
 import { type Step, type StepEntry, type StepError, type StepKind, StepLog } from './step-log.js';
-import type { ToolCallRecord } from './step-log.js';
+import type { Thrown, ToolCallRecord } from './step-log.js';
 import { chartStateOf, type TaskSnapshot } from './task-terms.js';
 
 export const STEP_STATES = [
@@ -33,11 +33,11 @@ export interface AttemptView {
 export interface StepView {
   /** Counts a task's steps from 1, in the order that they began. */
   number: number;
-  /** A tool call has none: it may begin in one turn and end in another. */
+  /** A call that no step runs has none: it may begin in one turn and end in another. */
   turn?: number;
   name: string;
-  /** A `tool` is no step, but a profile's call of a tool, from the model's request to its result. */
-  kind: StepKind | 'tool';
+  /** The last two are a profile's calls. A tool's lasts from the model's request to its result. */
+  kind: StepKind | 'tool' | 'model';
   state: StepState;
   attempts: number;
   /** Each of them, if the first did not end the step. */
@@ -50,6 +50,7 @@ export interface StepView {
   question?: Part[];
   arguments?: Json;
   result?: Json;
+  tokens?: Record<string, number>;
   /** That of its last attempt. */
   error?: StepError;
   cutOffBy?: 'restart' | 'timeout';
@@ -86,6 +87,28 @@ export function restartsIn(entries: readonly StepEntry[]): number[] {
     .map(({ at }) => at);
 }
 
+export interface Failure {
+  /** What was thrown, and then what caused each. */
+  chain: Thrown[];
+  /** The step that it was thrown in. */
+  step?: string;
+}
+
+/** Why a task failed, if its agent threw. */
+export function failureIn(entries: readonly StepEntry[]): Failure | undefined {
+  const { threw, steps } = new StepLog(entries);
+  if (!threw) return undefined;
+  for (const { name, isFatal, end } of steps.values()) {
+    if (!isFatal || end?.outcome.type !== 'error') continue;
+    // What `run` got from the step is a copy, with neither the causes nor the stack of the original.
+    const { message, chain = [] } = end.outcome.error;
+    const copy = threw.findLastIndex((error) => message.startsWith(error.message));
+    if (chain.length > 0 && copy >= 0)
+      return { chain: [...threw.slice(0, copy), ...chain], step: name };
+  }
+  return { chain: threw };
+}
+
 /** With no callback's token, wherever the agent has put one. */
 export function stepViewsOf(
   { state, snapshot }: { state: TaskState; snapshot: TaskSnapshot },
@@ -107,33 +130,36 @@ export function stepViewsOf(
     return step.idempotent ? 'cut_off' : 'in_doubt';
   }
 
-  function viewOfCall({
-    name,
-    input,
-    output,
-    failed,
-    beganAt,
-    endedAt,
-  }: ToolCallRecord): Unnumbered {
+  const runs = new Map(
+    [...steps.values()].filter(({ kind }) => kind === 'step').map((step) => [step.name, step]),
+  );
+
+  /** In a resumable turn a step of the same name runs the call, and knows of its attempts. */
+  function viewOfCall(call: ToolCallRecord): Unnumbered {
+    const { name, isModel, input, output, failed, tokens, beganAt, endedAt } = call;
+    const step = runs.get(name);
+    const run = step && viewOf(step);
     const open = isTerminal(state) ? 'abandoned' : 'running';
     const ended = failed ? 'failed' : 'done';
-    const standing = endedAt === undefined ? open : ended;
+    const own = endedAt === undefined ? open : ended;
     return {
-      name,
-      kind: 'tool',
-      state: standing,
       attempts: 1,
+      ...run,
+      name,
+      kind: isModel ? 'model' : 'tool',
+      state: run && run.state !== 'done' ? run.state : own,
       beganAt,
       endedAt,
       arguments: input,
+      // Unlike the step's, it is stored without secrets.
       result: output,
+      tokens,
     };
   }
 
   function viewOf(step: Step): Unnumbered {
     const { name, kind, attempts, idempotent, beganAt, question, retry, end } = step;
     const outcome = end?.outcome;
-    const isToolRun = kind === 'step' && toolCalls.has(name);
     return {
       turn: turnOf(step),
       name,
@@ -146,8 +172,7 @@ export function stepViewsOf(
       endedAt: end?.at,
       until: retry?.at ?? step.until,
       question,
-      // A tool's is in the row of its call, without secrets.
-      result: outcome?.type === 'value' && !isToolRun ? outcome.value : undefined,
+      result: outcome?.type === 'value' ? outcome.value : undefined,
       error: outcome?.type === 'error' ? outcome.error : retry?.error,
       cutOffBy: outcome?.type === 'doubt' ? outcome.cutOffBy : undefined,
     };
@@ -156,7 +181,8 @@ export function stepViewsOf(
   const inOrder = new Set(
     entries.flatMap((entry): Step | ToolCallRecord | [] => {
       if (entry.type === 'tool') return toolCalls.get(entry.name) ?? [];
-      return (entry.type === 'began' && steps.get(entry.step)) || [];
+      if (entry.type !== 'began') return [];
+      return (entry.kind === 'step' && toolCalls.get(entry.name)) || steps.get(entry.step) || [];
     }),
   );
   return Array.from(inOrder, (one, index) => {

@@ -2,9 +2,43 @@
 import { expect, test } from 'vitest';
 import { expectText, expectTexts, openRow, press, useBrowser } from '../support/browser.js';
 import { newGate, serveWithConsole, serveWithConsoleAs } from '../support/console.js';
-import { resultText, stateOf } from '../support/rpc.js';
+import { resultText, stateOf, statusText } from '../support/rpc.js';
 
 const open = useBrowser();
+
+test('an answer to a question that has since changed is refused by the server', async () => {
+  const { consoleUrl, bob } = await serveWithConsole();
+  const { id } = await bob.send('ask Deploy to staging?');
+  const page = await open(`${consoleUrl}#task=${id}`);
+  await page.getByLabel('Answer').fill('yes');
+  await bob.send('ask Drop the database?', { taskId: id });
+  await expectText(page.locator('.notice blockquote')).toBe('Drop the database?');
+  // Neither a reload nor an edit makes it an answer to the new one.
+  await page.reload();
+  await page.getByLabel('Answer').press('!');
+  await press(page, 'Send');
+  await expectText(page.locator('.problem')).toContain('the question has changed');
+  expect(stateOf(await bob.get(id))).toBe('input_required');
+});
+
+test('an answer and a cancel are marked as the operator’s, and a caller cannot pose as one', async () => {
+  const { consoleUrl, bob } = await serveWithConsole();
+  const { id } = await bob.send('ask First?', { messageId: 'console-1', by: 'operator:local' });
+  const page = await open(`${consoleUrl}#task=${id}`);
+  await page.getByLabel('Answer').fill('ask Second?');
+  await press(page, 'Send');
+  await expectText(page.locator('.notice blockquote')).toBe('Second?');
+  await press(page, 'Cancel task');
+  await press(page, 'Yes, cancel it');
+  await expectTexts(page.locator('.message h3')).toEqual([
+    'Caller',
+    'Agent',
+    'Operator',
+    'Agent',
+    'Operator',
+  ]);
+  expect(statusText(await bob.get(id))).toBe('Canceled by operator:local.');
+});
 
 test('the box keeps the focus from one question to the next', async () => {
   const { consoleUrl, bob } = await serveWithConsole();

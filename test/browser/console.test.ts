@@ -140,7 +140,7 @@ test('a link opens a task that is stored here, and only names one that is not', 
   ]);
   expect(await page.locator('.facts a', { hasText: 'far' }).count()).toBe(0);
   await page.getByRole('link', { name: failed.id }).click();
-  await expectText(page.locator('.notice')).toMatch(/^It failedno luck/);
+  await expectText(page.locator('.notice')).toMatch(/^It failed.*Error: no luck/);
 });
 
 test('what a caller or an agent wrote is shown as text', async () => {

@@ -3,6 +3,7 @@ import type { StepEntry } from '../../machines/step-log.js';
 import { stepViewsOf } from '../../machines/step-view.js';
 import { BANK_KEY, serveStepsWithConsole, troupeInspect } from '../support/console.js';
 import { newStateDir } from '../support/files.js';
+import { message } from '../support/rpc.js';
 
 const DAY = 86_400_000;
 
@@ -33,6 +34,14 @@ test('an operator sees each step and its outcome, and never a callback’s token
   expect(waits).toEqual(steps.slice(-1));
   expect(JSON.stringify(steps)).not.toContain('tcb_');
   expect(JSON.stringify(await get(id))).not.toContain('look up');
+});
+
+test('a question that the operator answers says so in its step', async () => {
+  const { send, act, read } = await serveStepsWithConsole();
+  const { id } = await send('refund A-1');
+  await act('send', { message: message('yes', { taskId: id }) });
+  await statesOf(read, id).toContain('approve: done');
+  expect((await read('steps', { task: id })).steps[2].result).toContain('"by":"operator:local"');
 });
 
 test('a secret is removed before a text is cut short, however JSON spells it', async () => {

@@ -42,6 +42,10 @@ export default {
         return relay(rest, (text) =>
           turn.artifact({ name: 'log', parts: [{ text }], append: true }),
         );
+      case 'leak':
+        throw new (class BankError extends Error {})('no way in', {
+          cause: new Error(`it refused ${process.env.BANK_KEY}`, { cause: process.env.ALICE }),
+        });
       case 'fetch':
         return (await fetch(rest)).statusText;
       case 'everywhere':

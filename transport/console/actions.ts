@@ -40,7 +40,8 @@ export function addActions(router: Router, service: Service): void {
       taskId === undefined ? undefined : await storedTask(service.operator().store, taskId);
     const principal = task?.principal ?? OPERATOR;
     const extensions = requiredExtensions(service);
-    return { ...identityOf(principal), extensions, signal: new AbortController().signal };
+    const { signal } = new AbortController();
+    return { ...identityOf(principal), actor: OPERATOR, extensions, signal };
   }
 
   async function send(caller: Caller, message: Message): Promise<{ taskId?: string }> {

@@ -2,7 +2,13 @@ import { type Json, type Part, textOf } from '../../machines/protocol/a2a.js';
 import { quote } from '../../machines/protocol/errors.js';
 import { invalidParams } from '../../machines/protocol/protocol-error.js';
 import type { StepEntry, StepError } from '../../machines/step-log.js';
-import { restartsIn, STEP_STATES, type StepView, stepViewsOf } from '../../machines/step-view.js';
+import {
+  failureIn,
+  restartsIn,
+  STEP_STATES,
+  type StepView,
+  stepViewsOf,
+} from '../../machines/step-view.js';
 import type { TaskRecord } from '../../storage/records.js';
 import type { Subject } from './subject.js';
 import { storedTask } from './task-view.js';
@@ -40,6 +46,7 @@ function rowOf({ live }: Subject, step: StepView, chars = SHOWN.chars): StepRow 
     arguments: facts.arguments === undefined ? undefined : shown(JSON.stringify(facts.arguments)),
     result: result === undefined ? undefined : shown(resultOf(facts.kind, result)),
     error: error && shown(lineOf(error)),
+    chain: error?.chain,
     tries: tries
       ?.slice(-SHOWN.tries)
       .map((attempt) => ({ ...attempt, error: attempt.error && shown(lineOf(attempt.error)) })),
@@ -99,5 +106,6 @@ export async function stepsOf(subject: Subject, query: URLSearchParams): Promise
     counts: STEP_STATES.map((one) => [one, inState(one).length]),
     waits: rows(waits.slice(0, SHOWN.waits)),
     restarts: restarts.slice(-SHOWN.restarts),
+    failure: failureIn(entries),
   };
 }

@@ -1,6 +1,7 @@
 /** What the console's server tells its page. */
 import type { TaskState } from '../../machines/protocol/a2a.js';
-import type { StepState, StepView } from '../../machines/step-view.js';
+import type { Thrown } from '../../machines/step-log.js';
+import type { Failure, StepState, StepView } from '../../machines/step-view.js';
 
 /** The principal of the tasks that the console starts. No credential gives one of this kind. */
 export const OPERATOR = 'operator:local';
@@ -97,6 +98,8 @@ export interface StepRow extends Omit<
   arguments?: string;
   result?: string;
   error?: string;
+  /** The same with its causes and stacks. */
+  chain?: Thrown[];
   /** The last few. */
   tries?: { beganAt: number; endedAt?: number; error?: string }[];
   /** One of its texts goes on. */
@@ -114,6 +117,7 @@ export interface Steps {
   waits: StepRow[];
   /** The last few times, among this page's steps, that the task went on in a new process. */
   restarts: number[];
+  failure?: Failure;
 }
 
 export type SessionState = 'restored' | 'idle' | 'waiting' | 'running' | 'stopping' | 'stuck';

@@ -12,7 +12,6 @@ import { artifactOf, type NumberedEvent } from '../../../../machines/task-log.js
 import { OPERATOR } from '../../views.js';
 import { Copy, Save, textIn } from '../content/files.js';
 import { isProse, Parts } from '../content/parts.js';
-import type { OpenTask } from '../state/reading.js';
 import { Clock } from '../words.js';
 
 type Entry =
@@ -26,19 +25,19 @@ function goesOn({ parts: earlier }: Artifact, { parts: [next] }: Artifact): bool
   );
 }
 
-function entriesOf(log: NumberedEvent[], principal: string): Map<string, Entry> {
+function entriesOf(log: NumberedEvent[]): Map<string, Entry> {
   const entries = new Map<string, Entry>();
   let progress: Entry | undefined;
   for (const { id, event } of log) {
     if ('status' in event) {
       const { state, message, timestamp: at } = event.status;
-      const from = principal === OPERATOR ? 'Operator' : 'Caller';
+      const from = event.by === OPERATOR ? 'Operator' : 'Caller';
       if (event.received) entries.set(`received ${id}`, { from, parts: event.received.parts, at });
       // Only a change of metadata leaves the last words of progress standing.
       if (state !== 'TASK_STATE_WORKING' || !event.metadata) progress = undefined;
       if (!message) continue;
       if (isActive(state)) progress = { from: 'Progress', parts: message.parts, at };
-      else entries.set(`said ${id}`, { from: 'Agent', parts: message.parts, at });
+      else entries.set(`said ${id}`, { from: event.by ? from : 'Agent', parts: message.parts, at });
       continue;
     }
     const chunk = artifactOf(event);
@@ -96,15 +95,15 @@ function Said({ entry }: { entry: Entry }): VNode {
   );
 }
 
-export function Conversation({ task: { log, principal } }: { task: OpenTask }): VNode {
+export function Conversation({ log }: { log: NumberedEvent[] }): VNode {
   return useMemo(
     () => (
       <section class="conversation">
-        {Array.from(entriesOf(log, principal), ([key, entry]) => (
+        {Array.from(entriesOf(log), ([key, entry]) => (
           <Said key={key} entry={entry} />
         ))}
       </section>
     ),
-    [log, principal],
+    [log],
   );
 }

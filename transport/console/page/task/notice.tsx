@@ -7,6 +7,7 @@ import { hrefOf } from '../state/place.js';
 import type { OpenTask } from '../state/reading.js';
 import { isWritable, now } from '../state/state.js';
 import { counted, duration, Moment, number, TaskLink } from '../words.js';
+import { Causes } from './causes.js';
 
 type Reason = [heading: string, detail?: ComponentChild];
 
@@ -132,15 +133,20 @@ export function Notice({ task, told }: { task: OpenTask; told: Task }): VNode | 
   if (!wait && !hasFailed && !isRejected) return null;
   // The caller's words for this are in the conversation, and name a code for its program.
   const wasCutOff = hasFailed && textOf(said ?? []).includes('(server_interrupted)');
-  const isQuoted = !wasCutOff && wait?.for !== 'steps';
+  const { failure } = task.steps;
+  const isQuoted = !wasCutOff && !failure && wait?.for !== 'steps';
   return (
     <aside class="notice" data-state={stateName(state)}>
       {(hasFailed || isRejected) && (
         <p>
           <strong>{hasFailed ? 'It failed' : 'The agent rejected it'}</strong>
           {wasCutOff && 'The server stopped before this task had finished.'}
+          {failure && 'The agent threw this'}
+          {failure?.step && [' in the step ', <bdi class="named">{failure.step}</bdi>]}
+          {failure && '. Its caller was told only the first message.'}
         </p>
       )}
+      {failure && <Causes chain={failure.chain} />}
       {wait && <Waiting task={task} wait={wait} />}
       {said && isQuoted && (
         // As it was written: Markdown could hide a part of what is being agreed to.

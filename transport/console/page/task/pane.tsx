@@ -24,7 +24,7 @@ function Task({ task }: { task: OpenTask }): VNode {
   const told = useMemo(() => foldTask(task, log), [log]);
   const until = wait?.for === 'server' ? undefined : now.value;
   const tabs = [
-    { id: '', name: 'Conversation', panel: <Conversation task={task} /> },
+    { id: '', name: 'Conversation', panel: <Conversation log={log} /> },
     countOf(steps) > 0 && {
       id: 'steps',
       name: 'Steps',

@@ -6,7 +6,16 @@ import { Copy } from '../content/files.js';
 import { Plain } from '../content/text.js';
 import { explain, read } from '../state/api.js';
 import { Clock, duration, number } from '../words.js';
+import { Causes } from './causes.js';
 import { Fact } from './facts.js';
+
+const TOKENS = {
+  inputTokens: 'Tokens in',
+  cachedInputTokens: 'From the cache',
+  cacheWriteTokens: 'To the cache',
+  outputTokens: 'Tokens out',
+  reasoningTokens: 'Reasoning',
+};
 
 /** JSON that was cut short stays as it came. */
 function laidOut(json: string): string {
@@ -70,12 +79,22 @@ export function StepDetail({ taskId, row }: { taskId: string; row: StepRow }): V
         {step.turn !== undefined && <Fact name="Turn">{step.turn}</Fact>}
         {step.kind === 'step' && <Fact name="Attempts">{number(step.attempts)}</Fact>}
         {step.kind === 'step' && <Fact name="Idempotent">{step.idempotent ? 'yes' : 'no'}</Fact>}
+        {Object.entries(TOKENS).map(([kind, name]) => {
+          const count = step.tokens?.[kind];
+          return (
+            !!count && (
+              <Fact key={kind} name={name}>
+                {number(count)}
+              </Fact>
+            )
+          );
+        })}
       </dl>
       {step.tries && <Attempts {...step} />}
       <Value name="Question" text={step.question} />
       <Value name="Arguments" text={step.arguments && laidOut(step.arguments)} />
       <Value name="Result" text={step.result && laidOut(step.result)} />
-      <Value name="Error" text={step.error} />
+      {step.chain ? <Causes chain={step.chain} /> : <Value name="Error" text={step.error} />}
       {step.isCut && (
         <button class="more" onClick={() => void readWhole()}>
           Show all of it

@@ -36,8 +36,8 @@ function wordsOf(event: TaskEvent): string {
       'artifact' in event ? (event.artifact.name ?? event.artifact.artifactId) : RESULT_NAME;
     return `Wrote to ${name}`;
   }
-  const { status, received, metadata } = event;
-  if (received) return 'Received a message';
+  const { status, received, by, metadata } = event;
+  if (received) return by ? `Received a message from ${by}` : 'Received a message';
   if (metadata && status.state === 'TASK_STATE_WORKING') {
     return `Set metadata: ${Object.keys(metadata).join(', ')}`;
   }

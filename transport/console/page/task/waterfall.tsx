@@ -6,6 +6,7 @@ import { hrefOf, place } from '../state/place.js';
 import type { OpenTask } from '../state/reading.js';
 import { hasChosenSteps } from '../state/state.js';
 import { Clock, counted, duration, Moment, number, Unread } from '../words.js';
+import { tokensIn } from './facts.js';
 import { StepDetail } from './step-detail.js';
 import { type Span, type TimeScale, timeScaleOf } from './time-scale.js';
 
@@ -71,6 +72,7 @@ function Step(props: { task: OpenTask; step: StepRow; scale: TimeScale; now?: nu
   const { name, kind, state, attempts, beganAt, endedAt } = step;
   const isOpen = useSignal(false);
   const end = endOf(step, now);
+  const tokens = tokensIn(step.tokens);
   const outcome = step.error ?? step.result ?? step.question ?? step.arguments;
   return (
     <details
@@ -84,6 +86,7 @@ function Step(props: { task: OpenTask; step: StepRow; scale: TimeScale; now?: nu
           <bdi class="name">{name}</bdi>
           {kind !== 'step' && <span class="tag kind">{kind}</span>}
           {beganAt < submittedAt(task) && <span class="tag">kept</span>}
+          {tokens && <span class="tag tokens">{tokens}</span>}
           {attempts > 1 && <span class="tag">{counted(attempts, 'attempt')}</span>}
         </span>
         <span class="badge">{inWords(state)}</span>
