@@ -92,6 +92,15 @@ test('an answer that is sent twice from the console runs once', async () => {
   expect([resultText(task), task.history.length]).toEqual(['user:bob said this one', 3]);
 });
 
+test('with --lenient too, a new message in a context answers no question there', async () => {
+  const { act, read } = await serveWithConsole(['--lenient']);
+  const send = async (text: string): Promise<any> =>
+    (await act('send', { message: message(text, { contextId: 'c' }) })).json();
+  const { taskId: task } = await send('ask Drop the database?');
+  await expect.poll(async () => (await read('task', { task })).wait?.for).toBe('caller');
+  expect((await send('yes')).taskId).not.toBe(task);
+});
+
 test("a webhook's credentials are in nothing that the console serves", async () => {
   const { result, read } = await serveWithConsole(['--push', '--push-allow', '127.0.0.1']);
   const { url } = await startReceiver();
