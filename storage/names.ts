@@ -4,6 +4,7 @@
  */
 import { hash } from 'node:crypto';
 import type { Commit, SessionId } from './records.js';
+import type { DailyUsage } from './usage.js';
 
 const PLAIN_ID = /^[\w:@.-]{1,64}$/;
 
@@ -18,6 +19,10 @@ export function sessionName({ principal, contextId }: SessionId): string {
 
 export function receiptName(principal: string, messageId: string): string {
   return `${segment(principal)}+${segment(messageId)}`;
+}
+
+export function usageName({ principal, day, model }: DailyUsage): string {
+  return `${segment(principal)}/${day}/${segment(model)}`;
 }
 
 export function callbackName(token: string): string {

@@ -6,6 +6,7 @@ import type { SessionSnapshot } from '../machines/session.js';
 import type { ArtifactFacts, StepEntry } from '../machines/step-log.js';
 import type { TaskEvent } from '../machines/task-log.js';
 import type { Command, TaskSnapshot } from '../machines/task-terms.js';
+import type { DailyUsage } from './usage.js';
 
 export interface SessionId {
   principal: string;
@@ -110,6 +111,8 @@ export interface Commit {
   carry?: Carry;
   /** To be told of this commit's events and of all later ones. It replaces one with its id. */
   webhook?: WebhookTarget;
+  /** To be added to what is counted: the calls of models that this commit's events record. */
+  spent?: DailyUsage[];
 }
 
 export interface WebhookTarget extends Omit<PushConfig, 'taskId'> {

@@ -29,6 +29,7 @@ import type {
   Webhook,
   WebhookTarget,
 } from './records.js';
+import type { DailyUsage, UsageQuery } from './usage.js';
 
 /**
  * Where tasks and sessions are kept. A write is all or nothing and resolves once it is durable;
@@ -39,6 +40,7 @@ export interface Store extends StoreReader {
   readonly tasks: Tasks;
   readonly sessions: Sessions;
   readonly outbox: Outbox;
+  readonly usage: UsageBook;
   readonly upkeep: Upkeep;
   readonly replicas: Replicas;
   readonly news: EventEmitter<News>;
@@ -51,6 +53,7 @@ export interface StoreReader {
   readonly tasks: TaskReader;
   readonly sessions: SessionReader;
   readonly outbox: OutboxReader;
+  readonly usage: UsageReader;
 }
 
 /** Each is told once the change is durable, whoever made it. It may be told late, or twice. */
@@ -191,6 +194,17 @@ export interface Outbox extends OutboxReader {
 
   /** Notes how a delivery went, unless the webhook has been replaced or removed meanwhile. */
   advance(taskId: string, from: Webhook, to: Webhook): Promise<boolean>;
+}
+
+export interface UsageReader {
+  /** In no particular order. */
+  list(query: UsageQuery): Promise<DailyUsage[]>;
+}
+
+/** Neither retention nor erasure touches it, or either would give a budget back. */
+export interface UsageBook extends UsageReader {
+  /** For what no commit can carry, since its turn is over. */
+  add(usage: DailyUsage): Promise<void>;
 }
 
 /** None of these is held up by a damaged record. */

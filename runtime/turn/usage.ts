@@ -1,19 +1,12 @@
-/** What a task has spent on models. Its metadata is the only record of that. */
+/** What a task has spent on models, as its metadata records it. */
 import type { JsonObject } from '../../machines/protocol/a2a.js';
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { foldTask } from '../../machines/task-log.js';
 import type { StoreReader } from '../../storage/store.js';
+import { TOKEN_KINDS } from '../../storage/usage.js';
 import type { Usage } from '../agent.js';
 import { copyJson, isObject } from '../json.js';
 import { parserOf, type Shape } from '../operations/shape.js';
-
-export const TOKEN_KINDS = [
-  'inputTokens',
-  'outputTokens',
-  'cachedInputTokens',
-  'cacheWriteTokens',
-  'reasoningTokens',
-] as const;
 
 const TOTALS = ['inputTokens', 'outputTokens', 'totalTokens'] as const;
 const OF_A_MODEL = [...TOKEN_KINDS, 'totalTokens'] as const;

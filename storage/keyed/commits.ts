@@ -12,6 +12,7 @@ import { appendSteps, resetAlarm } from './steps.js';
 import { refile } from './task-index.js';
 import { readTask, spreadOut, writeTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
+import { addUsage } from './usage.js';
 import { owesAny, readWebhooks, withWebhook, writeWebhooks } from './webhooks.js';
 
 /** Thrown, so that whatever the commit had already changed is undone. */
@@ -54,6 +55,7 @@ export function applyCommit(
   }
   writeTask(writer, stored, commit, addReceipts(writer, commit));
   appendSteps(writer, commit);
+  addUsage(writer, commit.spent);
 
   const before = stored && !stored.short ? readWebhooks(writer, task.taskId) : [];
   const after = webhook ? withWebhook(before, webhook, task.lastEvent - events.length) : before;

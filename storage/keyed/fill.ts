@@ -12,6 +12,7 @@ import { appendSteps, putCallback, resetAlarm } from './steps.js';
 import { refile } from './task-index.js';
 import { readTask, writeRecord, writeTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
+import { addUsage } from './usage.js';
 import { owesAny, writeWebhooks } from './webhooks.js';
 
 function putTask(writer: Transaction, entry: LogEntry): void {
@@ -74,5 +75,7 @@ export function putEntry(writer: Transaction, entry: Entry): void {
       return putArtifact(writer, entry);
     case 'receipt':
       return putReceipt(writer, entry);
+    case 'usage':
+      return addUsage(writer, [entry.usage]);
   }
 }

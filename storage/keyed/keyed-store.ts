@@ -19,6 +19,7 @@ import { readSummary, total } from './summaries.js';
 import { countTasks, findTasks, listPrincipals } from './task-index.js';
 import { findLog, mustReadTask, readTask } from './task-rows.js';
 import { type Reserve, type UpkeepParts, upkeepOf } from './upkeep.js';
+import { addUsage, findUsage } from './usage.js';
 import { owedTaskIds, readWebhooks, withWebhook } from './webhooks.js';
 
 export interface KeyedOptions {
@@ -123,6 +124,10 @@ export function keyedStore(
     tasks: tasksOf(parts),
     sessions: sessionsOf(parts),
     outbox: outboxOf(parts),
+    usage: {
+      list: async (query) => findUsage(rows, query),
+      add: (usage) => writes.run((writer) => addUsage(writer, [usage])),
+    },
     upkeep: upkeepOf(parts),
     replicas: ALONE,
     news,

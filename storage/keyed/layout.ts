@@ -28,6 +28,7 @@ import type {
   TurnInput,
   Webhook,
 } from '../records.js';
+import type { DailyUsage } from '../usage.js';
 
 export interface SeatRow {
   taskId: string;
@@ -126,6 +127,7 @@ export const prefixes = {
   payload: (session: string, id: string): string => `checkpoint/${session}/payload/${segment(id)}/`,
   artifactDeadlines: 'deadline/',
   orphanReceipts: 'orphan/',
+  usage: 'usage/',
 };
 
 /** The prefix of the keys of the sessions that a scope counts, if it counts any. */
@@ -176,6 +178,8 @@ export const keys = {
     `${prefixes.checkpoint(session)}gone/${segment(id)}`,
   artifactDeadline: (deadline: number, session: string, id: string): string =>
     `${prefixes.artifactDeadlines}${ordinal(deadline)}/${session}/${id}`,
+
+  usage: (name: string): Key<DailyUsage> => prefixes.usage + name,
 
   probe: 'probe',
 };

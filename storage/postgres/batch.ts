@@ -10,6 +10,7 @@ import type { Query } from './sql.js';
 import { changeArtifacts, expireInSession } from './tables/session-artifacts.js';
 import * as sessions from './tables/sessions.js';
 import * as tasks from './tables/tasks.js';
+import { addUsage } from './tables/usage.js';
 import { noteEvents, putWebhook } from './tables/webhooks.js';
 
 export interface Order {
@@ -218,7 +219,12 @@ export class Batch {
     const isHooked = (commit: Commit): boolean =>
       commit.webhook !== undefined ||
       (commit.events.length > 0 && !!standingOf(commit)?.hasWebhooks);
-    return noteEvents(query, taken.filter(isHooked));
+    const owed = noteEvents(query, taken.filter(isHooked));
+    addUsage(
+      query,
+      taken.flatMap(({ spent = [] }) => spent),
+    );
+    return owed;
   }
 
   async #writeArtifacts(): Promise<void> {

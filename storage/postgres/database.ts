@@ -9,13 +9,19 @@ import { type Query, sql } from './sql.js';
 import { PostgresStore } from './store.js';
 import { sessionReader } from './tables/sessions.js';
 import { taskReader } from './tables/tasks.js';
+import { usageReader } from './tables/usage.js';
 import { outboxReader } from './tables/webhooks.js';
 
 /** A migration may take long, and so may the wait for another replica's. */
 const UNHURRIED = { size: 2, timeoutMs: 0 };
 
 export function readerOf(query: Query): Omit<ReadOnlyStore, 'close'> {
-  return { tasks: taskReader(query), sessions: sessionReader(query), outbox: outboxReader(query) };
+  return {
+    tasks: taskReader(query),
+    sessions: sessionReader(query),
+    outbox: outboxReader(query),
+    usage: usageReader(query),
+  };
 }
 
 /** The room that the schema's tables take on disk. */

@@ -145,6 +145,21 @@ const TABLES = sql`
   CREATE INDEX ON troupe.webhooks (task) WHERE is_owed;
   CREATE INDEX ON troupe.webhooks (sender) WHERE sender IS NOT NULL;
 
+  -- Only a commit that records a model's call writes here. The day is in UTC.
+  CREATE TABLE troupe.usage (
+    principal text COLLATE "C",
+    day text COLLATE "C",
+    model text COLLATE "C",
+    names json NOT NULL,
+    calls bigint NOT NULL,
+    input_tokens bigint NOT NULL,
+    output_tokens bigint NOT NULL,
+    cached_input_tokens bigint NOT NULL,
+    cache_write_tokens bigint NOT NULL,
+    reasoning_tokens bigint NOT NULL,
+    PRIMARY KEY (principal, day, model)
+  ) WITH (fillfactor = 70);
+
   CREATE TABLE troupe.letters (
     id text COLLATE "C" PRIMARY KEY,
     position bigint GENERATED ALWAYS AS IDENTITY,

@@ -5,6 +5,7 @@ import { segment, sessionName } from '../names.js';
 import { pinsIn } from '../pins.js';
 import { type Letter, NEVER, type Room, type StoredSession } from '../records.js';
 import type { News, Outbox, Replicas, Sessions, Store, Tasks, Upkeep } from '../store.js';
+import type { UsageBook } from '../store.js';
 import type { Address } from './address.js';
 import type { Order, Outcome } from './batch.js';
 import type { DatabaseClock } from './clock.js';
@@ -22,6 +23,7 @@ import { discardLetter, lettersFor, postLetter } from './tables/letters.js';
 import { expireAnywhere } from './tables/session-artifacts.js';
 import { clearSessions, sessionReader, takeOver } from './tables/sessions.js';
 import { findPositions, findWaiters, forgetReceipts, taskReader } from './tables/tasks.js';
+import { addUsage, usageReader } from './tables/usage.js';
 import * as webhooks from './tables/webhooks.js';
 import { Writer } from './writer.js';
 
@@ -42,6 +44,7 @@ export class PostgresStore implements Store {
   readonly tasks: Tasks;
   readonly sessions: Sessions;
   readonly outbox: Outbox;
+  readonly usage: UsageBook;
   readonly upkeep: Upkeep;
   readonly replicas: Replicas;
   readonly #pools: Record<keyof typeof POOLS, Connections>;
@@ -112,6 +115,10 @@ export class PostgresStore implements Store {
       clear: () => this.write(clearSessions),
     };
     this.outbox = this.#outboxOf();
+    this.usage = {
+      ...usageReader(query),
+      add: (usage) => writer.run(async (send) => addUsage(send, [usage])),
+    };
     this.upkeep = this.#upkeepOf();
     this.replicas = this.#replicasOf();
   }

@@ -8,9 +8,10 @@ import type { StepEntry } from '../../machines/step-log.js';
 import type { TaskEvent } from '../../machines/task-log.js';
 import type { ArtifactFate, CallbackAddress, Carry, SessionId } from '../records.js';
 import type { StoredArtifact, TaskRecord, TurnInput, Webhook } from '../records.js';
+import type { DailyUsage } from '../usage.js';
 
 /** In the order of an export. Each may refer to those before it. */
-export const KINDS = ['log', 'callback', 'session', 'artifact', 'receipt'] as const;
+export const KINDS = ['log', 'callback', 'session', 'artifact', 'receipt', 'usage'] as const;
 
 export interface LogEntry {
   type: 'log';
@@ -68,7 +69,13 @@ export interface ReceiptEntry {
   droppedAt?: number;
 }
 
-export type Entry = LogEntry | CallbackEntry | SessionEntry | ArtifactEntry | ReceiptEntry;
+export interface UsageEntry {
+  type: 'usage';
+  usage: DailyUsage;
+}
+
+export type Entry =
+  LogEntry | CallbackEntry | SessionEntry | ArtifactEntry | ReceiptEntry | UsageEntry;
 
 /** A session's state is not measured, so each is taken to have a large one. */
 export const sessionBytes = ({ historyBytes }: SessionHead): number => historyBytes + 128 * 1024;

@@ -106,12 +106,18 @@ async function* allArtifacts(reading: Reading): Lines {
   }
 }
 
+async function* allUsage(reading: Reading): Lines {
+  const all = await reading.about('the usage', () => reading.store.usage.list({}));
+  for (const usage of all ?? []) yield { type: 'usage', usage };
+}
+
 const LINES: Record<Entry['type'], (reading: Reading) => Lines> = {
   log: allTasks,
   callback: (reading) => reading.callbacks(),
   session: allSessions,
   artifact: allArtifacts,
   receipt: (reading) => reading.receipts(),
+  usage: allUsage,
 };
 
 function summed(line: Line, tally?: Tally): string {

@@ -95,6 +95,7 @@ export async function checkEmpty(name: string, reading: Reading): Promise<void> 
     tasks: reading.tasks(),
     sessions: reading.sessions(),
     receipts: reading.receipts(),
+    usage: await reading.store.usage.list({}),
   };
   for (const [kind, items] of Object.entries(kinds)) {
     for await (const _ of items) {

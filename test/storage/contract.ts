@@ -61,6 +61,51 @@ export function storeContract(
     expect((await store.tasks.get('t'))?.state).toBe('TASK_STATE_WORKING');
   });
 
+  test('usage is added up by principal, day and model, only with a commit that is taken, and outlasts its task', async () => {
+    const { put, store } = await open();
+    const counts = {
+      outputTokens: 2,
+      cachedInputTokens: 3,
+      cacheWriteTokens: 4,
+      reasoningTokens: 5,
+    };
+    const one = {
+      day: '2026-03-01',
+      principal: 'alice',
+      model: 'm',
+      calls: 1,
+      inputTokens: 1,
+      ...counts,
+    };
+    const others = [
+      { ...one, day: '2026-03-02' },
+      { ...one, principal: 'alice/\0', model: 'a/\ud800' },
+    ];
+    await Promise.all([
+      put('t', 'completed', { spent: [one, one] }),
+      put('u', 'completed', { spent: [one, ...others] }),
+    ]);
+    await expect(put('t', 'completed', { spent: [one] })).rejects.toMatchObject(OVERTAKEN);
+    await store.usage.add({ ...one, inputTokens: Number.MAX_SAFE_INTEGER });
+    await store.upkeep.erase({ principal: 'alice' }, ROOMY);
+    const sum = {
+      ...one,
+      calls: 4,
+      inputTokens: Number.MAX_SAFE_INTEGER,
+      outputTokens: 8,
+      cachedInputTokens: 12,
+      cacheWriteTokens: 16,
+      reasoningTokens: 20,
+    };
+    const listed = async (query) => new Set(await store.usage.list(query));
+    expect(await listed({})).toEqual(new Set([sum, ...others]));
+    expect(await listed({ principal: 'alice', since: one.day, until: one.day })).toEqual(
+      new Set([sum]),
+    );
+    expect(await listed({ since: '2026-03-02' })).toEqual(new Set([others[0]]));
+    expect(await listed({ principal: 'alice/\0' })).toEqual(new Set([others[1]]));
+  });
+
   test('a commit may add no event, and still raises the revision', async () => {
     const { put, store } = await open();
     await put('t', 'working');

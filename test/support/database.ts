@@ -40,7 +40,7 @@ export async function openStore(where: ReturnType<typeof newDatabase>, now?: () 
 
 /** Retention follows a new task within seconds. With this it has done so when the commit resolves. */
 export function promptly(store: Store): Store {
-  const { tasks, sessions, outbox, upkeep, replicas, news } = store;
+  const { tasks, sessions, outbox, usage, upkeep, replicas, news } = store;
   const commit: Store['tasks']['commit'] = async (change, bounds) => {
     const refusal = await tasks.commit(change, bounds);
     if (refusal || change.task.revision > 1) return refusal;
@@ -48,7 +48,7 @@ export function promptly(store: Store): Store {
     await upkeep.trim(bounds).finally(() => upkeep.unpin(change.task.taskId));
     return undefined;
   };
-  const parts = { sessions, outbox, upkeep, replicas, news };
+  const parts = { sessions, outbox, usage, upkeep, replicas, news };
   return { ...parts, tasks: { ...tasks, commit }, close: () => store.close() };
 }
 

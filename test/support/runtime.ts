@@ -19,6 +19,7 @@ export class FaultyStore implements Store {
   readonly tasks: Store['tasks'];
   readonly sessions: Store['sessions'];
   readonly outbox: Store['outbox'];
+  readonly usage: Store['usage'];
   readonly upkeep: Store['upkeep'];
   readonly replicas: Store['replicas'];
   readonly news: Store['news'];
@@ -29,7 +30,7 @@ export class FaultyStore implements Store {
 
   constructor(real: Store) {
     ({ sessions: this.sessions, outbox: this.outbox, news: this.news } = real);
-    this.replicas = real.replicas;
+    ({ usage: this.usage, replicas: this.replicas } = real);
     this.close = () => real.close();
     this.tasks = {
       ...real.tasks,

@@ -4,7 +4,7 @@ import { stateName, TASK_STATES } from '../../machines/protocol/a2a.js';
 import type { Usage } from '../../runtime/agent.js';
 import { snakeCase } from '../../runtime/json.js';
 import type { Operator } from '../../runtime/operator.js';
-import { TOKEN_KINDS } from '../../runtime/turn/usage.js';
+import { TOKEN_KINDS } from '../../storage/usage.js';
 
 export interface Instruments {
   registry: Prometheus.Registry;

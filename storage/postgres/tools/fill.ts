@@ -5,6 +5,7 @@ import { given, NOW, type Query, sql } from '../sql.js';
 import { changeArtifacts } from '../tables/session-artifacts.js';
 import { appendHistory, insertSessions } from '../tables/sessions.js';
 import { appendEvents, appendSteps, insertTasks, putCallbacks } from '../tables/tasks.js';
+import { addUsage } from '../tables/usage.js';
 import { HAS_QUEUE, UNFINISHED_TASKS } from './check-tables.js';
 
 type Of<Kind> = Extract<Entry, { type: Kind }>;
@@ -87,6 +88,11 @@ const PUT: { [Kind in Entry['type']]: (query: Query, entries: Of<Kind>[]) => voi
       INSERT INTO troupe.receipts
       SELECT * FROM ${given(rows, { name: 'text', taskId: 'text', digest: 'text', at: 'bigint' })}`);
   },
+  usage: (query, entries) =>
+    addUsage(
+      query,
+      entries.map(({ usage }) => usage),
+    ),
 };
 
 function putKind<Kind extends Entry['type']>(query: Query, kind: Kind, batch: Entry[]): void {

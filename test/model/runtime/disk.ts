@@ -79,6 +79,7 @@ export class Disk {
       tasks: scheduled(direct.tasks),
       sessions: scheduled(direct.sessions),
       outbox: scheduled(direct.outbox),
+      usage: scheduled(direct.usage),
       upkeep: scheduled(direct.upkeep),
       replicas: ALONE,
       news,

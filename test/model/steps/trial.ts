@@ -223,6 +223,7 @@ export class Trial {
       },
       sessions: whileAlive(real.sessions),
       outbox: whileAlive(real.outbox),
+      usage: whileAlive(real.usage),
       upkeep: whileAlive(real.upkeep),
       replicas: ALONE,
       news,
