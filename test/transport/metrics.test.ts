@@ -1,15 +1,11 @@
 import { expect, test } from 'vitest';
-import { measure } from '../../transport/metrics/metrics.js';
+import { Metrics } from '../../transport/metrics/metrics.js';
 import { newStateDir } from '../support/files.js';
+import { samplesIn, scrape } from '../support/metrics.js';
 import { puppet } from '../support/puppet.js';
 import { resumable } from '../support/resumable.js';
 import { startRuntime } from '../support/runtime.js';
 import { startServer } from '../support/server.js';
-
-function samplesIn(text: string) {
-  const lines = text.split('\n').filter((line) => line.startsWith('troupe_'));
-  return Object.fromEntries(lines.map((line) => [line.split(' ')[0], Number(line.split(' ')[1])]));
-}
 
 test('/metrics counts tasks, queues, streams, turns and commits from the start', async () => {
   const agent = puppet();
@@ -47,28 +43,42 @@ test('troupe_step_seconds counts each attempt at a step, and no wait or replay',
       await turn.step('last', () => {});
     }),
   );
-  const scrape = async () =>
-    (await fetch(`${server.url}/metrics`, { headers: server.headers })).text();
   const { id } = await server.send('go');
-  expect(samplesIn(await scrape()).troupe_step_seconds_count).toBe(2);
+  expect(samplesIn(await scrape(server)).troupe_step_seconds_count).toBe(2);
   await server.send('yes', { taskId: id });
 
-  const text = await scrape();
+  const text = await scrape(server);
   expect(text).toContain('# TYPE troupe_step_seconds histogram');
   expect(text).not.toContain('private');
   expect(samplesIn(text).troupe_step_seconds_count).toBe(3);
   expect(samplesIn(text).troupe_step_seconds_sum).toBeGreaterThan(0);
 });
 
+test('a session that retention drops is counted if it had state', async () => {
+  const server = await startServer(
+    (turn) => {
+      if (turn.text === 'keep') turn.state.n = 1;
+    },
+    { maxSessions: 1 },
+  );
+  const forgotten = async () => samplesIn(await scrape(server)).troupe_sessions_forgotten_total;
+  await server.send('nothing');
+  await server.send('keep');
+  expect(await forgotten()).toBe(0);
+  await server.send('nothing');
+  expect(await forgotten()).toBe(1);
+});
+
 test('a failed commit is counted', async () => {
   const { runtime, store, send } = await startRuntime({ run: () => 'hi' });
-  const report = measure(runtime.operator);
+  const metrics = new Metrics();
+  metrics.watch({ operator: runtime.operator, news: store.news });
   const write = store.holdNext();
   const sent = send('hi');
   await write.reached;
   write.fail();
   await expect(sent).rejects.toThrow('could not store');
-  expect(samplesIn((await report()).text).troupe_storage_errors_total).toBe(1);
+  expect(samplesIn((await metrics.report()).text).troupe_storage_errors_total).toBe(1);
 });
 
 test('/metrics needs the credential even when the card does not, and can be turned off', async () => {

@@ -29,7 +29,7 @@ import { callbackUrlUnder } from '../http/callbacks.js';
 import { type BindingChange, changeToAdopt } from './binding-change.js';
 import { homeOf, isDurable } from './homes.js';
 import { stderrLogger } from './log.js';
-import { type Exposition, measure } from '../metrics/metrics.js';
+import { type Exposition, Metrics } from '../metrics/metrics.js';
 import { routesOf } from '../http/routes.js';
 import { fromDns } from '../push/names.js';
 import { agentOf, type Servable } from './servable.js';
@@ -91,7 +91,7 @@ export class Service implements Backend {
   #home?: Home;
   #change?: BindingChange;
   #runtime?: Runtime;
-  #report?: () => Promise<Exposition>;
+  #measures?: Metrics;
 
   private constructor(
     agent: Agent,
@@ -160,6 +160,8 @@ export class Service implements Backend {
       inspect: limits.inspect,
     };
     const runtime = new Runtime({ ...systemServices(home), ...services });
+    this.#measures = limits.metrics ? new Metrics() : undefined;
+    this.#measures?.watch({ operator: runtime.operator, news: store.news, home });
     try {
       await runtime.start(() => this.#adoptChange());
     } catch (error) {
@@ -168,7 +170,6 @@ export class Service implements Backend {
       throw new A2AConfigError(message, { cause: error });
     }
     this.#runtime = runtime;
-    if (limits.metrics) this.#report = measure(runtime.operator, limits.stateDir);
     this.#starting.abort();
   }
 
@@ -223,7 +224,7 @@ export class Service implements Backend {
   }
 
   #metrics(): Promise<Exposition> {
-    if (this.#runtime?.open && this.#report) return this.#report();
+    if (this.#runtime?.open && this.#measures) return this.#measures.report();
     throw this.#notOpen();
   }
 
