@@ -260,7 +260,8 @@ export interface Replicas {
 
   /**
    * Leaves a command for the owner of the session in which the task is seated, and gives that owner
-   * a moment to take it. Resolves with false, and leaves nothing, if there is no such owner.
+   * a moment to take it. Resolves with false, and leaves nothing, if there is no such owner and no
+   * earlier letter for the task.
    */
   forward(letter: Letter): Promise<boolean>;
 

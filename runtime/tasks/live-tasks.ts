@@ -115,10 +115,10 @@ export class LiveTasks {
   command(taskId: string, delivery: Delivery): Promise<number | undefined> {
     const { store, newId } = this.#host;
     const { command } = delivery;
-    // No other command is taken by a task that has a seat.
-    const mayTravel = command.type === 'cancel' || command.type === 'signal';
     return this.#insist(delivery, async (asGuest) => {
-      if (mayTravel && !this.#live.get(taskId)?.task.isSeated) {
+      // No other command is taken by a task that has a seat. A signal must not pass one in the mail.
+      const isHere = this.#live.get(taskId)?.task.isSeated;
+      if (command.type === 'signal' || (command.type === 'cancel' && !isHere)) {
         const isForwarded = await store.replicas.forward({ id: newId(), taskId, command });
         // A cancel goes on: it finds the task ended, or ends it for an owner that does not answer.
         if (isForwarded && command.type === 'signal') return FORWARDED;

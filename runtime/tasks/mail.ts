@@ -8,17 +8,24 @@ import type { LiveTasks } from './live-tasks.js';
 export class Mail extends Chore {
   constructor(services: Services, tasks: LiveTasks) {
     const { replicas, news } = services.store;
-    async function deliver(letter: Letter): Promise<void> {
+    /** One task's letters, in order, since the first signal is the one that counts. */
+    async function deliver(letters: Letter[]): Promise<void> {
       try {
-        await tasks.offer(letter.taskId, { command: letter.command });
-        await replicas.discard(letter);
+        for (const letter of letters) {
+          await tasks.offer(letter.taskId, { command: letter.command });
+          await replicas.discard(letter);
+        }
       } catch (error) {
-        // The task has changed hands, and the letter goes with it.
+        // The task has changed hands, and its letters go with it.
         if (!(error instanceof CommitRefused)) throw error;
       }
     }
     super(services, 'could not deliver a command from another replica', async () => {
-      await Promise.all((await replicas.letters()).map(deliver));
+      const letters = await replicas.letters();
+      const taskIds = [...new Set(letters.map(({ taskId }) => taskId))];
+      await Promise.all(
+        taskIds.map((id) => deliver(letters.filter(({ taskId }) => taskId === id))),
+      );
     });
     news.on('mail', () => this.ask());
   }

@@ -138,6 +138,40 @@ test('a replica that was retired without knowing it takes no webhook', async () 
   expect(await store.outbox.take('t', 'w').finally(() => store.close())).toBeUndefined();
 });
 
+test.each(['runs', 'waits'])(
+  'a post to a callback does not pass one that was left in the mail, while its task %s',
+  async (phase) => {
+    const gate = puppet();
+    let url = '';
+    const server = await behindProxy(
+      resumable(async (turn) => {
+        const callback = await turn.callback('paid');
+        await turn.step('order', () => ((url = callback.url), gate.run(turn)));
+        return callback.wait();
+      }),
+    );
+    const { id: taskId } = await server.start('go');
+    const step = await gate.turn('go');
+    const schema = server.where.databaseSchema;
+    if (phase === 'waits') step.end();
+    const seated = () => psql(`SELECT FROM ${schema}.tasks WHERE place IS NOT NULL`);
+    await expect.poll(seated).toHaveLength(phase === 'waits' ? 0 : 1);
+
+    // As a replica leaves it for an owner that has died: no notice follows.
+    const [{ address }] = await psql(`SELECT address FROM ${schema}.callbacks`);
+    const signal = { ...address, type: 'signal', id: 'first', at: Date.now(), value: 'first' };
+    await psql(
+      `INSERT INTO ${schema}.letters (id, task, session, letter)
+       SELECT 'first', id, session, $1 FROM ${schema}.tasks`,
+      [{ id: 'first', taskId, command: { type: 'signal', signal } }],
+    );
+    const headers = { 'content-type': 'application/json' };
+    await fetch(url, { method: 'POST', headers, body: '"second"' });
+    step.end();
+    expect(resultText(await server.reaches(taskId, 'completed'))).toBe('first');
+  },
+);
+
 test('a replica shuts down while its database is away', async () => {
   const agent = puppet();
   const server = await behindProxy(agent);

@@ -2,13 +2,15 @@ import { segment } from '../../names.js';
 import type { Letter } from '../../records.js';
 import { type Query, type Sql, sql } from '../sql.js';
 
-/** Returns the name of the task's session, if the task is seated there and that has an owner. */
+/** Returns the name of the task's session, if it posted the letter. See `Replicas.forward`. */
 export async function postLetter(query: Query, letter: Letter): Promise<string | undefined> {
   const [row] = await query<{ session: string }>(sql`
     INSERT INTO troupe.letters (id, task, session, letter)
     SELECT ${letter.id}, t.id, t.session, ${JSON.stringify(letter)}
     FROM troupe.tasks t JOIN troupe.sessions s ON s.name = t.session
-    WHERE t.id = ${segment(letter.taskId)} AND t.place IS NOT NULL AND s.owner IS NOT NULL
+    WHERE t.id = ${segment(letter.taskId)} AND (
+      t.place IS NOT NULL AND s.owner IS NOT NULL
+      OR EXISTS (SELECT FROM troupe.letters WHERE task = t.id))
     ON CONFLICT (id) DO UPDATE SET id = excluded.id RETURNING session`);
   return row?.session;
 }
