@@ -16,7 +16,7 @@ const ROUNDS = DEEP ? 25 : 1;
 
 /** What takes longer than this is stuck. */
 const soon = <T>(read: () => T, message: string) =>
-  expect.poll(read, { message, timeout: 90_000, interval: 500 });
+  expect.poll(read, { message, timeout: 90_000, interval: 250 });
 
 /** What a fault has to work with. */
 interface Scene {
@@ -114,6 +114,12 @@ async function hold(cluster: Cluster, callers: Callers) {
     step.endsWith('held') && attempt === 1 && errands.some(({ shown }) => shown[0]?.id === taskId);
   const held = () => workIn(cluster.cwd).filter(isHeld);
   await soon(() => held().length, 'held work').toBe(errands.length);
+  for (let place = 0; place < 3; place++) {
+    const queued = errands.map(({ contextId, caller, way }) =>
+      callers.begin({ contextId, caller, way }),
+    );
+    await soon(() => queued.filter(({ shown }) => !shown[0]), 'turns to be queued').toEqual([]);
+  }
   return held;
 }
 
