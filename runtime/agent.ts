@@ -118,8 +118,13 @@ export interface Turn<State extends object = AnyState, Memo = unknown> extends D
   readonly setMetadata: (metadata: Record<string, unknown>) => void;
   /** Adds references to the `evidence` of the task's lineage. */
   readonly addEvidence: (...references: string[]) => void;
-  /** Counts one call of a model, in the task's metadata, its log line and `/metrics`. */
+  /** Counts one call of a model, in the task's metadata, its log line, `/metrics` and the budget. */
   readonly addUsage: (usage: Usage) => void;
+  /**
+   * Await it before each call of a model. Once the caller has used their tokens for the day, it
+   * rejects with an error whose `code` is `BUDGET_SPENT`, and whose message says until when.
+   */
+  readonly checkBudget: () => Promise<void>;
   /** Sends a `working` status message. It is not part of the result. */
   readonly progress: (content: Content) => void;
   /** Streams a piece of this turn's result. Waits only while the buffer is full. */

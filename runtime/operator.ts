@@ -2,7 +2,9 @@ import type { EventEmitter } from 'node:events';
 import type { AnyActorRef } from 'xstate';
 import type { Commit, SessionId } from '../storage/records.js';
 import type { StoreReader } from '../storage/store.js';
+import type { UsageQuery } from '../storage/usage.js';
 import type { Usage } from './agent.js';
+import type { UsageReport } from './operations/usage.js';
 
 /** The view across principals, for the console and the metrics. No A2A binding is handed it. */
 export interface Operator {
@@ -10,6 +12,8 @@ export interface Operator {
   /** Listeners run inside the runtime's own work, so they must be quick and must not throw. */
   readonly events: EventEmitter<OperatorEvents>;
   activity(): Activity;
+  /** Rejects with invalid params for a day that is none. */
+  usage(query: UsageQuery): Promise<UsageReport>;
   /** The task and session actors that are alive. */
   actors(): AnyActorRef[];
 }

@@ -9,6 +9,7 @@ import { deferred } from './deferred.js';
 import { Erasure } from './operations/erasure.js';
 import { Operations } from './operations/operations.js';
 import { readTask, recordOf } from './operations/reading.js';
+import { listUsage } from './operations/usage.js';
 import type { Operator } from './operator.js';
 import { Deliveries } from './push/deliveries.js';
 import { nap, within } from './services/clock.js';
@@ -75,6 +76,7 @@ export class Runtime {
       store,
       events: tasks.events,
       activity: () => ({ ...sessions.activity(), openStreams: this.operations.openStreams }),
+      usage: (query) => listUsage(store, query, services.clock.now()),
       actors: () => [...sessions.actors(), ...tasks.actors()],
     };
     const logged = new Set<string>();

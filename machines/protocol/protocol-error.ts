@@ -45,6 +45,7 @@ export const ERROR_CODES = {
   REQUEST_STALLED: { jsonRpc: -32600, http: 408, grpc: 'DEADLINE_EXCEEDED', atHttpLevel: true },
   REQUEST_TOO_LARGE: { jsonRpc: -32600, http: 413, grpc: 'RESOURCE_EXHAUSTED', atHttpLevel: true },
   LIMIT_REACHED: { jsonRpc: -32000, http: 429, grpc: 'RESOURCE_EXHAUSTED', atHttpLevel: true },
+  BUDGET_SPENT: { jsonRpc: -32000, http: 429, grpc: 'RESOURCE_EXHAUSTED', atHttpLevel: true },
   /** The server is starting, stopping or cannot write, and did not take the request. */
   NOT_ACCEPTING_WORK: { jsonRpc: -32603, http: 503, grpc: 'UNAVAILABLE', atHttpLevel: true },
   /** The database went away with the request under way, so it may have been taken. */
@@ -60,11 +61,18 @@ export class ProtocolError extends TroupeError {
   readonly reason: Reason;
   /** The path of the request field at fault, such as `message.parts[0].raw`. */
   readonly field?: string;
+  /** How long the refusal will hold, if that is known. */
+  readonly retryAfterMs?: number;
 
-  constructor(reason: Reason, message: string, details: ErrorDetails & { field?: string } = {}) {
+  constructor(
+    reason: Reason,
+    message: string,
+    details: ErrorDetails & { field?: string; retryAfterMs?: number } = {},
+  ) {
     super(message, details);
     this.reason = reason;
     this.field = details.field;
+    this.retryAfterMs = details.retryAfterMs;
   }
 
   get codes(): Codes {

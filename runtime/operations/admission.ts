@@ -12,6 +12,7 @@ import {
 } from '../../machines/protocol/protocol-error.js';
 import type { Note } from '../../machines/task-terms.js';
 import type { Commit, Receipt, TurnInput } from '../../storage/records.js';
+import { checkBudget } from '../budget.js';
 import { claimedLineage, lineageMetadata } from '../extensions/outfitter.js';
 import { Lanes } from '../lanes.js';
 import type { Delivery } from '../tasks/live-task.js';
@@ -118,6 +119,7 @@ export class Admission {
     const { taskId, contextId } = request.message;
     const question = questionNamedBy(request.message);
     if (taskId === undefined) {
+      await checkBudget(this.#services, caller);
       const identity = { principal, taskId: newId(), contextId: contextId ?? newId() };
       await this.#deliver(caller, request, identity, receipt, (delivery) =>
         this.#tasks.create(identity, delivery),
@@ -171,6 +173,7 @@ export class Admission {
         throw new ProtocolError('UNSUPPORTED_OPERATION', message, { taskId: earlier?.taskId });
       }
       const inheritance = await inheritanceOf(store, failed);
+      await checkBudget(this.#services, caller);
       const identity = { principal, taskId: newId(), contextId: failed.contextId };
       await this.#deliver(caller, request, identity, receipt, (delivery) =>
         this.#tasks.create(identity, heirOf(delivery, identity, inheritance, claim)),

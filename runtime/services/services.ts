@@ -37,6 +37,7 @@ export interface Limits {
   maxTasks: number;
   maxStateBytes?: number;
   retainMs?: number;
+  tokensPerDay?: number;
   artifactLifetimeMs: number;
   artifactIdleTimeoutMs: number;
   maxSessionArtifacts: number;

@@ -8,7 +8,7 @@ import { eventsOf, recordOf } from '../operations/reading.js';
 import { withoutCallbackTokens } from '../../machines/callback-token.js';
 import type { SessionArtifacts } from '../turn/session-artifacts/contract.js';
 import type { TaskIdentity, TurnDraft, TurnHost } from '../turn/turn-draft.js';
-import { backstageOf, backstageWith } from './backstage.js';
+import { backstageOf, backstageWith, SAFE } from './backstage.js';
 import type { DurableSteps } from './contract.js';
 import { Ledger } from './ledger.js';
 import { idFrom, Replay, type ReplayOutlet, type ReplayPlan, type RunEnd } from './replay.js';
@@ -213,6 +213,11 @@ export class ResumableTurn {
         this.replay.caller
           ? plain.addUsage(usage)
           : this.once('usage', usage, () => plain.addUsage(usage)),
+      // A step, or a replay could be stopped at a call that was made and paid for long ago.
+      checkBudget: async () => {
+        if (this.replay.caller) await plain.checkBudget();
+        else await this.#calls().step('check the budget', plain.checkBudget, SAFE);
+      },
       history: (options) => this.#read(plain.history(options)),
       task: (id) => this.#read(plain.task(id)),
       remember: (...items) => {

@@ -3,6 +3,7 @@ import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
 import type { StepEntry } from '../../machines/step-log.js';
 import type { TaskEvent } from '../../machines/task-log.js';
 import type { Commit, TaskRecord } from '../../storage/records.js';
+import type { DailyUsage } from '../../storage/usage.js';
 import { type Deferred, deferred } from '../deferred.js';
 import { jsonBytes } from '../json.js';
 
@@ -86,6 +87,10 @@ export class Journal {
       (attachments.steps ??= []).push(entry);
       this.head.logBytes += jsonBytes(entry);
     }
+  }
+
+  spend(usage: DailyUsage): void {
+    if (!this.#failed) (this.#batch().attachments.spent ??= []).push(usage);
   }
 
   attach(attachments: Attachments): void {

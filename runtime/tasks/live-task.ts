@@ -20,6 +20,8 @@ import {
 import { type LiveSnapshot, storedForm, type TaskChart } from '../../machines/task.js';
 import { NEVER, type Seat, type TaskRecord } from '../../storage/records.js';
 import { StoreAway, StoreDamaged } from '../../storage/store.js';
+import type { DailyUsage } from '../../storage/usage.js';
+import { logFailure } from '../chore.js';
 import { deferred } from '../deferred.js';
 import { jsonBytes } from '../json.js';
 import type { LiveSession } from '../sessions/live-sessions.js';
@@ -249,12 +251,24 @@ export class LiveTask {
     const { turn, run } = this.#actor.getSnapshot().context;
     this.turn = new TurnRun(this.#host, this.identity, turn, {
       report: (report) => this.#host.report(this.identity.taskId, { ...report, turn, run }),
+      spend: (usage) => this.#spend(usage, { turn, run }),
       room: () => this.#journal.room(),
       flushed: () => this.flushed(),
       hasTaskEnded: () => isTerminal(this.#journal.head.state),
       hold: (isHeld) => this.#journal.hold(isHeld),
     });
     this.turn.start(this.#credential);
+  }
+
+  /** What a turn has spent is spent, even if its task has ended and will record nothing of it. */
+  #spend(usage: DailyUsage, run: RunId): void {
+    if (this.accepts({ type: 'progress', note: {}, ...run })) return this.#journal.spend(usage);
+    const { taskId } = this.identity;
+    this.#host.store.usage
+      .add(usage)
+      .catch((error: unknown) =>
+        logFailure(this.#host, 'could not count usage', error, { taskId }),
+      );
   }
 
   #exceedsLog(moreBytes: number): boolean {

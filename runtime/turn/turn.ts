@@ -4,6 +4,8 @@ import { messageOf, readable } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
 import type { Signal, ToolTrace } from '../../machines/step-log.js';
 import { type Report, say } from '../../machines/task-terms.js';
+import type { DailyUsage } from '../../storage/usage.js';
+import { budgetOf, checkBudget, oneCall, type Spender } from '../budget.js';
 import { partsOf } from './agent-values.js';
 import type { Turn } from '../agent.js';
 import { isInDoubt, OUTCOME_KEY } from '../agents/subagents/subagent.js';
@@ -29,6 +31,8 @@ import { storedUsage, type TaskUsage, usageOf, withUsage } from './usage.js';
 /** The task, as its turn sees it. */
 export interface TurnOutlet {
   report(report: Report): void;
+  /** Counts it in the same commit as the next report. */
+  spend(usage: DailyUsage): void;
   /** Resolves when there is room for more output. */
   room(): Promise<void>;
   flushed(): Promise<void>;
@@ -275,7 +279,14 @@ export class TurnRun {
     const metadata = withUsage(draft.usage, used);
     draft.usage = metadata;
     this.#host.events.emit('modelUsed', used);
+    this.#outlet.spend(oneCall(this.#identity.principal, used, this.#host.clock.now()));
     return { type: 'progress', note: { metadata } };
+  }
+
+  async #checkBudget(spender: Spender): Promise<void> {
+    if (budgetOf(this.#host, spender) === undefined) return;
+    await this.#outlet.flushed(); // so that this turn's own last call is counted
+    await checkBudget(this.#host, spender);
   }
 
   #turn({ message, request }: Prompt, state: Turn['state'], draft: TurnDraft): Turn {
@@ -315,6 +326,7 @@ export class TurnRun {
       setMetadata,
       addEvidence: (...evidence) => setMetadata({ [OUTFITTER_KEY]: { evidence } }),
       addUsage: (usage) => this.#attempt(() => this.#addUsage(draft, usage)),
+      checkBudget: () => this.#checkBudget({ principal }),
       progress: (content) =>
         this.#attempt(() => ({ type: 'progress', note: { parts: partsOf(content) } })),
       write: (text) => {

@@ -30,6 +30,11 @@ const parseUsage = parserOf<Usage>(
   'usage',
 );
 
+/** A count as a model's server gave it. Odd arithmetic there is no reason to lose its answer. */
+export function tokensOf(tokens = 0): number {
+  return Number.isSafeInteger(tokens) ? Math.max(0, tokens) : 0;
+}
+
 export function usageOf(given: unknown): Usage {
   return parseUsage(copyJson(given, 'usage'));
 }

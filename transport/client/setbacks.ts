@@ -74,6 +74,8 @@ const BY_STATUS = new Map([
 ]);
 
 function outlookOf(status: number, code: number | undefined, reason: string): Outlook {
+  // It holds until midnight, which nobody who sends a message means to wait for.
+  if (reason === 'BUDGET_SPENT') return REFUSED;
   if (status === 408 || status === 429 || reason === 'NOT_ACCEPTING_WORK') return BUSY;
   if (reason === 'STORAGE_FAILED' || reason === 'INVALID_AGENT_RESPONSE') return UNUSABLE;
   if (REFUSALS.has(code ?? 0) || [...REFUSALS.values()].includes(reason)) return REFUSED;

@@ -54,7 +54,10 @@ export interface Exchange {
 export type ExchangeContext = ParameterizedContext<{ troupe: Exchange }>;
 export type ExchangeMiddleware = Middleware<{ troupe: Exchange }>;
 
-const RETRY_AFTER_SECONDS = '1';
+/** In seconds. */
+export function retryAfterOf({ retryAfterMs = 1000 }: ProtocolError): string {
+  return String(Math.ceil(retryAfterMs / 1000));
+}
 
 /** Only a `ProtocolError` is meant for the caller. Anything else is logged and stays here. */
 export function refusalOf(error: unknown, { log, secrets }: Backend): ProtocolError {
@@ -76,7 +79,7 @@ export function answerErrors(
       const { http } = refusal.codes;
       const { challenge } = backend.authenticator;
       if (http === 401 && challenge) ctx.set('WWW-Authenticate', challenge);
-      if (http === 429 || http === 503) ctx.set('Retry-After', RETRY_AFTER_SECONDS);
+      if (http === 429 || http === 503) ctx.set('Retry-After', retryAfterOf(refusal));
       render(ctx, refusal);
     }
   };

@@ -250,6 +250,11 @@ export const LIMIT_OPTIONS = {
     default: '5',
     describe: 'Resumptions after a crash, in a row, that finish no step; past it, the task fails',
   },
+  tokensPerDay: {
+    flag: 'tokens-per-day',
+    kind: wholeNumber(0),
+    describe: 'Model tokens for a principal with no budget of its own; past it, HTTP 429',
+  },
   maxConcurrency: {
     flag: 'max-concurrency',
     kind: count,

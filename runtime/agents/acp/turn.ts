@@ -11,6 +11,7 @@ async function converse(
   prompt: Omit<Prompt, 'mcpServers'>,
 ): Promise<Answer> {
   const { turn } = subagentCalls;
+  await turn.checkBudget();
   if (subagentCalls.tools.length === 0)
     return runPrompt(turn, settings, { ...prompt, mcpServers: [] });
 

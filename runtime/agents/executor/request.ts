@@ -28,6 +28,7 @@ export async function requestContextOf(
     headers: {},
     requestedVersion: '1.0',
   });
+  callContext.state.set('troupe', { addUsage: turn.addUsage, checkBudget: turn.checkBudget });
   // The task is `working` by now, but an executor tells a follow-up by the status that it paused in.
   const task =
     memo === undefined ? undefined : Task.fromJSON({ ...(await turn.task()), status: memo });

@@ -5,6 +5,7 @@ import type { Turn } from '../../agent.js';
 import { type Deferred, deferred } from '../../deferred.js';
 import type { CompiledGraph } from './agent.js';
 import { type GraphEvent, type Listener, STREAM_MODES } from './listener.js';
+import { Meter } from './meter.js';
 import { breakpointQuestion, type Question, questionOf } from './question.js';
 import type { Thread } from './thread.js';
 
@@ -76,7 +77,8 @@ export class Execution {
   }
 
   async *#stream(input: unknown, turn: Turn): AsyncGenerator {
-    yield* await this.#graph.stream(input, {
+    // An option of `stream` could take the place of the graph's own callbacks.
+    yield* await this.#graph.withConfig({ callbacks: [new Meter(turn)] }).stream(input, {
       configurable: { thread_id: this.thread.id, turn },
       signal: turn.signal,
       streamMode: [...STREAM_MODES],

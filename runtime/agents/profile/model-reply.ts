@@ -2,6 +2,8 @@ import { type LanguageModelUsage, type ModelMessage, Output, streamText, type To
 import type { JsonObject } from '../../../machines/protocol/a2a.js';
 import { messageOf, propertyOf } from '../../../machines/protocol/errors.js';
 import type { Turn, Usage } from '../../agent.js';
+import { tokensOf } from '../../turn/usage.js';
+import { tokensIn } from './history/exchanges.js';
 import type { ToolCall } from './transcript.js';
 import type { Model } from './model.js';
 import { traceModelCall } from './model-trace.js';
@@ -44,15 +46,13 @@ function toolsFor({ model }: Model, tools: ToolSet = {}): ToolSet {
 }
 
 function usageOf({ name }: Model, used: LanguageModelUsage): Usage {
-  // A server's odd arithmetic is no reason to lose its answer.
-  const count = (tokens = 0): number => (Number.isSafeInteger(tokens) ? Math.max(0, tokens) : 0);
   return {
     model: name,
-    inputTokens: count(used.inputTokens),
-    outputTokens: count(used.outputTokens),
-    cachedInputTokens: count(used.inputTokenDetails.cacheReadTokens),
-    cacheWriteTokens: count(used.inputTokenDetails.cacheWriteTokens),
-    reasoningTokens: count(used.outputTokenDetails.reasoningTokens),
+    inputTokens: tokensOf(used.inputTokens),
+    outputTokens: tokensOf(used.outputTokens),
+    cachedInputTokens: tokensOf(used.inputTokenDetails.cacheReadTokens),
+    cacheWriteTokens: tokensOf(used.inputTokenDetails.cacheWriteTokens),
+    reasoningTokens: tokensOf(used.outputTokenDetails.reasoningTokens),
   };
 }
 
@@ -60,6 +60,7 @@ async function stream(
   turn: Turn,
   { profile, model }: Speaker,
   request: ModelRequest,
+  onOutput: (piece: string) => void,
 ): Promise<[ModelReply, Usage]> {
   const { instructions, tools, messages, schema } = request;
   const result = streamText({
@@ -85,6 +86,8 @@ async function stream(
   let [text, held] = ['', ''];
   for await (const part of result.fullStream) {
     if (part.type === 'error') throw part.error;
+    if (part.type === 'text-delta' || part.type === 'reasoning-delta') onOutput(part.text);
+    if (part.type === 'tool-input-delta') onOutput(part.delta);
     if (part.type === 'text-delta') {
       held += part.text;
       if (text === '' && part.text.trim() === '') continue;
@@ -110,19 +113,35 @@ function unanswered(): never {
   throw new Error('it gave no answer');
 }
 
-/** Sends one request, counts its tokens, and notes it for operators. */
+/** Providers give their figures last, and a cancel just before them must not make an answer free. */
+function estimateOf(
+  { name }: Model,
+  { instructions, messages }: ModelRequest,
+  output: string,
+): Usage {
+  return {
+    model: name,
+    inputTokens: tokensIn([instructions, messages]),
+    outputTokens: tokensIn(output),
+  };
+}
+
+/** Sends one request if the budget allows it, counts its tokens, and notes it for operators. */
 export async function promptModel(
   turn: Turn,
   speaker: Speaker,
   request: ModelRequest,
 ): Promise<ModelReply> {
+  await turn.checkBudget();
   const trace = traceModelCall(turn, speaker.model.name, request);
+  let output = '';
   try {
-    const [reply, usage] = await stream(turn, speaker, request);
+    const [reply, usage] = await stream(turn, speaker, request, (piece) => (output += piece));
     turn.addUsage(usage);
     trace.replied(reply, usage);
     return reply;
   } catch (error) {
+    if (turn.signal.aborted && output) turn.addUsage(estimateOf(speaker.model, request, output));
     const failure = new ModelFailure(speaker.model.name, error);
     trace.failed(failure);
     throw failure;

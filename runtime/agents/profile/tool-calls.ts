@@ -1,5 +1,6 @@
 import type { Json } from '../../../machines/protocol/a2a.js';
 import type { Turn } from '../../agent.js';
+import { isBudgetSpent } from '../../budget.js';
 import type { Secrets } from '../../services/secrets.js';
 import { backstageOf, SAFE, scoped, stepIn } from '../../steps/backstage.js';
 import { StepInterruptedError } from '../../steps/contract.js';
@@ -197,7 +198,7 @@ export class ToolCalls {
     work: () => Promise<T>,
   ): Promise<T | Standing> {
     const standing: Standing | null = await work().catch((error: unknown): Standing => {
-      if (turn.signal.aborted || isInDoubt(error)) throw error;
+      if (turn.signal.aborted || isInDoubt(error) || isBudgetSpent(error)) throw error;
       return { type: 'error-text', value: this.#safe(error) };
     });
     if (!standing || standing.type === 'wait') return standing as T;

@@ -6,7 +6,7 @@ import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
 import type { Identity } from '../../../runtime/operations/caller.js';
 import type { StreamEvent } from '../../../runtime/operations/streaming.js';
 import type { Arrival } from '../../auth/authenticator.js';
-import { type Backend, newPassage, refusalOf } from '../../http/exchange.js';
+import { type Backend, newPassage, refusalOf, retryAfterOf } from '../../http/exchange.js';
 import { baseUrlBeside } from '../../card/interfaces.js';
 import { type Request, start, type Underway } from '../invocation.js';
 import { valuesIn, weightOf } from '../../http/json-values.js';
@@ -34,9 +34,11 @@ function arrivalOf(grpcCall: GrpcCall): Arrival {
   };
 }
 
-function statusOf({ codes, message, reason, taskId }: ProtocolError): StatusObject {
+function statusOf(refusal: ProtocolError): StatusObject {
+  const { codes, message, reason, taskId, retryAfterMs } = refusal;
   const code = status[codes.grpc];
   const metadata = new Metadata();
+  if (retryAfterMs !== undefined) metadata.set('retry-after', retryAfterOf(refusal));
   const known = taskId === undefined ? undefined : { taskId };
   metadata.set(GRPC_STATUS_DETAILS_BIN, encodeGrpcStatusDetails(code, message, reason, known));
   // grpc-js percent-encodes this, and throws on half of a surrogate pair.

@@ -1,6 +1,7 @@
 /** A running summary of the history that lies before the window. */
 import { messageOf } from '../../../../machines/protocol/errors.js';
 import type { Turn } from '../../../agent.js';
+import { isBudgetSpent } from '../../../budget.js';
 import type { Secrets } from '../../../services/secrets.js';
 import { promptModel, type Speaker } from '../model-reply.js';
 import { ModelFailure } from '../providers/failure.js';
@@ -70,6 +71,7 @@ export async function summarize(
     });
   } catch (error) {
     turn.signal.throwIfAborted();
+    if (isBudgetSpent(error)) throw error;
     return { problem: speaker.secrets.redact(messageOf(error)) };
   }
 }
