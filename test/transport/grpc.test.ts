@@ -21,10 +21,10 @@ function rawCall({ grpcAddress }: any, name: string, bytes?: Buffer, more = {}, 
     let headers: Metadata | undefined;
     call.on('error', () => {}).resume();
     call.on('metadata', (given) => (headers = given));
-    call.on('status', ({ code, metadata: trailers }) => {
+    call.on('status', ({ code, details: words, metadata: trailers }) => {
       const [details] = trailers.get('grpc-status-details-bin') as Buffer[];
       const reason = details && decodeErrorInfo(decodeStatus(details).details[0]!.value).reason;
-      resolve({ code: status[code], reason, headers: headers?.getMap() });
+      resolve({ code: status[code], reason, words, headers: headers?.getMap() });
     });
   });
   if (bytes) call.end(bytes);
@@ -44,6 +44,17 @@ test.each([
   const server = await startServer(() => '', { grpcPort: 0 });
   expect(await rawCall(server, name, bytes, more)).toMatchObject({ code, reason });
   expect(server.logged).toEqual([]);
+});
+
+test.each([
+  ['no version', 'ListTasks', EMPTY, { 'a2a-version': '' }],
+  // A message from the user, with the text "go".
+  ['no messageId', 'SendMessage', Buffer.from('\x12\x08\x20\x01\x2a\x04\x0a\x02go'), {}],
+])('%s is taken with --lenient, and refused in its name without', async (_, name, bytes, more) => {
+  const strict = await startServer(() => '', { grpcPort: 0 });
+  const lenient = await startServer(() => '', { grpcPort: 0, lenient: true });
+  expect((await rawCall(strict, name, bytes, more)).words).toContain('--lenient');
+  expect((await rawCall(lenient, name, bytes, more)).code).toBe('OK');
 });
 
 test('a stranger is refused before it has sent a request, and a call without one is refused', async () => {

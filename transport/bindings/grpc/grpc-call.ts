@@ -11,6 +11,7 @@ import { baseUrlBeside } from '../../card/interfaces.js';
 import { type Request, start, type Underway } from '../invocation.js';
 import { valuesIn, weightOf } from '../../http/json-values.js';
 import { type Reader, watchForStall, writeTo } from '../../http/stalls.js';
+import { straightened } from '../lenient.js';
 import type { Method } from '../methods.js';
 import { checkVersion, PROTOCOL_VERSION } from '../version.js';
 import type { Codec } from './codecs.js';
@@ -54,7 +55,7 @@ async function readAndStart(
 ): Promise<Underway> {
   const { settings } = backend;
   const arrival = arrivalOf(grpcCall);
-  checkVersion(arrival.header('a2a-version'), PROTOCOL_VERSION, 'gRPC');
+  checkVersion(arrival.header('a2a-version'), PROTOCOL_VERSION, 'gRPC', settings.lenient);
   const bytes = await readMessage(stream, passage, settings);
   await passage.expect(weightOf(bytes.length, codec.countValues(bytes, settings.maxRequestValues)));
   const request: Request = {
@@ -63,7 +64,7 @@ async function readAndStart(
     baseUrl: baseUrlBeside(grpcCall.getHost(), backend),
     identity,
     passage,
-    params: codec.decode(bytes),
+    params: straightened(method, codec.decode(bytes), settings.lenient),
     extensions: arrival.header('a2a-extensions'),
     header: arrival.header,
     signal,
