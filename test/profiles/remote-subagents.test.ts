@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { approvalRequest, defineProfile } from '../../index.js';
 import { answerWith, call, notingTool, serveProfile, startModel } from '../support/model.js';
-import { scriptedPeer, taskIn } from '../support/peers.js';
+import { scriptedPeer, STREAMS, taskIn } from '../support/peers.js';
 import { resultText, rpcClient, stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -68,6 +68,17 @@ test('with resend, a remote child that is busy gets the same message again', asy
   await send('go');
   expect(model.sent().at(-1)).toBe('tool: Built.');
   expect(peer.asked[1]!.params).toEqual(peer.asked[0]!.params);
+});
+
+test('a remote child is called where and how its profile says', async () => {
+  const peer = await scriptedPeer((asked) => asked.result(taskIn('completed', 'Built.')), STREAMS);
+  const a2a = { cardUrl: '/card.json', interfaceUrl: '/proxy', streaming: false };
+  const subagents = { worker: remote(peer.url, a2a) };
+  const { send, model } = await serveProfile({ subagents }, [delegate(), 'ok']);
+  await send('go');
+  expect(model.sent().at(-1)).toBe('tool: Built.');
+  expect(peer.cardRequests[0]!.path).toBe('/card.json');
+  expect(peer.asked).toMatchObject([{ path: '/proxy', method: 'SendMessage' }]);
 });
 
 test("a remote child's chunks are joined as they were written, also beside data", async () => {

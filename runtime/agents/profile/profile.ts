@@ -80,6 +80,9 @@ export interface RemoteProfile extends Pick<Card, 'description' | 'name'> {
     endpoint: string;
     /** As for `connect`. */
     auth?: { scheme: string; [source: string]: unknown };
+    cardUrl?: string;
+    interfaceUrl?: string;
+    streaming?: boolean;
     caFile?: string;
     clientCertFile?: string;
     clientKeyFile?: string;

@@ -61,10 +61,18 @@ function remoteAgent(spell: Spelling): z.ZodType {
     [`${name}Ms`, z.number()],
   ]);
   const files = { caFile: text, clientCertFile: text, clientKeyFile: text, cardKeyFile: text };
+  const switches = { resend: z.boolean(), streaming: z.boolean() };
   return fields(
     spell,
     { endpoint: text },
-    { auth, resend: z.boolean(), ...files, ...Object.fromEntries(times) },
+    {
+      auth,
+      cardUrl: text,
+      interfaceUrl: text,
+      ...switches,
+      ...files,
+      ...Object.fromEntries(times),
+    },
   );
 }
 
