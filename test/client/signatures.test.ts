@@ -20,8 +20,11 @@ async function isTrusted(card: object) {
     );
 }
 
-async function signedOver(text: string, card: object) {
-  const signing = new FlattenedSign(Buffer.from(text)).setProtectedHeader({ alg: 'ES256' });
+async function signedOver(text: string, card: object, header = {}) {
+  const signing = new FlattenedSign(Buffer.from(text)).setProtectedHeader({
+    alg: 'ES256',
+    ...header,
+  });
   const { payload: _, ...signature } = await signing.sign(privateKey);
   return { ...card, signatures: [signature] };
 }
@@ -58,6 +61,12 @@ test("a signature over the Python SDK's form is verified", async () => {
     `"text":"1 \\"\\u00e9\\" 2","tiny":1e-05},"uri":"u"}]},"name":"a",${INTERFACES}}`;
   const card = { name: 'a', description: '', capabilities: { extensions: [{ uri: 'u', params }] } };
   expect(await isTrusted(await signedOver(text, card))).toBe(true);
+});
+
+test("another signer's own name for its form changes nothing", async () => {
+  const header = { canonicalization: 'JCS' };
+  const card = await signedOver(`{"name":"a",${INTERFACES}}`, { name: 'a' }, header);
+  expect(await isTrusted(card)).toBe(true);
 });
 
 test('our own signature covers a requirement without scopes, whichever is left on the card', async () => {

@@ -46,13 +46,13 @@ function formsOf(given: unknown, card: AgentCard): (entry: object) => string[] {
   // The forms of 1.0 have no place for the URL of a 0.3 card, and would leave it unsigned.
   if (isLegacyAgentCard(given)) return () => [stringify(written)];
   const specified = specifiedForm(card);
-  const sdks = Object.values(sdkForms(written));
-  const all = [...new Set([specified, specifiedForm(card, written), stringify(written), ...sdks])];
+  const sdks = sdkForms(written);
+  const others = [specifiedForm(card, written), stringify(written), ...Object.values(sdks)];
   return (entry) => {
     const named = formNamedBy(entry);
-    if (named === undefined) return all;
     // A server that signs in several forms is held to the one that covers everything.
-    return named === SPECIFIED_FORM ? [specified] : [];
+    if (named === SPECIFIED_FORM) return [specified];
+    return Object.hasOwn(sdks, String(named)) ? [] : [...new Set([specified, ...others])];
   };
 }
 
