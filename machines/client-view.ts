@@ -1,6 +1,5 @@
 import {
   appendChunk,
-  appendParts,
   type Artifact,
   isActive,
   isPaused,
@@ -13,11 +12,7 @@ import {
   type TaskStatus,
 } from './protocol/a2a.js';
 import type { Sighting } from './client.js';
-
-/** An artifact's text parts are chunks of one text, so nothing goes between them. */
-export function chunkText(parts: readonly Part[]): string {
-  return parts.map((part) => part.text ?? '').join('');
-}
+import { chunkText, Reply } from './client-reply.js';
 
 /** A pause that still stands after so many reads is one that the answer did not lift. */
 const MAX_DOUBTS = 60;
@@ -56,14 +51,20 @@ export class TaskView {
   #answered?: TaskStatus;
   #timesDoubted = 0;
   /** The last that the agent said while it worked, which may turn out to be its answer. */
-  #said?: { message: Message; isPieced?: true };
-  /** The agent's last word, if that was one or more messages outside any status. */
-  reply?: Message;
+  #said?: Message;
+  /** The messages that it has sent outside any status. */
+  #pieces?: Reply;
+  #endsInPiece = false;
   /** What this peer says while it works is only ever progress. */
   keepsProgressApart = false;
 
   constructor(report: (news: StreamResponse) => void) {
     this.#report = report;
+  }
+
+  /** The agent's last word, if that was one or more messages outside any status. */
+  get reply(): Message | undefined {
+    return this.#endsInPiece ? this.#pieces?.message : undefined;
   }
 
   get task(): Task | undefined {
@@ -72,7 +73,7 @@ export class TaskView {
     if (artifacts.length > 0) return { ...this.#task, artifacts };
     const { status, history = [] } = this.#task;
     // A server moves that message into the history, where a poll finds it. A stream does not say so.
-    const said = status.message ? undefined : this.#said?.message;
+    const said = status.message ? undefined : (this.#said ?? this.#pieces?.message);
     return { ...this.#task, ...(said && { history: [...history, said] }) };
   }
 
@@ -95,8 +96,8 @@ export class TaskView {
   }
 
   take(response: StreamResponse): Sighting {
+    this.#endsInPiece = 'message' in response;
     if ('message' in response) return this.#takePiece(response.message);
-    this.reply = undefined;
     if ('task' in response) return this.#takeSnapshot(response.task);
     const update = 'statusUpdate' in response ? response.statusUpdate : response.artifactUpdate;
     const task = (this.#task ??= {
@@ -119,7 +120,7 @@ export class TaskView {
 
   /** Takes in a task that was read by itself. Pieces from a stream before that may not be all. */
   takeRead(task: Task): Sighting {
-    if (this.#said?.isPieced) this.#said = undefined;
+    this.#pieces = undefined;
     return this.take({ task });
   }
 
@@ -129,15 +130,10 @@ export class TaskView {
     return { taskId, contextId, isOutcome: true };
   }
 
-  /** Messages in a row are pieces of one reply, as chunks are of an artifact. */
   #takePiece(message: Message): Sighting {
-    // Some peers first echo the caller's own message.
-    if (this.reply?.role !== message.role) this.reply = { ...message, parts: [] };
-    const { reply } = this;
-    appendParts(reply.parts, message.parts, { joinText: true });
-    reply.taskId ??= message.taskId;
-    reply.contextId ??= message.contextId;
-    if (reply.role === 'ROLE_AGENT') this.#said = { message: reply, isPieced: true };
+    if (this.#pieces?.message.role !== message.role) this.#pieces = new Reply(message);
+    this.#pieces.add(message);
+    this.#said = undefined;
     this.#report({ message });
     if (this.#isAnnounced) return this.#sighting(false);
     return { ...this.replied(), isOutcome: false, isPiece: true };
@@ -145,7 +141,7 @@ export class TaskView {
 
   #hear({ state, message }: TaskStatus): void {
     const isAnswer = !this.keepsProgressApart && isActive(state) && message?.role === 'ROLE_AGENT';
-    if (isAnswer) this.#said = { message };
+    if (isAnswer) this.#said = message;
   }
 
   #takeSnapshot({ artifacts = [], ...task }: Task): Sighting {
@@ -158,7 +154,12 @@ export class TaskView {
     const status: TaskStatus = isStale ? { state: 'TASK_STATE_SUBMITTED' } : task.status;
     const contextId = task.contextId || (this.#task?.contextId ?? '');
     this.#task = { ...this.#task, ...task, contextId, status };
-    if (task.history?.at(-1)?.role === 'ROLE_AGENT') this.#said = undefined;
+    const last = task.history?.at(-1);
+    if (last?.role === 'ROLE_AGENT') {
+      this.#said = undefined;
+      // A history may keep each piece as a message of its own.
+      if (!this.#pieces?.endsWith(last)) this.#pieces = undefined;
+    }
     this.#hear(status);
     this.#announce(this.#task);
     for (const artifact of artifacts) this.#catchUp(artifact);

@@ -1,4 +1,4 @@
-import { chunkText } from '../machines/client-view.js';
+import { chunkText } from '../machines/client-reply.js';
 import { type Json, type JsonObject, stateName, textOf } from '../machines/protocol/a2a.js';
 import type { Task, TaskState } from '../machines/protocol/a2a.js';
 import { taskNotFound } from '../machines/protocol/protocol-error.js';

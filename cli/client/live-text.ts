@@ -6,6 +6,7 @@ import {
   type TaskState,
   textOf,
 } from '../../machines/protocol/a2a.js';
+import { Reply } from '../../machines/client-reply.js';
 import type { CallEvent } from '../../transport/client/remote.js';
 import type { Screen } from './screen.js';
 import { field, idsText, partsText, partText, shownParts } from './text-form.js';
@@ -19,8 +20,9 @@ const REPLY = Symbol('reply');
 export class LiveText {
   readonly #screen: Screen;
   readonly #isBare: boolean;
-  /** The text that has been printed of each artifact. */
-  readonly #printed = new Map<string, string>();
+  /** The text that has been printed of each artifact, and of the reply. */
+  readonly #printed = new Map<string | typeof REPLY, string>();
+  #reply?: Reply;
   #openBlock?: string | typeof REPLY;
   #hasPrinted = false;
   #isMidLine = false;
@@ -87,20 +89,31 @@ export class LiveText {
     this.#print((this.#isBare ? '' : heading) + others.map(partText).join(''));
   }
 
-  #showReply({ text, parts }: CallEvent): void {
-    this.#write(REPLY, 'Message:\n', text);
+  /** What is printed cannot be taken back, but a replacement mostly repeats it. */
+  #rewrite(block: string | typeof REPLY, heading: string, text: string): void {
+    const before = this.#printed.get(block) ?? '';
+    const carriesOn = text.startsWith(before);
+    this.#printed.set(block, text);
+    if (text !== '' && !carriesOn) this.close();
+    this.#write(block, heading, carriesOn ? text.slice(before.length) : text);
+  }
+
+  #showReply({ response, parts }: CallEvent): void {
+    if (!('message' in response)) return;
+    this.#reply ??= new Reply(response.message);
+    this.#reply.add(response.message);
+    this.#rewrite(REPLY, 'Message:\n', textOf(this.#reply.message.parts));
     this.#describe('', parts);
   }
 
   #showPiece({ artifactId, name, append, text, parts }: Piece): void {
-    const before = this.#printed.get(artifactId) ?? '';
-    // What is printed cannot be taken back, but a replacement mostly repeats it.
-    const carriesOn = append || text.startsWith(before);
-    const fresh = carriesOn && !append ? text.slice(before.length) : text;
-    this.#printed.set(artifactId, append ? before + text : text);
     const heading = field('Artifact', name ?? artifactId);
-    if (fresh !== '' && !carriesOn) this.close();
-    this.#write(artifactId, `${heading}Text:\n`, fresh);
+    if (append) {
+      this.#printed.set(artifactId, (this.#printed.get(artifactId) ?? '') + text);
+      this.#write(artifactId, `${heading}Text:\n`, text);
+    } else {
+      this.#rewrite(artifactId, `${heading}Text:\n`, text);
+    }
     this.#describe(heading, shownParts({ artifactId, name, parts }));
   }
 }

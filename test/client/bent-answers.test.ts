@@ -36,12 +36,31 @@ describe('a reply in several messages', () => {
     ['after a task', [working, ...PIECES]],
     ['before a bare completed', [working, ...PIECES, update('completed')]],
     ['before the task is first named', [...PIECES, update('completed')]],
+    [
+      'between statuses',
+      [PIECES[0], update('working'), PIECES[1], update('working', 'Thinking'), PIECES[2]],
+    ],
+    [
+      'before a task that has each in its history',
+      [...PIECES, { task: { ...taskIn('completed'), history: PIECES.map((one) => one.message) } }],
+    ],
   ])('is joined: %s', async (_, events) => {
     const [peer, shown] = [await scriptedPeer(streaming(...events), STREAMS), screen()];
     const { text } = await remoteAt(peer.url).invoke('go', { onEvent: shown.onEvent });
     expect([text, peer.asked.length]).toEqual(['Do not deploy', 1]);
     const heard = shown.events.filter(({ type }) => type === 'message');
     expect(heard.map((event) => event.text).slice(-3)).toEqual(['Do', ' not', ' deploy']);
+  });
+
+  test.each([
+    [['Do', 'Do not', 'Do not deploy'], 'Do not deploy'],
+    [['', 'Do not', 'Do not deploy', 'Do not deploy', ''], 'Do not deploy'],
+    [['Do', ' not', ' deploy', 'Do not deploy'], 'Do not deploy'],
+    [['', 'ha', 'ha'], 'haha'],
+    [['1', '10', ' km'], '110 km'],
+  ])('says nothing twice, and drops nothing: %j', async (texts, whole) => {
+    const peer = await scriptedPeer(streaming(...pieces(...texts)), STREAMS);
+    expect((await remoteAt(peer.url).invoke('go')).text).toBe(whole);
   });
 
   test('is joined for startTask, from a peer that streams unasked', async () => {
@@ -91,6 +110,37 @@ describe('a reply in several messages', () => {
   ])('is whole after %s, though the stream stays open', async (_, answer) => {
     const peer = await scriptedPeer(answer, STREAMS);
     expect((await remoteAt(peer.url, { requestTimeoutMs: 1500 }).invoke('go')).text).toBe('Do not');
+  });
+});
+
+describe("the caller's own message, streamed back", () => {
+  const echo = ({ params }: Asked) => ({ message: params.message });
+
+  test('is no reply', async () => {
+    const peer = await scriptedPeer((asked) => streaming(echo(asked))(asked), STREAMS);
+    expect((await failureOf(remoteAt(peer.url).invoke('go'))).name).toBe('A2AAmbiguousSendError');
+  });
+
+  test('does not end the wait for one', async () => {
+    const peer = await scriptedPeer(async (asked) => {
+      asked.events(echo(asked));
+      await delay(2000);
+      streaming(said('late'))(asked);
+    }, STREAMS);
+    expect((await remoteAt(peer.url, { requestTimeoutMs: 1500 }).invoke('go')).text).toBe('late');
+  });
+
+  test('does not end a task', async () => {
+    const peer = await scriptedPeer((asked) => {
+      if (asked.method === 'SendStreamingMessage') return streaming(working, echo(asked))(asked);
+      asked.result(taskIn('completed', 'done'));
+    }, STREAMS);
+    expect((await remoteAt(peer.url).invoke('go')).text).toBe('done');
+  });
+
+  test("is told from a reply that only has the caller's role", async () => {
+    const peer = await scriptedPeer(streaming({ ...said('ok'), role: 'ROLE_USER' }), STREAMS);
+    expect((await remoteAt(peer.url).invoke('go')).text).toBe('ok');
   });
 });
 
@@ -174,6 +224,7 @@ describe('a peer that claims streaming and refuses it', () => {
     ['-32004 as an event', 'JSONRPC', body('text/event-stream', 'data: {"error":{"code":-32004}}')],
     ['404', 'HTTP+JSON', body('text/html', '<p>Cannot POST', 404)],
     ['405', 'HTTP+JSON', body('application/json', '{}', 405)],
+    ['501', 'HTTP+JSON', body('application/json', '{"message":"No streaming"}', 501)],
   ])('with %s is sent the message plainly', async (_, binding, refuse) => {
     const answers = [working, taskIn('completed', 'done')];
     const peer = await scriptedPeer(
@@ -187,6 +238,19 @@ describe('a peer that claims streaming and refuses it', () => {
       message: first.message,
       configuration: { returnImmediately: true },
     });
+  });
+
+  test.each([
+    ['a 404 that it passes on', 'data: {"error":{"code":404}}', 'A2ATransportError'],
+    [
+      '-32004 after its own progress',
+      'event: progress\ndata: deploying\n\ndata: {"error":{"code":-32004}}',
+      'A2AAmbiguousSendError',
+    ],
+  ])('is not one that streams %s', async (_, text, name) => {
+    const peer = await scriptedPeer(body('text/event-stream', text), STREAMS);
+    const error = await failureOf(remoteAt(peer.url).invoke('go'));
+    expect([error.name, peer.asked.length]).toEqual([name, 1]);
   });
 
   test('is believed when it refuses the plain send too', async () => {
@@ -284,6 +348,8 @@ describe('a 404', () => {
     ['JSONRPC', '{"error":{"code":-32001}}'],
     ['HTTP+JSON', '{"error":{"code":404,"details":[{"reason":"TASK_NOT_FOUND"}]}}'],
     ['HTTP+JSON', '{"message":"Task not found"}'],
+    ['HTTP+JSON', '{"detail":"Task with id t1 does not exist"}'],
+    ['JSONRPC', '{"detail":"Unknown task t1"}'],
   ])('from the agent ends a watch over %s: %s', async (binding, text) => {
     const answers = [task('working'), body('application/json', text, 404)];
     const peer = await scriptedPeer(inTurn(answers), over(binding));

@@ -56,9 +56,13 @@ function errorOf({ value, context }: SnapshotFrom<ClientChart>, stop?: Stop): Tr
   if (value !== 'ambiguous') return gaveUp;
   const cause = context.gaveUp ? gaveUp : failure;
   if (context.isReplying) {
-    const why =
-      cause === undefined ? `nothing more came in ${timing.silenceMs} ms` : messageOf(cause);
-    const problem = `message ${messageId} reached the agent, but its reply broke off: ${why}`;
+    const silence = `nothing more came in ${timing.silenceMs} ms`;
+    const why = cause === undefined ? silence : messageOf(cause);
+    const wasLeftOpen = cause === undefined || context.gaveUp;
+    const advice = wasLeftOpen
+      ? '; if it never closes its streams, set streaming to false (--no-stream)'
+      : '';
+    const problem = `message ${messageId} reached the agent, but its reply broke off: ${why}${advice}`;
     return new A2AAmbiguousSendError(problem, { ...known, cause });
   }
   const since = context.isInDoubt ? 'resending has stopped' : 'was not sent again';

@@ -8,7 +8,8 @@ import {
   type Task,
   textOf,
 } from '../../machines/protocol/a2a.js';
-import { chunkText, type TaskView } from '../../machines/client-view.js';
+import { chunkText } from '../../machines/client-reply.js';
+import type { TaskView } from '../../machines/client-view.js';
 import { A2ARemoteTaskError, A2ATaskPausedError } from './errors.js';
 import type { CallEvent, Result } from './remote.js';
 import { structuredData } from './structured.js';

@@ -1,10 +1,12 @@
-import type {
-  GetTaskRequest,
-  ListTasksRequest,
-  ListTasksResponse,
-  SendMessageRequest,
-  StreamResponse,
-  Task,
+import {
+  type GetTaskRequest,
+  type ListTasksRequest,
+  type ListTasksResponse,
+  type Message,
+  type SendMessageRequest,
+  type StreamResponse,
+  type Task,
+  textOf,
 } from '../../machines/protocol/a2a.js';
 import {
   type AgentCard,
@@ -19,7 +21,7 @@ import { AnswerReader } from './answers.js';
 import { type Dialect, type Operation, routeOf, sendParams } from './dialects.js';
 import { eventsOf, STREAM_TYPE } from './event-stream.js';
 import { bodyOf, type Http, type HttpResponse, jsonOrText } from './http.js';
-import { asOutage, isBareNotFound, peerSetback, unusable } from './setbacks.js';
+import { afterWorkBegan, asOutage, isBareNotFound, peerSetback, unusable } from './setbacks.js';
 
 export interface PeerEvent {
   response: StreamResponse;
@@ -92,7 +94,7 @@ export class Peer {
     const headers = extensions ? { [name]: extensions.join(', ') } : {};
     const params = sendParams(dialect, request, streams);
     const response = await this.#request(streams ? 'stream' : 'send', params, signal, headers);
-    return this.#streamOf(response, taskId);
+    return this.#streamOf(response, taskId, request.message);
   }
 
   async subscribe(
@@ -166,16 +168,17 @@ export class Peer {
     throw asOutage(setback, { isUnsupported: isRest });
   }
 
-  async #streamOf(response: HttpResponse, taskId?: string): Promise<PeerStream> {
-    if (isEventStream(response)) return this.#events(response, taskId);
+  async #streamOf(response: HttpResponse, taskId?: string, sent?: Message): Promise<PeerStream> {
+    if (isEventStream(response)) return this.#events(response, taskId, sent);
     const only = this.#reader.response(await this.#answerOf(response), taskId) ?? notAnEvent();
     return (async function* (): PeerStream {
       yield { response: only, size: 0 };
     })();
   }
 
-  async *#events(source: HttpResponse, knownTaskId?: string): PeerStream {
+  async *#events(source: HttpResponse, knownTaskId?: string, sent?: Message): PeerStream {
     let taskId = knownTaskId;
+    let hasPassedOver = false;
     for await (const event of eventsOf(source.chunks, this.#terms.maxResponseBytes)) {
       if (event?.data.trim() === '[DONE]') return;
       if (!event || /^(ping|keep-?alive|\{\}|)$/i.test(event.data.trim())) {
@@ -185,12 +188,18 @@ export class Peer {
       }
       const { data, id, event: name = 'message' } = event;
       const body = jsonOrText(data);
-      if (name === 'error') throw peerSetback(source, body);
+      if (name === 'error' || isError(body)) {
+        const setback = peerSetback(source, body);
+        throw sent && hasPassedOver ? afterWorkBegan(setback) : setback;
+      }
       const isOwnKind = name !== 'message' && !isObject(body);
       const response = isOwnKind
         ? undefined
         : this.#reader.response(resultOf(source, body), taskId);
-      if (!response && name !== 'message') continue;
+      if (response ? isEcho(response, sent) : name !== 'message') {
+        hasPassedOver = true;
+        continue;
+      }
       if (response && 'task' in response) taskId ??= response.task.id;
       // From the first event on, the chart watches for silence.
       clearTimeout(source.deadline);
@@ -203,6 +212,17 @@ function isEventStream(response: HttpResponse): boolean {
   return response.status < 300 && STREAM_TYPE.test(response.header('content-type') ?? '');
 }
 
+/** Some peers stream the caller's message back. Others give their own the caller's role. */
+function isEcho(response: StreamResponse, sent?: Message): boolean {
+  if (!('message' in response) || response.message.role !== 'ROLE_USER') return false;
+  const { messageId, parts } = response.message;
+  return !sent || messageId === sent.messageId || textOf(parts) === textOf(sent.parts);
+}
+
+function isError(body: unknown): boolean {
+  return Boolean(propertyOf(body, 'error')) || typeof propertyOf(body, 'code') === 'number';
+}
+
 function notAnEvent(): never {
   throw unusable("the agent's answer is not A2A: it holds no task, message or update");
 }
@@ -210,7 +230,6 @@ function notAnEvent(): never {
 /** What is inside the envelope, if the binding has one. An error in it is thrown. */
 function resultOf(response: HttpResponse, body: unknown): unknown {
   if (typeof body === 'string') throw unusable(`the answer of ${response.url.origin} is not JSON`);
-  const isBareError = typeof propertyOf(body, 'code') === 'number';
-  if (propertyOf(body, 'error') || isBareError) throw peerSetback(response, body);
+  if (isError(body)) throw peerSetback(response, body);
   return isObject(body) && ('jsonrpc' in body || 'result' in body) ? body.result : body;
 }

@@ -29,8 +29,13 @@ export function asOutage({ error, outlook }: Setback, { isUnsupported = false } 
   return new Setback(error, { ...outlook, ...BUSY, isUnsupported });
 }
 
+/** The same failure, from an agent that was already at work: whatever it says, it is no refusal. */
+export function afterWorkBegan({ error, outlook }: Setback): Setback {
+  return new Setback(error, { ...outlook, mayHaveArrived: true, isUnsupported: false });
+}
+
 export function endedEarly(): Setback {
-  const problem = 'the agent closed the stream before it sent an event';
+  const problem = 'the agent closed the stream before it sent an event of its own';
   return new Setback(new A2ATransportError(problem, { reason: 'CONNECTION_LOST' }), LOST);
 }
 
@@ -73,22 +78,29 @@ const BY_STATUS = new Map([
   [429, 'LIMIT_REACHED'],
 ]);
 
+const NO_SUCH_TASK =
+  /\b(unknown|no such) task\b|\btask\s(with id\s)?(\S+\s)?((was\s)?not found|does not exist)/i;
+
 function outlookOf(status: number, code: number | undefined, reason: string): Outlook {
   // It holds until midnight, which nobody who sends a message means to wait for.
   if (reason === 'BUDGET_SPENT') return REFUSED;
   if (status === 408 || status === 429 || reason === 'NOT_ACCEPTING_WORK') return BUSY;
   if (reason === 'STORAGE_FAILED' || reason === 'INVALID_AGENT_RESPONSE') return UNUSABLE;
   if (REFUSALS.has(code ?? 0) || [...REFUSALS.values()].includes(reason)) return REFUSED;
+  if (status === 501) return REFUSED;
   if (status > 500) return LOST;
   if (status === 500 || code === -32603) return FAULTY;
   // "See Other" is the one redirect that follows the work.
   return status >= 300 && status !== 303 ? REFUSED : UNUSABLE;
 }
 
-/** A refusal of the operation itself, rather than of what it was asked to do. */
-function isUnsupported(status: number, reason: string): boolean {
-  const reasons = ['UNSUPPORTED_OPERATION', 'METHOD_NOT_FOUND', 'NOT_FOUND'];
-  return reasons.includes(reason) || status === 405 || status === 406;
+/**
+ * A refusal of the operation itself, rather than of what it was asked to do. A status that is only
+ * quoted in a body is not one: the route was there, and the agent may be passing on what it was told.
+ */
+function isUnsupported({ status }: ErrorAnswer, reason: string): boolean {
+  if (reason === 'UNSUPPORTED_OPERATION' || reason === 'METHOD_NOT_FOUND') return true;
+  return status === 404 ? reason === 'NOT_FOUND' : [405, 406, 501].includes(status);
 }
 
 function redirectProblem({ url, status }: ErrorAnswer, location: string): string {
@@ -139,7 +151,7 @@ export function peerSetback(answer: ErrorAnswer, body: unknown): Setback {
     (text): text is string => typeof text === 'string' && !/^\s*(<|$)/.test(text),
   );
   // Over HTTP+JSON, some servers say this in words alone.
-  const lacksTask = status === 404 && /\btask\s(\S+\s)?(was\s)?not found/i.test(words ?? '');
+  const lacksTask = status === 404 && NO_SUCH_TASK.test(words ?? '');
   const reason =
     named ??
     REFUSALS.get(code ?? 0) ??
@@ -174,6 +186,6 @@ export function peerSetback(answer: ErrorAnswer, body: unknown): Setback {
     ...outlook,
     mayHaveArrived,
     retryAfterMs,
-    isUnsupported: isAboutNoTask && isUnsupported(status, reason),
+    isUnsupported: isAboutNoTask && isUnsupported(answer, reason),
   });
 }
