@@ -4,7 +4,7 @@ import { lastWordOf } from '../../transport/client/outcome.js';
 import { UsageError } from '../exit.js';
 import { INTERRUPTED } from './failure.js';
 import { ACCEPT_FLAGS, ANSWER_FLAGS, CONTEXT_FLAGS, readClientFlags } from './flags.js';
-import { outcomeOf, printResponse } from './following.js';
+import { outcomeOf, printResponse, responseOf, type Waiting } from './following.js';
 import { LiveText } from './live-text.js';
 import { nextCommand } from './next-command.js';
 import { noWords, type Run } from './run.js';
@@ -39,11 +39,8 @@ export async function chat(run: Run): Promise<number> {
       const text = line.replace(/^\ufeff/, '');
       if (text.trim() !== '') {
         const live = terminal ? new LiveText(screen, { bare: true }) : undefined;
-        const outcome = await outcomeOf(
-          run,
-          (onEvent) => conversation.send(text, { ...asked, onEvent }),
-          live,
-        );
+        const sending: Waiting = (onEvent) => conversation.send(text, { ...asked, onEvent });
+        const outcome = responseOf(await outcomeOf(run, sending, live));
         if ('task' in outcome) live?.showUnlessShown(lastWordOf(outcome.task));
         const state = 'task' in outcome ? outcome.task.status.state : 'TASK_STATE_COMPLETED';
         if (!terminal) printResponse(run, outcome);

@@ -11,17 +11,13 @@ import type { CallEvent, Result } from '../../transport/client/remote.js';
 import { LiveText } from './live-text.js';
 import { answerCommand, watchCommand } from './next-command.js';
 import type { Run } from './run.js';
-import { checkFolder, saveFiles } from './saving.js';
+import { checkFolder, type Outcome, saveFiles } from './saving.js';
 import { idsOf, idsText, partsText, taskText } from './text-form.js';
 
 export type Waiting = (onEvent: (event: CallEvent) => void) => Promise<Omit<Result, 'data'>>;
 
 /** To a command, a task that failed or paused is an outcome to report, not an error. */
-export async function outcomeOf(
-  run: Run,
-  waiting: Waiting,
-  live?: LiveText,
-): Promise<SendMessageResponse> {
+export async function outcomeOf(run: Run, waiting: Waiting, live?: LiveText): Promise<Outcome> {
   const { screen, json, stream } = run;
   let last: CallEvent | undefined;
   screen.startWaiting();
@@ -36,8 +32,8 @@ export async function outcomeOf(
     }
   })
     .then(
-      ({ task, message }) => (message ? { message } : { task }) as SendMessageResponse,
-      (error: unknown) => {
+      ({ task, message }) => ({ task, message }) as Outcome,
+      (error: unknown): Outcome => {
         if (error instanceof A2ATaskPausedError || error instanceof A2ARemoteTaskError) {
           return { task: error.task };
         }
@@ -48,11 +44,16 @@ export async function outcomeOf(
       screen.stopWaiting();
       live?.close();
     });
-  if (json && stream && 'task' in outcome && last?.type === 'artifact') {
+  if (json && stream && !outcome.message && last?.type === 'artifact') {
     const { id: taskId, contextId, status } = outcome.task;
     screen.printJson({ statusUpdate: { taskId, contextId, status } }, { oneLine: true });
   }
   return outcome;
+}
+
+/** What is printed: the reply if there is one, or else the task. */
+export function responseOf({ task, message }: Outcome): SendMessageResponse {
+  return message ? { message } : { task };
 }
 
 function idsTextOf(outcome: SendMessageResponse): string {
@@ -60,10 +61,10 @@ function idsTextOf(outcome: SendMessageResponse): string {
 }
 
 /** Saves the files, says on stderr what is left to do, and gives the exit code. */
-export async function conclude(run: Run, outcome: SendMessageResponse): Promise<number> {
+export async function conclude(run: Run, outcome: Outcome): Promise<number> {
   const { screen, argv } = run;
   const code = (await saveFiles(run, outcome)) ? 0 : 1;
-  if ('message' in outcome || outcome.task.status.state === 'TASK_STATE_COMPLETED') return code;
+  if (outcome.message || outcome.task.status.state === 'TASK_STATE_COMPLETED') return code;
   const { id, status } = outcome.task;
   const stands = `troupe: task ${id} is ${stateName(status.state)}`;
   if (isTerminal(status.state))
@@ -89,7 +90,7 @@ export async function follow(run: Run, waiting: Waiting, print = printResponse):
   await checkFolder(run);
   const live = run.stream && !run.json ? new LiveText(run.screen) : undefined;
   const outcome = await outcomeOf(run, waiting, live);
-  if (live) run.screen.print(idsTextOf(outcome));
-  if (!run.stream) print(run, outcome);
+  if (live) run.screen.print(idsTextOf(responseOf(outcome)));
+  if (!run.stream) print(run, responseOf(outcome));
   return conclude(run, outcome);
 }

@@ -4,10 +4,12 @@ import { join, parse } from 'node:path';
 import {
   isActive,
   isPaused,
+  type Message,
   type Part,
-  type SendMessageResponse,
   stateName,
+  type Task,
 } from '../../machines/protocol/a2a.js';
+import { chunkText } from '../../machines/client-reply.js';
 import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import { isBase64 } from '../../runtime/operations/shape.js';
 import { lastWordOf } from '../../transport/client/outcome.js';
@@ -32,11 +34,17 @@ export async function checkFolder(run: Run): Promise<void> {
   }
 }
 
-function bytesOf({ raw, text, data }: Part): Buffer {
-  if (raw === undefined) return Buffer.from(text ?? `${JSON.stringify(data, null, 2)}\n`);
+function decoded({ raw = '' }: Part): Buffer {
   // Node would pass over what it cannot read, and give other bytes.
   if (!isBase64(raw.replace(/\s/g, ''))) throw new Error('the agent sent it as broken base64');
   return Buffer.from(raw, 'base64');
+}
+
+function contentOf(chunks: Part[]): Buffer[] | string {
+  const { raw, text, data } = chunks[0] ?? {};
+  if (raw !== undefined) return chunks.map(decoded);
+  // Text is joined first, since a chunk may end in the middle of a character.
+  return text === undefined ? `${JSON.stringify(data, null, 2)}\n` : chunkText(chunks);
 }
 
 /** Takes `report.pdf`, or else `report-2.pdf` and so on. It follows no link that has the name. */
@@ -53,10 +61,10 @@ async function create(folder: string, wanted: string): Promise<[string, FileHand
 }
 
 async function save(folder: string, { name, chunks }: SentFile): Promise<string> {
-  const bytes = chunks.map(bytesOf);
+  const content = contentOf(chunks);
   const [path, file] = await create(folder, name);
   try {
-    await writeFile(file, bytes).finally(() => file.close());
+    await writeFile(file, content).finally(() => file.close());
     return path;
   } catch (error) {
     await rm(path, { force: true });
@@ -64,19 +72,23 @@ async function save(folder: string, { name, chunks }: SentFile): Promise<string>
   }
 }
 
-function filesOf(outcome: SendMessageResponse): SentFile[] {
-  if ('message' in outcome) return filesIn(outcome.message);
-  const artifacts = (outcome.task.artifacts ?? []).filter((one) => !isStructured(one));
-  return [...artifacts, lastWordOf(outcome.task) ?? { parts: [] }].flatMap(filesIn);
+/** An agent may make a task, add to it, and then end with a message. */
+export type Outcome = { task: Task; message?: undefined } | { task?: Task; message: Message };
+
+function filesOf({ task, message }: Outcome): SentFile[] {
+  const artifacts = (task?.artifacts ?? []).filter((one) => !isStructured(one));
+  // Only an artifact comes in chunks. Each part of a message is a file of its own.
+  const { parts = [] } = message ?? lastWordOf(task) ?? {};
+  return [...artifacts, ...parts.map((part) => ({ parts: [part] }))].flatMap(filesIn);
 }
 
 /** Resolves with whether every file that the agent has sent whole was saved. */
-export async function saveFiles(run: Run, outcome: SendMessageResponse): Promise<boolean> {
+export async function saveFiles(run: Run, outcome: Outcome): Promise<boolean> {
   const folder = folderOf(run);
   if (folder === undefined) return true;
   const tell = (news: string): void => run.screen.tell(`troupe: ${news}`);
-  const task = 'task' in outcome ? outcome.task : undefined;
-  const state = task?.status.state ?? 'TASK_STATE_COMPLETED';
+  const { task, message } = outcome;
+  const state = message ? 'TASK_STATE_COMPLETED' : outcome.task.status.state;
   if (isActive(state)) {
     tell('nothing was saved, since the task may still add to its files');
     return false;

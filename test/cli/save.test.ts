@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { filesIn } from '../../cli/client/files.js';
 import { troupe } from '../support/command.js';
 import { folder } from '../support/files.js';
-import { scriptedPeer, taskIn } from '../support/peers.js';
+import { scriptedPeer, STREAMS, taskIn } from '../support/peers.js';
 import { SECRET } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -22,10 +22,43 @@ test.each([
   ['-rf', 'rf'],
   ['a\n\u001b[2J\u202e:b.txt. ', 'a__[2J__b.txt'],
   ['NUL.txt', '_NUL.txt'],
+  ['con ', '_con'],
   ['résumé 1.pdf', 'résumé 1.pdf'],
   [`${'é'.repeat(300)}.pdf`, `${'é'.repeat(100)}.pdf`],
 ])('a file named %j is saved under a safe name', (filename, name) => {
   expect(filesIn({ parts: [{ raw: '', filename }] })).toMatchObject([{ name }]);
+});
+
+test.each([
+  ['Report v1.2', undefined, 'Report v1.2.txt'],
+  ['notes.md', undefined, 'notes.md'],
+  ['result', 'Makefile', 'Makefile'],
+])('an artifact %j with the file name %j is saved as %j', (title, filename, name) => {
+  const parts = [{ raw: '', filename, mediaType: 'text/plain' }];
+  expect(filesIn({ name: title, parts })).toMatchObject([{ name }]);
+});
+
+test("a closing message's files are saved each by itself, and its task's too", async () => {
+  const parts = [
+    { text: '\ud83d', filename: 'a.txt' },
+    { text: '\ude00' },
+    { raw: btoa('b'), filename: 'b.bin' },
+    { filename: 'b.bin' },
+  ];
+  const images = ['1', '2'].map((bytes) => ({ raw: btoa(bytes), mediaType: 'image/png' }));
+  const { url } = await scriptedPeer((asked) => {
+    const task = { ...taskIn('working'), artifacts: [{ artifactId: 'a', parts }] };
+    asked.events({ task }, { message: { parts: images } });
+    asked.response.end();
+  }, STREAMS);
+  const cwd = folder({});
+  expect((await troupe(['send', 'go', '-a', url, '--save', '.'], { cwd })).code).toBe(0);
+  expect(contentsOf(cwd)).toEqual({
+    'a.txt': Buffer.from('😀').toString('latin1'),
+    'b.bin': 'b',
+    'file.png': '1',
+    'file-2.png': '2',
+  });
 });
 
 test('chunks go to their own file, and text without a name is no file', () => {
