@@ -18,6 +18,7 @@ export {
   type Ending,
   type Skill,
   type Turn,
+  type TurnCaller,
   type TurnRequest,
   type Usage,
 } from './runtime/agent.js';
@@ -42,6 +43,7 @@ export { rebind, type RebindOptions, type Rebound } from './transport/server/reb
 export { serve, type Server } from './transport/server/serve.js';
 export type { AppOptions, ServeOptions, ServerAuth } from './transport/server/settings.js';
 
+export type { AuthFunction, AuthRequest, SignedIn } from './transport/auth/own-sign-in.js';
 export type { Credential } from './transport/auth/credential.js';
 export { connect } from './transport/client/connect.js';
 export {

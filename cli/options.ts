@@ -53,7 +53,8 @@ export const SERVER_AUTH_OPTIONS = {
   credentialsFile: {
     flag: 'credentials-file',
     kind: text('FILE'),
-    describe: 'Several callers: a YAML or JSON list of { principal, secret_env or secret_file }',
+    describe:
+      'Several callers: a YAML or JSON list of { principal, secret_env or secret_file, roles }',
   },
   issuer: {
     flag: 'issuer',
@@ -69,6 +70,11 @@ export const SERVER_AUTH_OPTIONS = {
     flag: 'jwks-url',
     kind: text('URL'),
     describe: "For jwt: where the issuer's keys are, in place of discovery",
+  },
+  rolesClaim: {
+    flag: 'roles-claim',
+    kind: text('CLAIM'),
+    describe: "For jwt: the claim that lists the caller's roles, such as realm_access.roles",
   },
 } satisfies OptionTable;
 

@@ -28,6 +28,8 @@ export interface Agent<State extends object = AnyState, Memo = unknown> {
   extensions?: AgentExtension[];
   /** What only the extended card shows: a fuller description, and further skills. */
   extendedCard?: { description?: string; skills?: Skill[] };
+  /** Only a caller with this role may send it a message, or be offered it as a subagent. */
+  requireRole?: string;
   /** Set by code that builds agents. `troupe serve` binds the state directory to these facts. */
   adapter?: { name: string; model?: string; history?: boolean };
   /**
@@ -88,6 +90,8 @@ export interface Turn<State extends object = AnyState, Memo = unknown> extends D
   readonly contextId: string;
   /** Who calls, with the kind of identity first: `user:alice`, `key:…`, `anonymous`. */
   readonly principal: string;
+  /** The same, with their roles and claims as they were when they sent the message. */
+  readonly caller: TurnCaller;
   /** Aborted on cancel, timeout, shutdown and storage failure. */
   readonly signal: AbortSignal;
   /** The JSON Schema that the result must fit, if the caller asked for one. */
@@ -142,6 +146,13 @@ export interface Turn<State extends object = AnyState, Memo = unknown> extends D
   readonly reply: (content: Content) => Ending;
   /** Completes with what was written, and with this as the task's status message. */
   readonly complete: (status: Content) => Ending;
+}
+
+export interface TurnCaller {
+  readonly principal: string;
+  readonly roles: readonly string[];
+  /** A JWT's payload, or what an `auth` function gave. With any other credential, empty. */
+  readonly claims: JsonObject;
 }
 
 export interface TurnRequest {

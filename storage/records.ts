@@ -141,11 +141,22 @@ export interface Receipt {
   isOrphan: boolean;
 }
 
+/** What a principal's credential said of them when they sent a message. It holds no secret. */
+export interface CallerFacts {
+  roles: string[];
+  /** What the identity provider says of them: a JWT's payload, or what an `auth` function gave. */
+  claims: JsonObject;
+  /** Their own budget, in place of the server's default. */
+  tokensPerDay?: number;
+}
+
 /** What a turn starts from, besides its session and what its last pause saved. */
 export interface TurnInput {
   /** The number of the event that holds the caller's message. */
   event: number;
   request: { metadata: JsonObject; configuration: SendMessageConfiguration; extensions: string[] };
+  /** Left out when someone else sent the message. The turn then has that of the one before. */
+  caller?: CallerFacts;
   /** The lineage that a task begins with. A later turn has it from its carry. */
   lineage?: OwnLineage;
   /** What a follow-up adds to the lineage. */
@@ -161,6 +172,7 @@ export interface Carry {
   /** The size of each artifact so far, by its id. */
   artifactBytes: [artifactId: string, bytes: number][];
   lineage: OwnLineage;
+  caller?: CallerFacts;
   /** Of a resumable task, for a retry that keeps its steps. */
   firstInput?: TurnInput;
   /** The schema that the result must fit, and whether it is wanted as bytes of JSON. */

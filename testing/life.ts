@@ -4,7 +4,7 @@ import { type Duplex, duplexPair } from 'node:stream';
 import Koa from 'koa';
 import type { Agent } from '../runtime/agent.js';
 import { deferred } from '../runtime/deferred.js';
-import { identityOf } from '../runtime/operations/caller.js';
+import type { Identity } from '../runtime/operations/caller.js';
 import { Runtime } from '../runtime/runtime.js';
 import type { Services } from '../runtime/services/services.js';
 import { cardFieldsOf } from '../runtime/turn/agent-values.js';
@@ -22,7 +22,7 @@ import { type Mortality, mortalStore } from './mortal-store.js';
 export const ORIGIN = 'https://agent.invalid';
 
 /** A test says who it is. There is nobody to keep out. */
-export const PRINCIPAL_HEADER = 'X-Test-Principal';
+export const CALLER_HEADER = 'X-Test-Caller';
 
 /** What outlasts a crash. */
 export interface World extends Pick<Services, 'newId' | 'log' | 'secrets'> {
@@ -73,7 +73,8 @@ export class Life {
       authenticator: {
         severalPrincipals: false,
         security: {},
-        authenticate: ({ header }) => identityOf(decodeURIComponent(header(PRINCIPAL_HEADER))),
+        authenticate: ({ header }) =>
+          JSON.parse(decodeURIComponent(header(CALLER_HEADER))) as Identity,
       },
       listening: {},
       log,

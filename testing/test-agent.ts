@@ -8,6 +8,7 @@ import { Secrets } from '../runtime/services/secrets.js';
 import { cardFieldsOf } from '../runtime/turn/agent-values.js';
 import { MemoryKeyspace } from '../storage/keyed/memory.js';
 import type { Commit } from '../storage/records.js';
+import { identityIn, type SignedIn } from '../transport/auth/own-sign-in.js';
 import { remoteOf } from '../transport/client/connect.js';
 import type { InvokeOptions, Remote, Schema } from '../transport/client/remote.js';
 import { CALLBACKS_PATH } from '../transport/http/callbacks.js';
@@ -38,8 +39,8 @@ export interface TestAgent extends TestCaller {
     /** By milliseconds, or by text such as `90s` or `3d`. All that falls due happens, in order. */
     advance(by: number | string): Promise<void>;
   };
-  /** Another caller, such as `user:bob`. The test itself is `user:test`. */
-  as(principal: string): TestCaller;
+  /** Another caller, such as `user:bob`. The test itself is `user:test`, with no role. */
+  as(principal: string, has?: Omit<SignedIn, 'principal'>): TestCaller;
 
   task(taskId: string): Promise<TaskReport>;
   steps(taskId: string): Promise<StepView[]>;
@@ -132,8 +133,8 @@ export function testAgentOn(rig: Rig, cast: Cast, settings: TestSettings): TestA
   const task = (taskId: string): Promise<TaskReport> =>
     rig.act(() => rig.settle().then(() => reportOn(store, taskId)));
 
-  function as(principal: string): TestCaller {
-    const caller = new RigCaller(rig, principal);
+  function as(principal: string, has: Omit<SignedIn, 'principal'> = {}): TestCaller {
+    const caller = new RigCaller(rig, { ...identityIn({ ...has, principal }), principal });
     callers.push(caller);
     const remote = remoteOf(caller);
     const send: TestCaller['send'] = async (content, options) => {

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { type IncomingMessage, request as httpRequest } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import type { TaskView } from '../machines/client-view.js';
+import type { Identity } from '../runtime/operations/caller.js';
 import type { Plan } from '../transport/client/call-io.js';
 import { Caller } from '../transport/client/caller.js';
 import { Discovery } from '../transport/client/discovery.js';
@@ -10,7 +11,7 @@ import { Http, type HttpRequest, type HttpResponse } from '../transport/client/h
 import { type ClientSettings, clientSettingsOf } from '../transport/client/options.js';
 import type { CallEvent, WatchOptions } from '../transport/client/remote.js';
 import { SSE_TYPE } from '../transport/http/sse.js';
-import { type Life, ORIGIN, PRINCIPAL_HEADER } from './life.js';
+import { type Life, ORIGIN, CALLER_HEADER } from './life.js';
 import type { Rig } from './rig.js';
 
 /** In real time. A test that waits for what never comes should not take ten minutes to say so. */
@@ -76,19 +77,19 @@ async function* eventsOf(rig: Rig, request: Request, first: Exchange): AsyncGene
 
 class RigHttp extends Http {
   readonly #rig: Rig;
-  readonly #principal: string;
+  readonly #identity: Identity;
 
-  constructor(settings: ClientSettings, rig: Rig, principal: string) {
+  constructor(settings: ClientSettings, rig: Rig, identity: Identity) {
     super(settings);
     this.#rig = rig;
-    this.#principal = principal;
+    this.#identity = identity;
   }
 
   override async request(given: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
     const headers = {
       ...given.headers,
       'Content-Type': 'application/json',
-      [PRINCIPAL_HEADER]: encodeURIComponent(this.#principal),
+      [CALLER_HEADER]: encodeURIComponent(JSON.stringify(this.#identity)),
     };
     const request = { ...given, headers, body: JSON.stringify(given.body), signal };
     const rig = this.#rig;
@@ -114,10 +115,10 @@ export class RigCaller extends Caller {
   override readonly discovery: Discovery;
   readonly #rig: Rig;
 
-  constructor(rig: Rig, principal: string) {
+  constructor(rig: Rig, identity: Identity) {
     const settings = clientSettingsOf({ endpoint: ORIGIN, taskTimeoutMs: CALL_TIMEOUT_MS });
     super(settings);
-    this.http = new RigHttp(settings, rig, principal);
+    this.http = new RigHttp(settings, rig, identity);
     this.discovery = new Discovery(this.http, settings);
     this.#rig = rig;
   }

@@ -4,7 +4,7 @@ import { DEFAULT_API_KEY_HEADER, DEFAULT_USERNAME } from '../../transport/auth/c
 import type { Settings } from '../../transport/server/settings.js';
 
 function credentialArguments({ auth }: Settings): string {
-  if (!auth) return '';
+  if (typeof auth !== 'object') return '';
   if (auth.scheme === 'basic') return ` -u ${shellWord(auth.username ?? DEFAULT_USERNAME)}`;
   if (auth.scheme === 'bearer') return ' -H "Authorization: Bearer $SECRET"';
   if (auth.scheme === 'jwt') return ' -H "Authorization: Bearer $JWT"';

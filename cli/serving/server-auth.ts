@@ -35,11 +35,12 @@ export async function promptForSecret(message: string): Promise<string> {
 }
 
 function jwtFromFlags(flags: Values<typeof SERVER_AUTH_OPTIONS>): ServerAuth | undefined {
-  const { scheme, issuer, audience, jwksUrl } = flags;
+  const { scheme, issuer, audience, jwksUrl, rolesClaim } = flags;
   if (scheme === 'jwt') {
-    if (issuer && audience) return { scheme, issuer, audience, jwksUrl };
+    if (issuer && audience) return { scheme, issuer, audience, jwksUrl, rolesClaim };
     throw new UsageError('--auth jwt needs --issuer and --audience');
   }
+  if (rolesClaim) throw new UsageError('--roles-claim needs --auth jwt');
   if (!issuer && !audience && !jwksUrl) return undefined;
   throw new UsageError('--issuer, --audience and --jwks-url need --auth jwt');
 }

@@ -42,6 +42,7 @@ export const ERROR_CODES = {
   INTERNAL: { jsonRpc: -32603, http: 500, grpc: 'INTERNAL' },
   UNAUTHENTICATED: { jsonRpc: -32000, http: 401, grpc: 'UNAUTHENTICATED', atHttpLevel: true },
   FOREIGN_ORIGIN: { jsonRpc: -32000, http: 403, grpc: 'PERMISSION_DENIED', atHttpLevel: true },
+  ROLE_REQUIRED: { jsonRpc: -32000, http: 403, grpc: 'PERMISSION_DENIED', atHttpLevel: true },
   REQUEST_STALLED: { jsonRpc: -32600, http: 408, grpc: 'DEADLINE_EXCEEDED', atHttpLevel: true },
   REQUEST_TOO_LARGE: { jsonRpc: -32600, http: 413, grpc: 'RESOURCE_EXHAUSTED', atHttpLevel: true },
   LIMIT_REACHED: { jsonRpc: -32000, http: 429, grpc: 'RESOURCE_EXHAUSTED', atHttpLevel: true },

@@ -24,6 +24,7 @@ import type { PushConfigs } from '../push/configs.js';
 import { eventThatAsked, questionChanged, questionNamedBy } from './questions.js';
 import { recordOf } from './reading.js';
 import { MAX_ID_LENGTH } from './requests.js';
+import { demandRole } from './roles.js';
 import { heirOf, inheritanceOf } from '../steps/inheritance.js';
 import type { Services } from '../services/services.js';
 import type { TaskIdentity } from '../turn/turn-draft.js';
@@ -108,8 +109,9 @@ export class Admission {
     sent: SendMessageRequest,
     receipt: Commit['receipt'],
   ): Promise<Admitted> {
-    const { store, newId } = this.#services;
+    const { store, agent, newId } = this.#services;
     const { principal } = caller;
+    if (!caller.actor) demandRole(caller, agent.requireRole, 'this agent');
     if (sent.message.metadata?.[KEEP_STEPS_URI] !== undefined) {
       return this.#retry(caller, sent, receipt);
     }
@@ -220,11 +222,13 @@ function deliveryOf(
   const { taskPushNotificationConfig: _, ...configuration } = request.configuration ?? {};
   const extensions = extensionsOf(caller, request);
   const claimed = claimedLineage(request, principal);
+  const { roles, claims, tokensPerDay, actor } = caller;
   const input: Omit<TurnInput, 'event'> = {
     request: { metadata, configuration, extensions },
+    caller: actor === undefined ? { roles, claims, tokensPerDay } : undefined,
     trace: caller.trace,
   };
-  const note: Note = { received: { ...sent, taskId, contextId }, by: caller.actor };
+  const note: Note = { received: { ...sent, taskId, contextId }, by: actor };
   if (sent.taskId === undefined) {
     const { url: agentInterface, protocolBinding, protocolVersion } = caller.via ?? IN_PROCESS;
     const task = { agentInterface, protocolBinding, protocolVersion, taskId };

@@ -1,15 +1,10 @@
-import type { JsonObject } from '../../machines/protocol/a2a.js';
 import type { AgentInterface } from '../../machines/protocol/agent-card.js';
+import type { CallerFacts } from '../../storage/records.js';
 import type { TraceContext } from '../services/tracing.js';
 
-/** Who a credential says that its holder is. It holds no secret, so it may be stored. */
-export interface Identity {
+/** Who a credential says that its holder is. */
+export interface Identity extends CallerFacts {
   principal: string;
-  roles: string[];
-  /** What the identity provider says of them: a JWT's payload, or what an `auth` function gave. */
-  claims: JsonObject;
-  /** Their own budget, in place of the server's default. */
-  tokensPerDay?: number;
 }
 
 /** Someone of whom only the name is known. */

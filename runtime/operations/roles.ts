@@ -1,5 +1,8 @@
 import { inspect } from 'node:util';
-import { A2AConfigError } from '../../machines/protocol/errors.js';
+import { A2AConfigError, quote } from '../../machines/protocol/errors.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import type { Kind } from '../option-kinds.js';
+import type { Identity } from './caller.js';
 
 const MAX_ROLE_LENGTH = 200;
 
@@ -9,10 +12,30 @@ export function isRole(name: unknown): name is string {
   return /^[^\p{Cc}\p{Cs}]+$/u.test(name) && name === name.trim();
 }
 
+export const roleName: Kind<string> = {
+  expects: `the name of a role: one line of up to ${MAX_ROLE_LENGTH} characters, with no space at either end`,
+  placeholder: 'ROLE',
+  accepts: isRole,
+  fromText: (given) => given,
+};
+
 export function checkRole(what: string, name: unknown): string {
   if (isRole(name)) return name;
-  throw new A2AConfigError(
-    `${what} must be the name of a role: one line of 1 to ${MAX_ROLE_LENGTH} characters, with ` +
-      `no space at either end, not ${inspect(name, { maxStringLength: 60 })}`,
-  );
+  const shown = inspect(name, { maxStringLength: 60 });
+  throw new A2AConfigError(`${what} must be ${roleName.expects}, not ${shown}`);
+}
+
+/** One role, any of several, or nothing if all are welcome. */
+export type RequiredRole = string | readonly string[] | undefined;
+
+export function holds({ roles }: { roles: readonly string[] }, required: RequiredRole): boolean {
+  return required === undefined || [required].flat().some((role) => roles.includes(role));
+}
+
+/** `what` begins the sentence "… needs the role". */
+export function demandRole(caller: Identity, required: RequiredRole, what: string): void {
+  if (required === undefined || holds(caller, required)) return;
+  const names = [required].flat().map((role) => quote(role));
+  const message = `${what} needs the role ${names.join(' or ')}, which ${caller.principal} does not have`;
+  throw new ProtocolError('ROLE_REQUIRED', message);
 }

@@ -80,14 +80,14 @@ export async function inheritanceOf(store: Store, failed: TaskRecord): Promise<I
   };
 }
 
-/** The delivery of a retry's own message, with all but its lineage and trace from the failed task. */
+/** The delivery of a retry's own message, with all but its lineage, trace and caller from the failed task. */
 export function heirOf(
   { command, turn }: Delivery,
   { taskId }: TaskIdentity,
   { message, input, steps, outputs, metadata }: Inheritance,
   claim: Commit['claim'],
 ): Delivery {
-  const { lineage, trace } = turn?.input ?? {};
+  const { lineage, trace, caller = input.caller } = turn?.input ?? {};
   const merged = { ...metadata, ...('note' in command && command.note.metadata) };
   const note = {
     received: { ...message, taskId },
@@ -95,6 +95,11 @@ export function heirOf(
   };
   return {
     command: { type: 'message', note },
-    turn: { ...turn, claim, input: { ...input, lineage, trace }, inherited: { steps, outputs } },
+    turn: {
+      ...turn,
+      claim,
+      input: { ...input, lineage, trace, caller },
+      inherited: { steps, outputs },
+    },
   };
 }

@@ -4,6 +4,7 @@ import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/e
 import type { Agent, ArtifactInput } from '../agent.js';
 import { copyJson } from '../json.js';
 import { boolean, chosenId, parts, string, strings, struct } from '../operations/requests.js';
+import { checkRole } from '../operations/roles.js';
 import { parserOf, type Shape } from '../operations/shape.js';
 
 const parseParts = parserOf<Part[]>(parts, 'parts');
@@ -61,6 +62,7 @@ const parseCardFields = parserOf<CardFields>({
   properties: {
     description: string,
     resumable: boolean,
+    requireRole: string,
     name: string,
     version: string,
     inputModes: strings,
@@ -94,6 +96,7 @@ export function cardFieldsOf(agent: unknown): CardFields {
   if (!looksLikeAgent(agent)) {
     throw new A2AConfigError('an agent is an object with a description and a run function');
   }
+  if (agent.requireRole !== undefined) checkRole("the agent's requireRole", agent.requireRole);
   try {
     return parseCardFields(agent);
   } catch (error) {

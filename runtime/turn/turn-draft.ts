@@ -3,7 +3,13 @@ import { propertyOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY, type OwnLineage } from '../../machines/protocol/lineage.js';
 import { type OutputEvent, RESULT_NAME } from '../../machines/task-log.js';
 import type { Report } from '../../machines/task-terms.js';
-import type { Carry, Checkpoint, SessionId, TurnInput } from '../../storage/records.js';
+import type {
+  CallerFacts,
+  Carry,
+  Checkpoint,
+  SessionId,
+  TurnInput,
+} from '../../storage/records.js';
 import { artifactInputOf, partsOf } from './agent-values.js';
 import type { ArtifactInput, Content, Ending } from '../agent.js';
 import { extendLineage, lineageMetadata, withEvidence } from '../extensions/outfitter.js';
@@ -59,6 +65,8 @@ export class TurnDraft {
   readonly session: SessionDraft;
   readonly outputs: Outputs;
   readonly memo: Json | undefined;
+  /** As of the last message that the task's own principal sent. */
+  readonly caller: CallerFacts;
   readonly output: OutputRequest | undefined;
   lineage: OwnLineage;
   /** Of the whole task so far. */
@@ -89,6 +97,7 @@ export class TurnDraft {
     this.session = new SessionDraft({ ...host, newId }, identity, checkpoint, failTask);
     this.outputs = new Outputs(number, carry, limits, newId);
     this.memo = carry?.memo;
+    this.caller = prompt.caller ?? carry?.caller ?? { roles: [], claims: {} };
     this.output = outputRequestOf(prompt.request, carry?.output, limits.maxSchemaBytes);
     this.lineage = prompt.claimed ? extendLineage(lineage, prompt.claimed) : lineage;
   }
@@ -150,6 +159,7 @@ export class TurnDraft {
       memo,
       artifactBytes: this.outputs.artifactBytes,
       lineage: this.lineage,
+      caller: this.caller,
       firstInput: this.firstInput,
       output: this.output,
     };

@@ -294,10 +294,12 @@ export class TurnRun {
     const setMetadata = (metadata: unknown): void =>
       this.#attempt(() => ({ type: 'annotate', metadata: draft.annotation(metadata) }));
     const { taskId, contextId, principal } = this.#identity;
+    const { roles, claims } = structuredClone(draft.caller);
     return {
       taskId,
       contextId,
       principal,
+      caller: { principal, roles, claims },
       text: textOf(message.parts),
       message,
       request,

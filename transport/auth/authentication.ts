@@ -1,6 +1,7 @@
 import { A2AConfigError, quote } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { identityOf } from '../../runtime/operations/caller.js';
+import { demandRole } from '../../runtime/operations/roles.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger } from '../../runtime/services/services.js';
 import type { Authenticator } from './authenticator.js';
@@ -8,6 +9,7 @@ import { certificateAuthenticator } from './client-certificate.js';
 import { isAllowedOrigin } from '../http/cors.js';
 import { isLoopback } from '../http/loopback.js';
 import type { ServerAuth, Settings } from '../server/settings.js';
+import { type AuthFunction, functionAuthenticator } from './own-sign-in.js';
 import { sharedSecretAuthenticator } from './shared-secret.js';
 
 function hostOf(url: string): URL | undefined {
@@ -49,17 +51,17 @@ function localAuthenticator(settings: Settings): Authenticator {
 }
 
 async function credentialAuthenticator(
-  auth: ServerAuth,
+  auth: ServerAuth | AuthFunction,
   secrets: Secrets,
   log: Logger,
 ): Promise<Authenticator> {
+  if (typeof auth === 'function') return functionAuthenticator(auth, secrets, log);
   if (auth.scheme !== 'jwt') return sharedSecretAuthenticator(auth, secrets);
   const { jwtAuthenticator } = await import('./jwt-auth.js');
   return jwtAuthenticator(auth, log);
 }
 
-/** Reads the secrets that the settings name, and tells `secrets` of each. */
-export async function authenticatorOf(
+async function identifierOf(
   settings: Settings,
   secrets: Secrets,
   log: Logger,
@@ -77,4 +79,29 @@ export async function authenticatorOf(
     "no credential: give auth, such as { scheme: 'bearer', tokenEnv: 'MY_TOKEN' }, " +
       'or allowUnauthenticated on loopback',
   );
+}
+
+/** Reads the secrets that the settings name, and tells `secrets` of each. */
+export async function authenticatorOf(
+  settings: Settings,
+  secrets: Secrets,
+  log: Logger,
+): Promise<Authenticator> {
+  const identifier = await identifierOf(settings, secrets, log);
+  const { requireRole } = settings;
+  if (!requireRole) return identifier;
+  if (!identifier.givesRoles) {
+    throw new A2AConfigError(
+      '--require-role would refuse everyone, since no caller has a role; ' +
+        'give roles in --credentials-file, or name their claim with --roles-claim',
+    );
+  }
+  return {
+    ...identifier,
+    async authenticate(arrival) {
+      const identity = await identifier.authenticate(arrival);
+      demandRole(identity, requireRole, 'this server');
+      return identity;
+    },
+  };
 }

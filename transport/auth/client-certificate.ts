@@ -21,6 +21,7 @@ export function certificateAuthenticator(also?: Authenticator): Authenticator {
   const { securitySchemes, securityRequirements = [{ schemes: {} }] } = also?.security ?? {};
   return {
     severalPrincipals: true,
+    givesRoles: also?.givesRoles,
     security: {
       securitySchemes: { mtls: { mtlsSecurityScheme: {} }, ...securitySchemes },
       securityRequirements: securityRequirements.map(({ schemes }) => ({

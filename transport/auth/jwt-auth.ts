@@ -1,8 +1,9 @@
 import { errors, jwtVerify, type JWTPayload, type JWTVerifyOptions } from 'jose';
+import type { JsonObject } from '../../machines/protocol/a2a.js';
 import type { SecurityScheme } from '../../machines/protocol/agent-card.js';
-import { A2AConfigError } from '../../machines/protocol/errors.js';
+import { A2AConfigError, propertyOf } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
-import { identityOf } from '../../runtime/operations/caller.js';
+import { isRole } from '../../runtime/operations/roles.js';
 import type { Logger } from '../../runtime/services/services.js';
 import { afterWord, type Authenticator } from './authenticator.js';
 import { discoverKeys, discoveryUrlOf, IssuerKeys } from './issuer-keys.js';
@@ -17,6 +18,18 @@ export interface JwtAuth {
   audience: string;
   /** Where the issuer's keys are. Without it, OpenID Connect discovery finds them. */
   jwksUrl?: string;
+  /** The claim that lists the caller's roles, such as `groups` or `realm_access.roles`. */
+  rolesClaim?: string;
+}
+
+/** OAuth writes these as one text, with spaces between. In any other, a space is part of a name. */
+const SCOPE_CLAIMS = ['scope', 'scp'];
+
+/** A claim's own name may have dots, as Auth0's URLs do, so that is tried before a path. */
+function rolesIn(payload: JWTPayload, claim: string): string[] {
+  const value = payload[claim] ?? claim.split('.').reduce<unknown>(propertyOf, payload);
+  const isScope = typeof value === 'string' && SCOPE_CLAIMS.includes(claim);
+  return [...new Set((isScope ? value.split(' ') : [value].flat()).filter(isRole))];
 }
 
 async function verify(
@@ -58,10 +71,13 @@ function refuse(fault: string): never {
 }
 
 export async function jwtAuthenticator(auth: JwtAuth, log: Logger): Promise<Authenticator> {
-  checkKeys('jwt auth key', auth, ['scheme', 'issuer', 'audience', 'jwksUrl']);
-  const { issuer, audience, jwksUrl } = auth;
+  checkKeys('jwt auth key', auth, ['scheme', 'issuer', 'audience', 'jwksUrl', 'rolesClaim']);
+  const { issuer, audience, jwksUrl, rolesClaim } = auth;
   if (![issuer, audience].every((claim) => typeof claim === 'string' && claim !== '')) {
     throw new A2AConfigError('jwt auth needs an issuer and an audience');
+  }
+  if (rolesClaim !== undefined && (typeof rolesClaim !== 'string' || rolesClaim === '')) {
+    throw new A2AConfigError('rolesClaim must be the name of a claim, such as groups');
   }
   const keys = new IssuerKeys(jwksUrl ?? (await discoverKeys(issuer)), log);
   const claims = { issuer, audience, requiredClaims: ['exp', 'sub'] };
@@ -75,6 +91,7 @@ export async function jwtAuthenticator(auth: JwtAuth, log: Logger): Promise<Auth
   };
   return {
     severalPrincipals: true,
+    givesRoles: rolesClaim !== undefined,
     security: {
       securitySchemes,
       securityRequirements: Object.keys(securitySchemes).map((name) => ({
@@ -84,7 +101,7 @@ export async function jwtAuthenticator(auth: JwtAuth, log: Logger): Promise<Auth
     challenge: 'Bearer realm="a2a"',
     async authenticate(arrival) {
       const token = afterWord('bearer', arrival);
-      const { sub } = await verify(token, keys, claims)
+      const payload = await verify(token, keys, claims)
         .catch(async (error: unknown) => {
           if (!isKeyUnknown(error)) throw error;
           await keys.refresh();
@@ -94,10 +111,12 @@ export async function jwtAuthenticator(auth: JwtAuth, log: Logger): Promise<Auth
           if (error instanceof ProtocolError) throw error;
           return refuse(faultOf(error));
         });
+      const { sub } = payload;
       if (typeof sub !== 'string' || !/^\P{Cc}{1,1024}$/u.test(sub)) {
         refuse('its sub claim must be one line of up to 1024 characters');
       }
-      return identityOf(`jwt:${issuer}#${sub}`);
+      const roles = rolesClaim === undefined ? [] : rolesIn(payload, rolesClaim);
+      return { principal: `jwt:${issuer}#${sub}`, roles, claims: payload as JsonObject };
     },
   };
 }

@@ -122,6 +122,7 @@ export async function sharedSecretAuthenticator(
   const dialect = dialects[scheme](header);
   return {
     severalPrincipals: new Set(callers.map(({ identity }) => identity.principal)).size > 1,
+    givesRoles: callers.some(({ identity }) => identity.roles.length > 0),
     security: {
       securitySchemes: { [scheme]: dialect.scheme },
       securityRequirements: [{ schemes: { [scheme]: { list: [] } } }],

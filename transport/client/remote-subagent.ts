@@ -28,12 +28,14 @@ type Call = (options: WatchOptions<JsonObject | undefined>) => Promise<Result>;
 class RemoteSubagent implements Subagent {
   readonly name: string;
   readonly description: string;
+  readonly requireRole?: string;
   readonly kind = 'remote';
   readonly #child: RemoteChild;
 
-  constructor(description: string, child: RemoteChild) {
+  constructor({ description, requireRole }: RemoteProfile, child: RemoteChild) {
     this.name = child.name;
     this.description = description;
+    this.requireRole = requireRole;
     this.#child = child;
   }
 
@@ -101,9 +103,10 @@ class RemoteSubagent implements Subagent {
 /** Checks the profile's endpoint and credential. Nothing is sent until there is work. */
 export async function remoteSubagent(
   name: string,
-  { description, a2a }: RemoteProfile,
+  profile: RemoteProfile,
   secrets: Secrets,
 ): Promise<Subagent & { close(): Promise<void> }> {
+  const { a2a } = profile;
   const { requestTimeout, taskTimeout, pollInterval, ...rest } = a2a;
   const times = Object.entries({ requestTimeout, taskTimeout, pollInterval }).flatMap(
     ([key, time]) => (time === undefined ? [] : [[`${key}Ms`, duration.fromText(String(time))]]),
@@ -112,5 +115,5 @@ export async function remoteSubagent(
   const options: ConnectOptions = { ...rest, ...Object.fromEntries(times) };
   const remote = connect(options);
   const { taskTimeoutMs } = valuesOf(CLIENT_OPTIONS, { ...options });
-  return new RemoteSubagent(description, new RemoteChild(name, remote, taskTimeoutMs));
+  return new RemoteSubagent(profile, new RemoteChild(name, remote, taskTimeoutMs));
 }

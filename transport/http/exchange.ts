@@ -137,6 +137,8 @@ function arrivalOf(ctx: Context): Arrival {
   const { socket } = ctx;
   return {
     header: (name) => ctx.get(name),
+    headers: () => ctx.headers,
+    raw: ctx.req,
     socket,
     certificate: () =>
       socket instanceof TLSSocket && socket.authorized

@@ -1,3 +1,4 @@
+import { roleName } from '../../runtime/operations/roles.js';
 import {
   baseUrl,
   choice,
@@ -102,6 +103,11 @@ export const SERVICE_OPTIONS = {
     kind: toggle,
     default: 'true',
     describe: 'End a streamed text with one update that holds all of it',
+  },
+  requireRole: {
+    flag: 'require-role',
+    kind: listOf(roleName),
+    describe: 'Refuse a caller who has none of these roles, with HTTP 403; repeatable',
   },
   corsOrigin: {
     flag: 'cors-origin',

@@ -21,7 +21,7 @@ type LocalProfile = ModelProfile | CodingProfile;
 /** What a profile says of itself, and what a state directory is bound to. */
 export type Outline = Pick<
   Agent,
-  'description' | 'name' | 'version' | 'skills' | 'adapter' | 'resumable'
+  'description' | 'name' | 'version' | 'skills' | 'adapter' | 'resumable' | 'requireRole'
 >;
 
 export function childrenOf({ subagents = [] }: LocalProfile): [string, Child][] {
@@ -67,11 +67,11 @@ export async function outlineOf(entry: Profile): Promise<Outline> {
 
   await visit(entry.name ?? 'agent', entry);
   const profile = await checked(entry.name ?? 'agent', entry);
-  const { description, name, version, skills, history = false } = profile;
+  const { description, name, version, skills, requireRole, history = false } = profile;
   const model = models.join(', ') || 'none';
   const adapter = { name: 'acp' in profile ? 'acp' : 'ai-sdk', model, history };
   const resumable = 'acp' in profile ? undefined : profile.resumable;
-  return { description, name, version, skills, adapter, resumable };
+  return { description, name, version, skills, adapter, resumable, requireRole };
 }
 
 /** Reads the credential of an a2a profile. */
@@ -115,8 +115,8 @@ class Resolver {
 
   async #adapt(profile: LocalProfile, subagents: Subagent[]): Promise<Agent> {
     if ('acp' in profile) {
-      const { description, acp } = profile;
-      return codingAgent({ description, ...acp }, subagents, this.#secrets);
+      const { description, acp, requireRole } = profile;
+      return { ...codingAgent({ description, ...acp }, subagents, this.#secrets), requireRole };
     }
     const { modelAgent } = await import('../../runtime/agents/profile/agent.js');
     return modelAgent(profile, subagents, this.#secrets);

@@ -1,5 +1,6 @@
 import type { Inspect, Logger } from '../../runtime/services/services.js';
 import type { JwtAuth } from '../auth/jwt-auth.js';
+import type { AuthFunction } from '../auth/own-sign-in.js';
 import type { SharedSecretAuth } from '../auth/shared-secret.js';
 import { checkKeys, type Values, valuesOf } from '../../runtime/option-kinds.js';
 import { type LISTENER_OPTIONS, SERVER_OPTIONS } from './options.js';
@@ -9,7 +10,7 @@ export type ServerAuth = SharedSecretAuth | JwtAuth;
 /** The options that have no flag, because only a program can give them. */
 interface ProgramOptions {
   /** Required, unless `allowUnauthenticated` or `tlsClientCa` is set. */
-  auth?: ServerAuth;
+  auth?: ServerAuth | AuthFunction;
   /**
    * What the stored state is bound to: a label, or named facts. State that was bound to
    * anything else is refused. By default, the agent's name and version.

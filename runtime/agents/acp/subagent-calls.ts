@@ -1,5 +1,6 @@
 import type { Part } from '../../../machines/protocol/a2a.js';
 import type { Ending, Turn } from '../../agent.js';
+import { holds } from '../../operations/roles.js';
 import type { Secrets } from '../../services/secrets.js';
 import { credentialsIn, safeMessageOf } from '../subagents/authorization.js';
 import {
@@ -67,7 +68,7 @@ export class SubagentCalls {
   }
 
   get tools(): SubagentTool[] {
-    return this.#delegation.tools;
+    return this.#delegation.tools.filter(({ requireRole }) => holds(this.turn.caller, requireRole));
   }
 
   async callTool(tool: SubagentTool, input: unknown, withdrawn: AbortSignal): Promise<Reply> {

@@ -57,6 +57,7 @@ export async function modelAgent(
     description: profile.description,
     inputModes: INPUT_MODES,
     resumable: profile.resumable,
+    requireRole: profile.requireRole,
     run: (turn) =>
       new ModelTurn({ profile, model, toolbox, delegation, secrets }, turn)
         .run()

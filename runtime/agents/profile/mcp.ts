@@ -96,6 +96,7 @@ export class McpTools {
       description,
       inputSchema: jsonSchema(schema as JSONSchema7),
       idempotent,
+      requireRole: this.#server.requireRole,
       run: (input, { abortSignal }) => this.#callTool(name, input, abortSignal),
     };
   }

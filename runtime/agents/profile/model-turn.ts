@@ -136,7 +136,7 @@ export class ModelTurn {
       name: `model ${transcript.steps + 1}`,
       window,
       messages: transcript.messages,
-      tools: this.#equipment.toolbox.declarations,
+      tools: this.#equipment.toolbox.declarationsFor(this.#turn.caller),
       schema: this.#format?.schema,
       gap: this.#gap,
     };

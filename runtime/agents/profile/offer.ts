@@ -2,6 +2,7 @@ import { asSchema, type FlexibleSchema, jsonSchema, type Tool as SdkTool } from 
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { A2AConfigError } from '../../../machines/protocol/errors.js';
 import { copyJson, isObject } from '../../json.js';
+import { checkRole, type RequiredRole } from '../../operations/roles.js';
 import type { Report, SubagentTool } from '../subagents/delegation.js';
 import type { Transcript, Standing, ToolOutput } from './transcript.js';
 import { storedOutput } from './large-results.js';
@@ -16,6 +17,7 @@ export interface Offer<Input = unknown> {
   description?: string;
   inputSchema: FlexibleSchema<Input>;
   idempotent?: boolean;
+  requireRole?: RequiredRole;
   /** Of a subagent's tool, whose call is not one step but makes steps of its own. */
   kind?: SubagentTool['kind'];
   strict?: boolean;
@@ -44,6 +46,7 @@ export function subagentOffer(tool: SubagentTool): Offers[number] {
     description: tool.description,
     inputSchema: tool.inputSchema,
     kind: tool.kind,
+    requireRole: tool.requireRole,
     run: async (input, { turn, transcript }) =>
       standingOf(await tool.run(input, turn, transcript.questions)),
   });
@@ -91,6 +94,8 @@ export function offerOf(given: AnyTool): Offer {
     inputSchema: schemaOf(tool.inputSchema),
     strict: tool.strict,
     idempotent: given.idempotent,
+    requireRole:
+      given.requireRole === undefined ? undefined : checkRole('requireRole', given.requireRole),
     needsApproval: (input, context) =>
       typeof tool.needsApproval === 'function'
         ? tool.needsApproval(input, contextOf(context))

@@ -4,7 +4,7 @@ import type { Agent } from '../../agent.js';
 import type { AcpOptions } from '../acp/options.js';
 import type { AnyTool } from './tool.js';
 
-type Card = Pick<Agent, 'description' | 'name' | 'version' | 'skills'>;
+type Card = Pick<Agent, 'description' | 'name' | 'version' | 'skills' | 'requireRole'>;
 
 interface Parent {
   /** Profiles or hand-written agents. In a list, each goes by its `name`. */
@@ -65,6 +65,8 @@ export interface McpServer {
   tokenEnv?: string;
   /** Offers the model only these of its tools. */
   tools?: string[];
+  /** Offers its tools only to a caller with this role. */
+  requireRole?: string;
   /** The tools that are safe to run twice, or `true` for those that the server's hints say are. */
   idempotent?: string[] | boolean;
 }
@@ -75,7 +77,7 @@ export interface CodingProfile extends Card, Parent {
 }
 
 /** An A2A agent on another server. It can only be a subagent. */
-export interface RemoteProfile extends Pick<Card, 'description' | 'name'> {
+export interface RemoteProfile extends Pick<Card, 'description' | 'name' | 'requireRole'> {
   a2a: {
     endpoint: string;
     /** As for `connect`. */

@@ -171,7 +171,7 @@ export class ToolCalls {
     const name = this.nameOf(call);
     const runIn = (turn: Turn, key?: string): Promise<Standing> =>
       this.#told(call, turn, async () => {
-        const { offer, input } = await toolbox.prepare(call);
+        const { offer, input } = await toolbox.prepare(call, turn.caller);
         turn.signal.throwIfAborted();
         turn.progress(`Calling ${call.toolName}`);
         return offer.run(input, { ...this.#contextOf(call, turn), key });

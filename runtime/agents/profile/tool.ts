@@ -20,6 +20,8 @@ export interface Tool<Input = JsonObject> {
   strict?: boolean;
   /** A second run with one `key` does no harm, so a call that was cut off runs again unasked. */
   idempotent?: boolean;
+  /** The model is offered it, and can call it, only for a caller with this role. */
+  requireRole?: string;
   /** Returns text, JSON or bytes. What it throws is told to the model. */
   execute(input: Input, context: ToolContext): unknown;
   /** The same as naming it in `approve`, for every call or for some. */
@@ -31,6 +33,7 @@ export interface AnyTool {
   description?: string;
   inputSchema: unknown;
   idempotent?: boolean;
+  requireRole?: string;
   execute?(input: never, context: never): unknown;
 }
 

@@ -1,6 +1,8 @@
 import { asSchema, jsonSchema, type ToolSet } from 'ai';
 import { closest } from 'fastest-levenshtein';
 import { A2AConfigError, messageOf, quote } from '../../../machines/protocol/errors.js';
+import type { TurnCaller } from '../../agent.js';
+import { holds } from '../../operations/roles.js';
 import type { Offer, OfferContext, Offers } from './offer.js';
 import type { ToolCall } from './transcript.js';
 
@@ -10,7 +12,7 @@ const TOOL_NAME = /^[\w-]{1,64}$/;
 /** All that a profile's model can call, and which of it needs approval. */
 export class Toolbox {
   /** For the model: no validation, so that a call stays as the model wrote it. */
-  readonly declarations: ToolSet = {};
+  readonly #declarations: ToolSet = {};
   readonly #offers = new Map<string, Offer>();
   readonly #approve: string[];
 
@@ -25,14 +27,24 @@ export class Toolbox {
     throw new A2AConfigError(`approve names ${quote(unknown)}, which is not a tool${hint}`);
   }
 
+  declarationsFor(caller: TurnCaller): ToolSet {
+    const all = Object.entries(this.#declarations);
+    return Object.fromEntries(
+      all.filter(([name]) => holds(caller, this.#offers.get(name)?.requireRole)),
+    );
+  }
+
   offerFor({ toolName }: ToolCall): Offer | undefined {
     return this.#offers.get(toolName);
   }
 
   /** Throws what the model is to be told if the call cannot run. */
-  async prepare(call: ToolCall): Promise<{ offer: Offer; input: unknown }> {
+  async prepare(call: ToolCall, caller: TurnCaller): Promise<{ offer: Offer; input: unknown }> {
     const offer = this.offerFor(call);
-    if (!offer) throw new Error(`there is no tool called ${quote(call.toolName)}`);
+    // The model is not told that there is one which others may use.
+    if (!offer || !holds(caller, offer.requireRole)) {
+      throw new Error(`there is no tool called ${quote(call.toolName)}`);
+    }
     const value = structuredClone(call.input);
     const parsed = (await asSchema(offer.inputSchema).validate?.(value)) ?? {
       success: true,
@@ -43,7 +55,7 @@ export class Toolbox {
   }
 
   async needsApproval(call: ToolCall, context: OfferContext): Promise<boolean> {
-    const { offer, input } = await this.prepare(call);
+    const { offer, input } = await this.prepare(call, context.turn.caller);
     return (
       this.#approve.includes(call.toolName) || Boolean(await offer.needsApproval?.(input, context))
     );
@@ -62,6 +74,10 @@ export class Toolbox {
     }
     this.#offers.set(name, offer);
     const inputSchema = jsonSchema(asSchema(offer.inputSchema).jsonSchema);
-    this.declarations[name] = { description: offer.description, inputSchema, strict: offer.strict };
+    this.#declarations[name] = {
+      description: offer.description,
+      inputSchema,
+      strict: offer.strict,
+    };
   }
 }

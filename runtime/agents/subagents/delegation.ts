@@ -4,7 +4,8 @@ import { z } from 'zod';
 import type { Json, JsonObject, Part } from '../../../machines/protocol/a2a.js';
 import { quote } from '../../../machines/protocol/errors.js';
 import type { Ending, Turn } from '../../agent.js';
-import { backstageOf } from '../../steps/backstage.js';
+import { holds, type RequiredRole } from '../../operations/roles.js';
+import { backstageOf, SAFE, stepIn } from '../../steps/backstage.js';
 import { verdictOf } from './approval.js';
 import {
   ANSWER_TOOL,
@@ -26,6 +27,7 @@ export interface SubagentTool<Input = unknown> {
   name: string;
   description: string;
   kind: Subagent['kind'] | 'answer';
+  requireRole: RequiredRole;
   inputSchema: z.ZodType<Input>;
   /** `questions` are those that the parent's model has yet to answer. It is kept up to date. */
   run(input: Input, turn: Turn, questions: Question[]): Promise<Report>;
@@ -66,6 +68,7 @@ function toolFor(subagent: Subagent): SubagentTool<z.infer<typeof TASK>> {
     name: subagent.name,
     description: `Hands a task to a subagent: ${subagent.description}`,
     kind: subagent.kind,
+    requireRole: subagent.requireRole,
     inputSchema: TASK,
     async run({ task, final_schema: schema }, turn, questions) {
       const outcome = await subagent.delegate(turn, task, schema as JsonObject | undefined);
@@ -114,6 +117,10 @@ export class Delegation {
   ): Promise<Report> {
     const subagent = this.#subagents.get(name);
     if (!subagent) throw new Error(`${name} is no longer a subagent of this profile`);
+    if (!holds(turn.caller, subagent.requireRole)) {
+      await stepIn(turn, 'cancel', () => subagent.abandon(pause), SAFE);
+      throw new Error(`the caller may no longer use ${name}, so it was canceled`);
+    }
     return reportOf(name, await subagent.answer(turn, pause, text), turn, questions);
   }
 
@@ -124,10 +131,12 @@ export class Delegation {
   }
 
   #answerTool(): SubagentTool<z.infer<typeof ANSWER>> {
+    const roles = Array.from(this.#subagents.values(), ({ requireRole }) => requireRole);
     return {
       name: ANSWER_TOOL,
       description: "Answers a subagent's question, and lets it carry on.",
       kind: 'answer',
+      requireRole: roles.every((role) => role !== undefined) ? roles : undefined,
       inputSchema: ANSWER,
       run: async ({ question_id: id, answer }, turn, questions) => {
         const asked = questions.find((question) => question.id === id);

@@ -203,6 +203,7 @@ export function localSubagent(name: string, agent: Agent): Subagent {
   return {
     name,
     description: agent.description,
+    requireRole: agent.requireRole,
     kind: agent.resumable ? 'resumable' : 'local',
     delegate: (turn, text, outputSchema) =>
       run(

@@ -18,6 +18,8 @@ export interface Subagent {
   /** Fit to be a tool's name: letters, digits, `_` and `-`. */
   readonly name: string;
   readonly description: string;
+  /** It is offered only to a caller with this role. */
+  readonly requireRole?: string;
   /** Each kind takes other steps, so one cannot go on from those of another. */
   readonly kind: 'remote' | 'local' | 'resumable';
 

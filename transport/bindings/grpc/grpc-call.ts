@@ -24,9 +24,15 @@ interface Caller extends Reader {
 }
 
 function arrivalOf(grpcCall: GrpcCall): Arrival {
+  const { metadata } = grpcCall;
+  const header = (name: string): string =>
+    name === 'host' ? grpcCall.getHost() : metadata.get(name).join(',');
   return {
-    header: (name) =>
-      name === 'host' ? grpcCall.getHost() : grpcCall.metadata.get(name).join(','),
+    header,
+    headers: () =>
+      Object.fromEntries(
+        ['host', ...Object.keys(metadata.getMap())].map((name) => [name, header(name)]),
+      ),
     socket: { remoteAddress: grpcCall.getPeer().replace(/:\d+$/, '') },
     certificate() {
       const { sslPeerCertificate } = grpcCall.getAuthContext();

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { ProfileOptions } from '../profile.js';
 import { isObject } from '../../../json.js';
+import { isRole, roleName } from '../../../operations/roles.js';
 import { baseUrl, duration } from '../../../option-kinds.js';
 import { chosen, fields, parse, type Spelling } from './fields.js';
 
@@ -28,6 +29,7 @@ const model = z.custom(
   (value) => typeof value === 'string' || (isObject(value) && 'doStream' in value),
   'must be a name such as openai:gpt-5, or a language model of the AI SDK',
 );
+const role = z.custom(isRole, `must be ${roleName.expects}`);
 const program = { args: texts, cwd: text, env };
 
 function mcpServer(spell: Spelling): z.ZodType {
@@ -36,11 +38,15 @@ function mcpServer(spell: Spelling): z.ZodType {
     [texts, z.boolean()],
     "must list tools, or be true to trust the server's hints",
   );
-  const overStdio = fields(spell, { command: text }, { ...program, tools: texts, idempotent, url });
+  const overStdio = fields(
+    spell,
+    { command: text },
+    { ...program, tools: texts, idempotent, requireRole: role, url },
+  );
   const overHttp = fields(
     spell,
     { url },
-    { headers: textByName, tokenEnv: variable, tools: texts, idempotent },
+    { headers: textByName, tokenEnv: variable, tools: texts, idempotent, requireRole: role },
     (key) => (key === 'command' || key in program) && 'cannot be set beside url',
   );
   return chosen((given) => (isObject(given) && 'url' in given ? overHttp : overStdio));
@@ -88,6 +94,7 @@ export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {
     version: text,
     skills: z.array(skill),
     history: z.boolean(),
+    requireRole: role,
     subagents,
   };
   const ofModel = {
@@ -122,7 +129,7 @@ export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {
   const remote = fields(
     spell,
     { description, a2a },
-    { name: text },
+    { name: text, requireRole: role },
     refuse('an a2a profile: a remote agent gets only the task, and has its own settings'),
   );
   const coding = fields(
