@@ -225,13 +225,13 @@ describe('a required role', () => {
       await carol.invoke('x');
       expect(offered()).toEqual(['read']);
       expect(model.sent().slice(2)).toEqual(
-        Array(4).fill(expect.stringContaining('no tool called')),
+        Array(4).fill(expect.stringContaining('unavailable tool')),
       );
       expect([write.ran, ran, await remoteTasks()]).toEqual([[], [], 0]);
 
       await bob.invoke('x');
       expect(offered()).toEqual(['read', 'write', 'shout', 'near', 'far', 'answer_subagent']);
-      expect(model.sent().join()).not.toContain('no tool called');
+      expect(model.sent().join()).not.toContain('unavailable tool');
       expect([write.ran, ran, await remoteTasks()]).toEqual([[{}], ['near'], 1]);
     },
   );
