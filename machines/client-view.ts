@@ -1,6 +1,7 @@
 import {
   appendChunk,
   type Artifact,
+  copyArtifact,
   isActive,
   isPaused,
   isTerminal,
@@ -201,7 +202,7 @@ export class TaskView {
 
   /** A copy, since chunks are added to it after the original has been reported. */
   #keep(artifact: Artifact): void {
-    this.#artifacts.set(artifact.artifactId, { ...artifact, parts: [...artifact.parts] });
+    this.#artifacts.set(artifact.artifactId, copyArtifact(artifact));
   }
 
   #ids(): { taskId: string; contextId: string } {

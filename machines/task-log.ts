@@ -1,8 +1,10 @@
 import {
   appendChunk,
   type Artifact,
+  copyArtifact,
   isActive,
   type JsonObject,
+  mergeMetadata,
   type Message,
   type StreamResponse,
   type Task,
@@ -89,19 +91,12 @@ export function toStreamResponse({ taskId, contextId }: TaskIds, event: TaskEven
   return { artifactUpdate: { taskId, contextId, artifact: artifactOf(event), append, lastChunk } };
 }
 
-/** In place, so that it costs what it adds. `Object.assign` would obey a key named `__proto__`. */
-function merge(into: JsonObject, more: JsonObject): void {
-  Object.defineProperties(into, Object.getOwnPropertyDescriptors(more));
-}
-
 function applyOutput(artifacts: Map<string, Artifact>, event: OutputEvent): void {
-  const { metadata, ...chunk } = artifactOf(event);
+  const chunk = artifactOf(event);
   if (event.isGone) return void artifacts.delete(chunk.artifactId);
   const earlier = event.append ? artifacts.get(chunk.artifactId) : undefined;
-  const artifact: Artifact = earlier ?? { ...chunk, parts: [...chunk.parts] };
   if (earlier) appendChunk(earlier, chunk, { joinText: 'text' in event });
-  if (metadata) merge((artifact.metadata ??= {}), metadata);
-  artifacts.set(chunk.artifactId, artifact);
+  else artifacts.set(chunk.artifactId, copyArtifact(chunk));
 }
 
 /** The task as these events leave it. */
@@ -118,7 +113,7 @@ export function foldTask({ taskId, contextId }: TaskIds, events: readonly Number
     task.status = status;
     if (received) history.push(received);
     if (status.message && !isActive(status.state)) history.push(status.message);
-    if (metadata) merge((task.metadata ??= {}), metadata);
+    mergeMetadata(task, metadata);
   }
   if (artifacts.size > 0) task.artifacts = [...artifacts.values()];
   if (history.length > 0) task.history = history;

@@ -177,10 +177,21 @@ export function appendParts(parts: Part[], more: Part[], { joinText = false } = 
   }
 }
 
+/** In place, so that it costs what it adds. `Object.assign` would obey a key named `__proto__`. */
+export function mergeMetadata(into: { metadata?: JsonObject }, more: JsonObject | undefined): void {
+  if (more) Object.defineProperties((into.metadata ??= {}), Object.getOwnPropertyDescriptors(more));
+}
+
+/** One that chunks can be added to. */
+export function copyArtifact(artifact: Artifact): Artifact {
+  const { parts, metadata } = artifact;
+  return { ...artifact, parts: [...parts], ...(metadata && { metadata: { ...metadata } }) };
+}
+
 /** Adds a chunk to the end of `artifact`, and leaves the chunk as it was. */
 export function appendChunk(artifact: Artifact, chunk: Artifact, { joinText = false } = {}): void {
-  const { parts, ...fields } = chunk;
-  const metadata = fields.metadata && { metadata: { ...artifact.metadata, ...fields.metadata } };
-  Object.assign(artifact, fields, metadata);
+  const { parts, metadata, ...fields } = chunk;
+  Object.assign(artifact, fields);
+  mergeMetadata(artifact, metadata);
   appendParts(artifact.parts, parts, { joinText });
 }
