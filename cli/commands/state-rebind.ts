@@ -38,8 +38,10 @@ export const stateRebindCommand: CommandModule<object, Paths> = {
     const { fingerprint } = await import('../loading/fingerprint.js');
     const { rebind } = await import('../../transport/server/rebind.js');
     const { standInFor } = await import('../../transport/server/servable.js');
+    const { typedIn } = await import('../loading/typed-paths.js');
+    const folder = process.cwd();
     const loaded = await loadAgent(file, readFlags(AGENT_OPTIONS, argv), standInFor);
-    const options = { ...place, binding: await fingerprint(loaded), dropSessions };
+    const options = { ...typedIn(folder, place), binding: await fingerprint(loaded), dropSessions };
     const done = await rebind(loaded.agent, { ...options, paused });
 
     const name = 'stateDir' in place ? place.stateDir : `schema ${place.databaseSchema}`;

@@ -163,3 +163,11 @@ test('a computed import binds the code that it could match, and not the state di
   appendFileSync(join(cwd, 'tools/a.ts'), 'export {};');
   await expect(troupeServe(SERVE, { cwd })).rejects.toThrow('tools/a.ts changed');
 });
+
+test('rebind finds the directory where it was typed, though the agent moves as it loads', async () => {
+  const { cwd, rebind } = await checkout();
+  appendFileSync(join(cwd, 'agent.ts'), "process.chdir('lib');");
+  expect(await rebind(['--keep-paused'])).toMatchObject({ code: 0, stderr: '' });
+  const server = await troupeServe(SERVE, { cwd });
+  expect(resultText(await server.send('count', { contextId: 'c' }))).toBe('2');
+});
