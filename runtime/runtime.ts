@@ -12,7 +12,7 @@ import { readTask, recordOf } from './operations/reading.js';
 import { listUsage } from './operations/usage.js';
 import type { Operator } from './operator.js';
 import { Deliveries } from './push/deliveries.js';
-import { nap, within } from './services/clock.js';
+import { within } from './services/clock.js';
 import type { Services } from './services/services.js';
 import { LiveSessions } from './sessions/live-sessions.js';
 import { Alarms } from './steps/alarms.js';
@@ -32,7 +32,7 @@ const LAST_WORDS_MS = 1000;
 /** How long an open console gets to read how the tasks were left. */
 const LAST_READS_MS = 3000;
 
-const RETRY_START_MS = 500;
+const [FIRST_RETRY_MS, LAST_RETRY_MS] = [500, 10_000];
 /** Stands among the tasks that could not be written. */
 const START = 'the start';
 
@@ -54,6 +54,7 @@ export class Runtime {
   readonly #recovery: Recovery;
   readonly #mail: Mail;
   readonly #graceOver = deferred();
+  readonly #toldToClose = deferred();
   #startingLate?: Promise<void>;
   #closing?: Promise<void>;
   #storeOpen = true;
@@ -106,14 +107,13 @@ export class Runtime {
   async start(beforeWork?: () => Promise<void> | void): Promise<void> {
     try {
       await this.#services.store.upkeep.probe();
+      await this.#recover(beforeWork);
     } catch (error) {
-      if (!(error instanceof StoreFull)) throw error;
+      if (!this.#isForLackOfRoom(error)) throw error;
       this.#tasks.intake.isFull = true;
       this.#tasks.intake.beginOutage(START);
       this.#startingLate = this.#startOnceThereIsRoom(beforeWork);
-      return;
     }
-    await this.#recover(beforeWork);
   }
 
   /** Why new work is refused, if it is. */
@@ -196,23 +196,33 @@ export class Runtime {
   /** Lower bounds may make that room. Until then, no task is failed for what cannot be written. */
   async #startOnceThereIsRoom(beforeWork?: () => Promise<void> | void): Promise<void> {
     const { store, clock, log, secrets } = this.#services;
-    while (!this.#closing) {
+    await this.#recovery.giveUp();
+    for (let pauseMs = FIRST_RETRY_MS; !this.#closing;) {
       try {
         await this.#applyBounds();
         await store.upkeep.probe();
+        // A recovery may need more room than a probe, and logs each write that it could not make.
+        pauseMs = Math.min(2 * pauseMs, LAST_RETRY_MS);
         return this.#closing ? undefined : await this.#recover(beforeWork);
       } catch (error) {
-        if (!(error instanceof StoreFull))
+        if (!this.#isForLackOfRoom(error))
           log.error({ stack: secrets.stackOf(error) }, 'could not recover');
-        await nap(clock, RETRY_START_MS);
+        await this.#recovery.giveUp();
+        await within(clock, pauseMs, this.#toldToClose.promise);
       }
     }
+  }
+
+  #isForLackOfRoom(error: unknown): boolean {
+    const isLostCommit = error instanceof ProtocolError && error.reason === 'STORAGE_FAILED';
+    return error instanceof StoreFull || (isLostCommit && this.#tasks.intake.isFull);
   }
 
   async #shutDown(): Promise<void> {
     const { store, clock, bootId } = this.#services;
     const tasks = this.#tasks;
     tasks.intake.close();
+    this.#toldToClose.resolve();
     if (this.#startingLate) await this.#startingLate;
     tasks.broadcast({ type: 'stop' });
     const stopped = Promise.all([this.#alarms.stop(), this.#recovery.stop(), this.erasure.stop()]);

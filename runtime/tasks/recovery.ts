@@ -63,6 +63,11 @@ export class Recovery {
     this.#welcoming.start();
   }
 
+  /** Gives back what was taken over and has not gone on, so that it can be taken again. */
+  async giveUp(): Promise<void> {
+    for (const { session } of this.#restored.splice(0)) await this.#giveBack(session);
+  }
+
   /** What it was taking over just then is left as it is stored. */
   async stop(): Promise<void> {
     await Promise.all([this.#takingOver.stop(), this.#welcoming.stop()]);
@@ -96,7 +101,7 @@ export class Recovery {
       await nap(this.#services.clock, RETRY_MS);
       throw error;
     } finally {
-      for (const { session } of this.#restored.splice(0)) await this.#giveBack(session);
+      await this.giveUp();
     }
   }
 
