@@ -32,6 +32,8 @@ export interface TaskRecord extends SessionId {
   lastStatus: number;
   /** The size of all its events and its step log, as JSON. */
   logBytes: number;
+  /** What it takes in memory beyond that: for data of many small values, and for large inputs. */
+  surplusBytes?: number;
   /** From the task's lineage. */
   ticketRunId?: string;
   /** The run of the server that wrote this. */

@@ -1,6 +1,14 @@
 import type { AgentInterface } from '../../machines/protocol/agent-card.js';
 import type { CallerFacts } from '../../storage/records.js';
+import type { Release } from '../memory/bytes-in-flight.js';
 import type { TraceContext } from '../services/tracing.js';
+
+/** How a binding bounds what it holds for a caller. */
+export interface Meter {
+  /** The request is on disk. */
+  taken(): void;
+  roomToRead(bytes: number): Promise<Release>;
+}
 
 /** Who a credential says that its holder is. */
 export interface Identity extends CallerFacts {
@@ -23,4 +31,5 @@ export interface Caller extends Identity {
   /** Set when the caller speaks an older A2A, so that its webhooks can too. */
   dialect?: '0.3';
   trace?: TraceContext;
+  meter?: Meter;
 }

@@ -9,12 +9,13 @@ import { invalidParams } from '../../machines/protocol/protocol-error.js';
 import { foldTask } from '../../machines/task-log.js';
 import type { TaskFilter, TaskPosition, TaskRecord } from '../../storage/records.js';
 import type { Store } from '../../storage/store.js';
-import { jsonBytes } from '../json.js';
-import { withHistoryLength } from './reading.js';
+import { weigh, weightOfTask } from '../memory/weight.js';
+import type { Caller } from './caller.js';
+import { inRoom, withHistoryLength } from './reading.js';
 
 const DEFAULT_PAGE_SIZE = 50;
 
-/** A page ends early once it holds this much, so that a hundred large tasks cannot fill memory. */
+/** So that a hundred large tasks cannot fill memory. A task that is larger has a page to itself. */
 const MAX_PAGE_BYTES = 16 * 1024 * 1024;
 
 /**
@@ -56,9 +57,37 @@ async function listed(
   return task;
 }
 
+/** As many of the tasks as a page holds, and the last record that it has dealt with. */
+async function pageOf(
+  store: Store,
+  records: TaskRecord[],
+  request: ListTasksRequest,
+): Promise<{ tasks: Task[]; last?: TaskRecord }> {
+  const tasks: Task[] = [];
+  let bytes = 0;
+  let last: TaskRecord | undefined;
+  for (const record of records) {
+    const task = await listed(store, record, request);
+    if (task) {
+      bytes += weigh(task);
+      if (bytes > MAX_PAGE_BYTES && tasks.length > 0) break;
+      tasks.push(task);
+    }
+    last = record;
+  }
+  return { tasks, last };
+}
+
+/** The most that `pageOf` holds: a full page, and the task that does not fit. */
+function roomFor(records: TaskRecord[]): number {
+  const weights = records.map(weightOfTask);
+  const all = weights.reduce((sum, weight) => sum + weight, 0);
+  return Math.min(all, MAX_PAGE_BYTES + Math.max(0, ...weights));
+}
+
 export async function listTasks(
   store: Store,
-  principal: string,
+  { principal, meter }: Caller,
   request: ListTasksRequest,
 ): Promise<ListTasksResponse> {
   const { contextId, status, statusTimestampAfter, pageSize = DEFAULT_PAGE_SIZE } = request;
@@ -75,18 +104,10 @@ export async function listTasks(
     limit: pageSize + 1,
   });
   const totalSize = await store.tasks.count(filter);
-
-  const tasks: Task[] = [];
-  let bytes = 0;
-  let last: TaskRecord | undefined;
-  for (const record of records.slice(0, pageSize)) {
-    if (bytes > MAX_PAGE_BYTES) break;
-    last = record;
-    const task = await listed(store, record, request);
-    if (!task) continue;
-    tasks.push(task);
-    bytes += jsonBytes(task);
-  }
+  const wanted = records.slice(0, pageSize);
+  const { tasks, last } = await inRoom(meter, roomFor(wanted), () =>
+    pageOf(store, wanted, request),
+  );
   const nextPageToken = last && last !== records.at(-1) ? pageToken(filter, last) : '';
   return { tasks, nextPageToken, pageSize, totalSize };
 }

@@ -24,8 +24,7 @@ import type { LiveTasks } from '../tasks/live-tasks.js';
 import { PushConfigs } from '../push/configs.js';
 import type { Deliveries } from '../push/deliveries.js';
 import { Quota } from '../quota.js';
-import { followedBy, listFor, type MeteredCaller, readTaskFor } from './metering.js';
-import { recordOf } from './reading.js';
+import { readTaskInRoom, recordOf } from './reading.js';
 import type { Services } from '../services/services.js';
 import { follow, type StreamPlan, type TaskStream } from './streaming.js';
 import type { Caller } from './caller.js';
@@ -111,26 +110,26 @@ export class Operations {
 
   async getTask(caller: Caller, { id, historyLength }: GetTaskRequest): Promise<Task> {
     const record = await recordOf(this.#store, caller.principal, id);
-    return readTaskFor(caller, this.#store, record, historyLength);
+    return readTaskInRoom(caller.meter, this.#store, record, historyLength);
   }
 
   listTasks(caller: Caller, request: ListTasksRequest): Promise<ListTasksResponse> {
-    return listFor(caller, this.#store, (store) => listTasks(store, caller.principal, request));
+    return listTasks(this.#store, caller, request);
   }
 
   async cancelTask(caller: Caller, { id }: TaskIdRequest): Promise<Task> {
-    const { principal, actor } = caller;
+    const { principal, actor, meter } = caller;
     await recordOf(this.#store, principal, id);
     const note = actor === undefined ? {} : { ...say(`Canceled by ${actor}.`), by: actor };
     await this.#tasks.command(id, { command: { type: 'cancel', note } });
     const record = await recordOf(this.#store, principal, id);
-    if (record.state === 'TASK_STATE_CANCELED') return readTaskFor(caller, this.#store, record);
+    if (record.state === 'TASK_STATE_CANCELED') return readTaskInRoom(meter, this.#store, record);
     const message = `task ${id} is already ${stateName(record.state)}`;
     throw new ProtocolError('TASK_NOT_CANCELABLE', message, { taskId: id });
   }
 
   async #answer(
-    caller: MeteredCaller,
+    caller: Caller,
     admitted: Promise<Admitted>,
     { returnImmediately, historyLength }: SendMessageConfiguration,
   ): Promise<SendMessageResponse> {
@@ -144,7 +143,7 @@ export class Operations {
       while (isActive(record.state) && !returnImmediately && (await watch.changed())) {
         record = await recordOf(this.#store, principal, taskId);
       }
-      const task = await readTaskFor(caller, this.#store, record, historyLength);
+      const task = await readTaskInRoom(meter, this.#store, record, historyLength);
       const { message } = task.status;
       return record.replied && message && !returnImmediately ? { message } : { task };
     } catch (error) {
@@ -155,7 +154,7 @@ export class Operations {
   }
 
   async #open(
-    caller: MeteredCaller,
+    caller: Caller,
     taskId: string,
     release: () => void,
     plan: (record: TaskRecord) => StreamPlan,
@@ -165,7 +164,7 @@ export class Operations {
     const watch = this.#feed.watch(taskId, signal, release);
     try {
       const record = await recordOf(this.#store, principal, taskId);
-      return follow(followedBy(caller, this.#store, record), watch, record, plan(record));
+      return follow({ store: this.#store, meter }, watch, record, plan(record));
     } catch (error) {
       watch.close();
       throw error;

@@ -4,6 +4,8 @@ import { taskNotFound } from '../../machines/protocol/protocol-error.js';
 import { foldTask, type NumberedEvent } from '../../machines/task-log.js';
 import type { EventRange, TaskRecord } from '../../storage/records.js';
 import type { Store } from '../../storage/store.js';
+import { weightOfTask } from '../memory/weight.js';
+import type { Meter } from './caller.js';
 
 export async function recordOf(
   store: Store,
@@ -41,4 +43,24 @@ export async function readTask(
 ): Promise<Task> {
   const events = await eventsOf(store, record.taskId, { after: 0, through });
   return withHistoryLength(foldTask(record, events), historyLength);
+}
+
+/** Calls `read` only once there is room to send what it may bring. */
+export async function inRoom<T>(
+  meter: Meter | undefined,
+  bytes: number,
+  read: () => Promise<T>,
+): Promise<T> {
+  const release = await meter?.roomToRead(bytes);
+  // By the next turn of the event loop, the binding has counted what it made of the result.
+  return read().finally(() => release && setImmediate(release));
+}
+
+export function readTaskInRoom(
+  meter: Meter | undefined,
+  store: Store,
+  record: TaskRecord,
+  historyLength?: number,
+): Promise<Task> {
+  return inRoom(meter, weightOfTask(record), () => readTask(store, record, { historyLength }));
 }

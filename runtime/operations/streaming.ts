@@ -5,8 +5,10 @@ import type { TaskRecord } from '../../storage/records.js';
 import type { Store } from '../../storage/store.js';
 import type { Watch } from '../tasks/feed.js';
 import { jsonBytes } from '../json.js';
+import { weightOfTask } from '../memory/weight.js';
 import { MAX_EVENT_BYTES } from '../turn/outputs.js';
-import { eventsOf, recordOf, withHistoryLength } from './reading.js';
+import type { Meter } from './caller.js';
+import { eventsOf, inRoom, recordOf, withHistoryLength } from './reading.js';
 
 export interface StreamEvent {
   /** Its number in the task's log. A reader that has it can ask for exactly what came after. */
@@ -28,6 +30,12 @@ export interface StreamPlan {
   closesAt: (state: TaskState) => boolean;
 }
 
+/** Where a stream reads, and whom it asks for room to. */
+interface Source {
+  store: Store;
+  meter?: Meter;
+}
+
 /** What one reader holds in memory at a time, however far behind it is. */
 const BATCH_BYTES = 64 * 1024;
 
@@ -36,13 +44,15 @@ const BATCH_BYTES = 64 * 1024;
  * is not enough, the artifacts follow as the chunks that made them, each under its own id.
  */
 async function* opening(
-  store: Store,
+  source: Source,
   record: TaskRecord,
   { after: id, snapshot }: StreamPlan,
 ): AsyncGenerator<StreamEvent[], TaskState> {
-  const { first, state } = await snapshotAt(store, record, id, snapshot?.historyLength);
+  const { first, state } = await inRoom(source.meter, weightOfTask(record), () =>
+    snapshotAt(source.store, record, id, snapshot?.historyLength),
+  );
   yield [first];
-  for await (const events of batches(store, record, first.id, id)) {
+  for await (const events of batches(source, record, first.id, id, weightOfTask(record))) {
     const outputs = events.filter(({ event }) => !('status' in event));
     if (outputs.length > 0) yield toStream(record, outputs);
   }
@@ -69,14 +79,17 @@ async function snapshotAt(
   return { first: { id, response: { task } }, state: task.status.state };
 }
 
+/** `weight` is the most that these events can weigh. A batch may be a single one that has it all. */
 async function* batches(
-  store: Store,
+  { store, meter }: Source,
   { taskId }: TaskRecord,
   from: number,
   through: number,
+  weight: number,
 ): AsyncGenerator<NumberedEvent[]> {
   for (let after = from; after < through;) {
-    const events = await eventsOf(store, taskId, { after, through, maxBytes: BATCH_BYTES });
+    const range = { after, through, maxBytes: BATCH_BYTES };
+    const events = await inRoom(meter, weight, () => eventsOf(store, taskId, range));
     after += events.length;
     yield events;
   }
@@ -88,15 +101,17 @@ function toStream(record: TaskRecord, events: NumberedEvent[]): StreamEvent[] {
 
 /** Follows a task's log, and closes `watch` when done. `start` was read after the watch began. */
 export async function* follow(
-  store: Store,
+  source: Source,
   watch: Watch,
   start: TaskRecord,
   plan: StreamPlan,
 ): TaskStream {
   try {
-    if (plan.snapshot && plan.closesAt(yield* opening(store, start, plan))) return;
-    for (let [record, sent] = [start, plan.after]; ;) {
-      for await (const events of batches(store, record, sent, record.lastEvent)) {
+    if (plan.snapshot && plan.closesAt(yield* opening(source, start, plan))) return;
+    // A reader that keeps up needs room only for what is new.
+    for (let [record, sent, sentWeight] = [start, plan.after, 0]; ;) {
+      const weight = weightOfTask(record) - sentWeight;
+      for await (const events of batches(source, record, sent, record.lastEvent, weight)) {
         const end = events.findIndex(
           ({ event }) => 'status' in event && plan.closesAt(event.status.state),
         );
@@ -104,13 +119,13 @@ export async function* follow(
         if (end !== -1) return;
       }
       if (isTerminal(record.state)) return;
-      sent = record.lastEvent;
+      [sent, sentWeight] = [record.lastEvent, weightOfTask(record)];
       if (!(await watch.changed())) {
         const { taskId } = record;
         const message = `the server is shutting down; task ${taskId} is kept, so follow it again later`;
         throw new ProtocolError('NOT_ACCEPTING_WORK', message, { taskId });
       }
-      record = await recordOf(store, record.principal, record.taskId);
+      record = await recordOf(source.store, record.principal, record.taskId);
     }
   } finally {
     watch.close();

@@ -5,6 +5,8 @@ import { isMilestone, type NumberedEvent, toStreamResponse } from '../../machine
 import type { TaskRecord, Webhook } from '../../storage/records.js';
 import { logFailure } from '../chore.js';
 import { deferred } from '../deferred.js';
+import type { BytesInFlight } from '../memory/bytes-in-flight.js';
+import { weigh, weightOfTask } from '../memory/weight.js';
 import { eventsOf, readTask } from '../operations/reading.js';
 import type { Services } from '../services/services.js';
 import type { Lanes } from '../lanes.js';
@@ -18,6 +20,7 @@ const BATCH_BYTES = 64 * 1024;
 export interface CourierHost extends Services {
   byPrincipal: Lanes;
   byReceiver: Lanes;
+  inFlight: BytesInFlight;
 }
 
 /** Takes a task's committed events to one webhook, in order, until nothing is owed. */
@@ -98,12 +101,29 @@ export class Courier {
 
   /** Sends one batch, and returns the webhook as that leaves it. */
   async #deliver(task: TaskRecord, webhook: Webhook): Promise<Webhook> {
-    const { store, notifier } = this.#host;
+    const { store, inFlight } = this.#host;
     const { signal } = this.#abort;
-    if (signal.aborted) return webhook;
     const range = { after: webhook.delivered, through: task.lastEvent, maxBytes: BATCH_BYTES };
+    // Until they are read, the events may weigh as much as the task. Only a stop ends this wait.
+    let release = await inFlight.take(task.principal, weightOfTask(task), signal).catch(() => {});
+    try {
+      if (!release || signal.aborted) return webhook;
+      const events = await eventsOf(store, task.taskId, range);
+      if (!webhook.dialect) {
+        release();
+        release = inFlight.hold(task.principal, weigh(events));
+      }
+      return await this.#post(task, webhook, events);
+    } finally {
+      release?.();
+    }
+  }
+
+  async #post(task: TaskRecord, webhook: Webhook, events: NumberedEvent[]): Promise<Webhook> {
+    const { notifier } = this.#host;
+    const { signal } = this.#abort;
     let progressed = webhook;
-    for (const event of await eventsOf(store, task.taskId, range)) {
+    for (const event of events) {
       const response = await this.#payload(task, webhook, event);
       try {
         if (!notifier) throw new Error('the server runs without --push');

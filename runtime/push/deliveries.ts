@@ -1,4 +1,5 @@
 import { logFailure } from '../chore.js';
+import { BytesInFlight } from '../memory/bytes-in-flight.js';
 import type { Services } from '../services/services.js';
 import { Courier, type CourierHost } from './courier.js';
 import { Lanes } from '../lanes.js';
@@ -17,7 +18,12 @@ export class Deliveries {
 
   constructor(services: Services) {
     const lanes = { byReceiver: new Lanes(PER_RECEIVER), byPrincipal: new Lanes(PER_PRINCIPAL) };
-    this.#host = { ...services, ...lanes };
+    // Not shared with the callers, whom a slow receiver must not hold up.
+    const inFlight = new BytesInFlight(
+      services.limits.maxBytesInFlight,
+      services.severalPrincipals,
+    );
+    this.#host = { ...services, ...lanes, inFlight };
     services.store.news
       .on('owed', (taskId) => this.wake(taskId))
       .on('rehooked', (taskId, webhookId) => this.restart(taskId, webhookId))

@@ -21,6 +21,7 @@ export interface Limits {
   dedupeWindowMs: number;
   turnTimeoutMs: number;
   pauseTimeoutMs: number;
+  maxBytesInFlight: number;
   maxInputChars: number;
   maxSchemaBytes: number;
   maxResponseBytes: number;

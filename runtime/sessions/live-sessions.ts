@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8';
 import { type Actor, type AnyActorRef, createActor } from 'xstate';
 import { sessionChart, type SessionEffect } from '../../machines/session.js';
 import { say, type TaskChartEvent } from '../../machines/task-terms.js';
@@ -10,6 +11,7 @@ import { Slots, type Ticket } from './slots.js';
 /** A task, as its session sees it. */
 export interface Member {
   readonly identity: { taskId: string };
+  readonly weight: number;
   send(event: TaskChartEvent): void;
 }
 
@@ -20,6 +22,9 @@ interface SessionHost extends Services {
   /** The highest place in any queue. */
   lastPlace: number;
 }
+
+/** The tasks that run may weigh this much of the heap. The rest is for their agents and the callers. */
+const SHARE_OF_HEAP = 1 / 4;
 
 const keyOf = ({ principal, contextId }: SessionId): string =>
   JSON.stringify([principal, contextId]);
@@ -59,6 +64,11 @@ export class LiveSession implements Ticket {
   /** The ids of the tasks that wait, first in first. */
   get queue(): string[] {
     return this.actor.getSnapshot().context.queue;
+  }
+
+  /** That of the task that is first in line. */
+  get weight(): number {
+    return this.#members.get(this.queue[0] ?? '')?.task.weight ?? 0;
   }
 
   /** Whether its next turn would have to wait here, and another replica might start it sooner. */
@@ -125,6 +135,8 @@ export class LiveSession implements Ticket {
   leave(taskId: string, running: Promise<void> | undefined): void {
     if (!this.#members.delete(taskId)) return;
     this.actor.send({ type: 'ended', taskId, stillRunning: running !== undefined });
+    // The next in line may be lighter than the one that waited.
+    if (this.actor.getSnapshot().matches('waiting')) this.#host.slots.request(this);
     if (!running) return;
     const { stopping } = this.#host;
     stopping.add(running);
@@ -175,7 +187,8 @@ export class LiveSessions {
   readonly #opening = new Lanes(1);
 
   constructor(services: Services) {
-    const slots = new Slots(services.limits.maxConcurrency, services.severalPrincipals);
+    const maxWeight = getHeapStatistics().heap_size_limit * SHARE_OF_HEAP;
+    const slots = new Slots(services.limits.maxConcurrency, services.severalPrincipals, maxWeight);
     this.#host = { ...services, slots, stopping: new Set(), lastPlace: 0 };
   }
 

@@ -3,6 +3,8 @@ import type { Room } from '../../storage/records.js';
 /** A claim on one slot, which may still be waiting for it. */
 export interface Ticket {
   readonly principal: string;
+  /** What its turn will take in memory. */
+  readonly weight: number;
   /** For `Slots` to keep. */
   holdsSlot: boolean;
   granted(): void;
@@ -11,7 +13,13 @@ export interface Ticket {
 /** Where there can be several principals, one slot in this many is kept from any one of them. */
 const KEPT_ONE_IN = 8;
 
-/** Bounds how many agents run at once. Free slots go round the waiting principals in turn. */
+/** A turn up to this weight needs a slot and nothing else. */
+const LIGHT_BYTES = 1024 * 1024;
+
+/**
+ * Bounds how many agents run at once, and what their tasks weigh. Free slots go round the waiting
+ * principals in turn.
+ */
 export class Slots {
   /** A slot was given back, and nobody who may have it was waiting. */
   onSpare?: () => void;
@@ -20,9 +28,16 @@ export class Slots {
   /** In the order in which the principals are served. */
   readonly #lines = new Map<string, Set<Ticket>>();
   readonly #held = new Map<string, number>();
+  readonly #maxWeight: number;
+  readonly #weightShare: number;
+  /** The heavy tickets that hold slots, with what they weighed then. */
+  readonly #heavy = new Map<Ticket, number>();
   #inUse = 0;
 
-  constructor(size: number, severalPrincipals: boolean) {
+  /** A heavy turn starts while the others weigh less than `maxWeight`, so one alone always can. */
+  constructor(size: number, severalPrincipals: boolean, maxWeight: number) {
+    this.#maxWeight = maxWeight;
+    this.#weightShare = severalPrincipals ? maxWeight / 2 : maxWeight;
     this.#size = size;
     this.#share = Math.max(1, size - (severalPrincipals ? Math.ceil(size / KEPT_ONE_IN) : 0));
   }
@@ -67,8 +82,8 @@ export class Slots {
   #next(): Ticket | undefined {
     if (this.#inUse >= this.#size) return undefined;
     for (const [principal, line] of this.#lines) {
-      const [ticket] = line;
-      if (!ticket || !this.hasOneFor(principal)) continue;
+      const ticket = this.hasOneFor(principal) && this.#firstThatFits(principal, line);
+      if (!ticket) continue;
       line.delete(ticket);
       this.#lines.delete(principal);
       if (line.size > 0) this.#lines.set(principal, line);
@@ -77,7 +92,20 @@ export class Slots {
     return undefined;
   }
 
+  #firstThatFits(principal: string, line: Set<Ticket>): Ticket | undefined {
+    let [all, own] = [0, 0];
+    for (const [holder, weight] of this.#heavy) {
+      all += weight;
+      if (holder.principal === principal) own += weight;
+    }
+    const hasRoom = all < this.#maxWeight && own < this.#weightShare;
+    for (const ticket of line) if (hasRoom || ticket.weight <= LIGHT_BYTES) return ticket;
+    return undefined;
+  }
+
   #count(ticket: Ticket, holdsSlot: boolean): void {
+    if (holdsSlot && ticket.weight > LIGHT_BYTES) this.#heavy.set(ticket, ticket.weight);
+    else this.#heavy.delete(ticket);
     const change = holdsSlot ? 1 : -1;
     const held = (this.#held.get(ticket.principal) ?? 0) + change;
     if (held === 0) this.#held.delete(ticket.principal);

@@ -2,6 +2,7 @@ import { isTerminal, type Json, stateName } from '../../machines/protocol/a2a.js
 import { ProtocolError, taskNotFound } from '../../machines/protocol/protocol-error.js';
 import type { Signal } from '../../machines/step-log.js';
 import { copyJson, jsonBytes } from '../json.js';
+import { weigh, weightOfTask } from '../memory/weight.js';
 import { Lanes } from '../lanes.js';
 import type { Services } from '../services/services.js';
 import type { LiveTasks } from '../tasks/live-tasks.js';
@@ -51,7 +52,7 @@ export class Signals {
     const bytes = jsonBytes([value]);
     if (bytes > MAX_SIGNAL_BYTES) throw new RangeError("the signal's value exceeds 1 MiB");
     const before = await store.tasks.get(taskId);
-    if (before && before.logBytes + bytes > limits.maxTaskBytes) {
+    if (before && weightOfTask(before) + weigh([value]) > limits.maxTaskBytes) {
       throw new RangeError(`task ${taskId} would exceed --max-task-bytes (${limits.maxTaskBytes})`);
     }
     if (await this.#deliver(taskId, { name, value })) return;

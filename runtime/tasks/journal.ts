@@ -6,6 +6,7 @@ import type { Commit, TaskRecord } from '../../storage/records.js';
 import type { DailyUsage } from '../../storage/usage.js';
 import { type Deferred, deferred } from '../deferred.js';
 import { jsonBytes } from '../json.js';
+import { valuesIn, weigh, weightOf } from '../memory/weight.js';
 
 /** What must be stored in the same transaction as the events around it. */
 export type Attachments = Omit<Commit, 'task' | 'epoch' | 'events'> & Pick<TaskRecord, 'replied'>;
@@ -13,7 +14,7 @@ export type Attachments = Omit<Commit, 'task' | 'epoch' | 'events'> & Pick<TaskR
 /** Where the log stands, counting what is not committed yet. */
 export type LogHead = Pick<
   TaskRecord,
-  'state' | 'statusAt' | 'lastEvent' | 'lastStatus' | 'logBytes' | 'ticketRunId'
+  'state' | 'statusAt' | 'lastEvent' | 'lastStatus' | 'logBytes' | 'surplusBytes' | 'ticketRunId'
 >;
 
 export interface JournalOwner {
@@ -32,6 +33,9 @@ interface Batch {
 
 /** An agent that writes faster than the disk is made to wait once this much has gathered. */
 const BUFFER_BYTES = 256 * 1024;
+
+/** Any event has a few dozen values, for its ids and its status. That much is not counted. */
+const USUAL_SURPLUS_BYTES = 2048;
 
 const EMPTY_LOG: LogHead = {
   state: 'TASK_STATE_SUBMITTED',
@@ -54,8 +58,8 @@ export class Journal {
   #isHeld = false;
 
   constructor(owner: JournalOwner, from: LogHead = EMPTY_LOG) {
-    const { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId } = from;
-    this.head = { state, statusAt, lastEvent, lastStatus, logBytes, ticketRunId };
+    const { state, statusAt, lastEvent, lastStatus, logBytes, surplusBytes, ticketRunId } = from;
+    this.head = { state, statusAt, lastEvent, lastStatus, logBytes, surplusBytes, ticketRunId };
     this.#owner = owner;
   }
 
@@ -66,10 +70,8 @@ export class Journal {
   append(event: TaskEvent): void {
     if (this.#failed) return;
     const batch = this.#batch();
-    const bytes = jsonBytes(event);
     batch.events.push(event);
-    batch.bytes += bytes;
-    this.head.logBytes += bytes;
+    batch.bytes += this.#count(event);
     this.head.lastEvent++;
     if (!('status' in event)) return;
     this.head.state = event.status.state;
@@ -85,7 +87,7 @@ export class Journal {
     const { attachments } = this.#batch();
     for (const entry of entries) {
       (attachments.steps ??= []).push(entry);
-      this.head.logBytes += jsonBytes(entry);
+      this.#count(entry);
     }
   }
 
@@ -94,7 +96,9 @@ export class Journal {
   }
 
   attach(attachments: Attachments): void {
-    if (!this.#failed) Object.assign(this.#batch().attachments, attachments);
+    if (this.#failed) return;
+    Object.assign(this.#batch().attachments, attachments);
+    if (attachments.input) this.#addSurplus(weigh(attachments.input.request));
   }
 
   /** Resolves when all that was appended so far is synced, and rejects if it never will be. */
@@ -112,6 +116,18 @@ export class Journal {
   hold(isHeld: boolean): void {
     this.#isHeld = isHeld;
     if (!isHeld && this.#gathering) this.#commitSoon();
+  }
+
+  /** Adds to the size of the log, and returns by how much. */
+  #count(logged: TaskEvent | StepEntry): number {
+    const bytes = jsonBytes(logged);
+    this.head.logBytes += bytes;
+    this.#addSurplus(weightOf(bytes, valuesIn(logged)) - bytes);
+    return bytes;
+  }
+
+  #addSurplus(bytes: number): void {
+    if (bytes > USUAL_SURPLUS_BYTES) this.head.surplusBytes = (this.head.surplusBytes ?? 0) + bytes;
   }
 
   #batch(): Batch {

@@ -23,7 +23,7 @@ import { StoreAway, StoreDamaged } from '../../storage/store.js';
 import type { DailyUsage } from '../../storage/usage.js';
 import { logFailure } from '../chore.js';
 import { deferred } from '../deferred.js';
-import { jsonBytes } from '../json.js';
+import { weigh, weightOfTask } from '../memory/weight.js';
 import type { LiveSession } from '../sessions/live-sessions.js';
 import type { TaskIdentity, TurnHost } from '../turn/turn-draft.js';
 import { type Credential, TurnRun } from '../turn/turn.js';
@@ -97,6 +97,10 @@ export class LiveTask {
     return snapshot.status === 'active' && snapshot.hasTag('seated');
   }
 
+  get weight(): number {
+    return weightOfTask(this.#journal.head);
+  }
+
   get actor(): AnyActorRef {
     return this.#actor;
   }
@@ -127,7 +131,7 @@ export class LiveTask {
 
   report(report: Report & RunId): void {
     const { type, turn, run } = report;
-    const fits = type === 'fail' || !this.#exceedsLog(jsonBytes([report, this.turn?.saved.carry]));
+    const fits = type === 'fail' || !this.#exceedsLog(weigh([report, this.turn?.saved.carry]));
     this.send(fits ? report : { type: 'fail', note: this.#tooLong(), turn, run });
   }
 
@@ -272,11 +276,14 @@ export class LiveTask {
   }
 
   #exceedsLog(moreBytes: number): boolean {
-    return this.#journal.head.logBytes + moreBytes > this.#host.limits.maxTaskBytes;
+    return this.weight + moreBytes > this.#host.limits.maxTaskBytes;
   }
 
   #tooLong(): Note {
-    return say(`the task's log exceeds --max-task-bytes (${this.#host.limits.maxTaskBytes})`);
+    const limit = `--max-task-bytes (${this.#host.limits.maxTaskBytes})`;
+    return say(
+      `the task's log exceeds ${limit}, in which a JSON value counts for at least 64 bytes`,
+    );
   }
 
   async #commit(head: LogHead, events: TaskEvent[], attachments: Attachments): Promise<void> {

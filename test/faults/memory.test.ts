@@ -3,16 +3,25 @@ import { describe, expect, test } from 'vitest';
 import { troupeServe } from '../support/command.js';
 import { folder } from '../support/files.js';
 import { bodyOf, RAW_BINDINGS, rawCall } from '../support/raw-callers.js';
-import { message, stateOf } from '../support/rpc.js';
+import { message, stateOf, statusText } from '../support/rpc.js';
 
 const FILE = { raw: randomBytes(11e6).toString('base64') };
+const AGENT = `
+  import { once } from 'node:events';
+  export default {
+    description: 'Takes it',
+    async run(turn) {
+      if (turn.text === 'hang') await once(turn.signal, 'abort');
+      return turn.text === 'pause' ? turn.inputRequired('More?') : 'ok';
+    },
+  }`;
 const OK = /HTTP\/1.1 200|"grpc-status":"0"/;
 
 async function serveUnderCap(heapMb: number, ...flags: string[]) {
   const server = await troupeServe(
     ['agent.mjs', '--grpc-port', '0', '--state-dir', 'state', ...flags],
     {
-      cwd: folder({ 'agent.mjs': "export default { description: 'Takes it', run: () => 'ok' }" }),
+      cwd: folder({ 'agent.mjs': AGENT }),
       env: { NODE_OPTIONS: `--max-old-space-size=${heapMb}` },
     },
   );
@@ -67,4 +76,44 @@ describe.each(RAW_BINDINGS)('over %s, under a heap cap', { timeout: 180_000 }, (
     expect(times.filter((time) => time - Math.min(...times) < 900).length).toBeLessThanOrEqual(7);
     expect((await server.get(id)).history[0].parts[0].raw).toHaveLength(FILE.raw.length);
   });
+});
+
+describe('under a heap cap', { timeout: 180_000 }, () => {
+  const DENSE = { rows: Array(700_000).fill({}) };
+  const tersely = (server, params: object, configuration = {}) =>
+    server.result('SendMessage', {
+      ...params,
+      configuration: { historyLength: 0, ...configuration },
+    });
+
+  test('a task that is given 700,000 values at each turn fails with the limit, and can be read', async () => {
+    const server = await serveUnderCap(512);
+    let task = await server.send('pause');
+    for (let turns = 0; turns < 15 && stateOf(task) === 'input_required'; turns++) {
+      const parts = [{ text: 'pause' }, { data: DENSE }];
+      ({ task } = await tersely(server, { message: message('', { taskId: task.id, parts }) }));
+    }
+    expect(statusText(task)).toContain('--max-task-bytes');
+    const reads = await Promise.all([1, 2, 3, 4].map(() => server.get(task.id)));
+    expect(reads.map(stateOf)).toEqual(Array(4).fill('failed'));
+  });
+
+  test.each([
+    ['message', () => ({ message: message('', { parts: [{ text: 'hang' }, { data: DENSE }] }) })],
+    ['metadata', () => ({ message: message('hang'), metadata: DENSE })],
+  ])(
+    'turns with 700,000 values in their %s run a few at once, and light ones pass',
+    async (_, params) => {
+      const server = await serveUnderCap(384);
+      const ids: string[] = [];
+      while (ids.length < 10)
+        ids.push((await tersely(server, params(), { returnImmediately: true })).task.id);
+      expect(stateOf(await server.send('light'))).toBe('completed');
+      const stateAt = async (index: number) =>
+        stateOf(await server.get(ids[index]!, { historyLength: 0 }));
+      expect([await stateAt(2), await stateAt(3)]).toEqual(['working', 'submitted']);
+      await server.cancel(ids[0]!);
+      await expect.poll(() => stateAt(3)).toBe('working');
+    },
+  );
 });

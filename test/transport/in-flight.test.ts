@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { puppet } from '../support/puppet.js';
 import { RAW_BINDINGS, rawCall } from '../support/raw-callers.js';
+import { startReceiver } from '../support/receiver.js';
 import { message, stateOf } from '../support/rpc.js';
 import { startServer, TWO_CALLERS } from '../support/server.js';
 
@@ -105,4 +106,39 @@ test('room that comes after its request was refused is given back', async () => 
   call.read();
   await expect.poll(() => call.heard.head).toContain('HTTP/1.1 413');
   expect(stateOf(await server.send('large'))).toBe('input_required');
+});
+
+test('large posts to webhooks wait for room of their own, and small ones pass', async () => {
+  const server = await start(answering, { push: true, pushAllow: ['127.0.0.1'] });
+  const receiver = await startReceiver();
+  const isLarge = ({ body }) => body.artifactUpdate?.artifact.parts[0].text === LARGE;
+  let answer!: (status: number) => void;
+  const answered = new Promise<number>((resolve) => (answer = resolve));
+  receiver.answer = (attempt) => (isLarge(attempt) ? answered : 204);
+  const configuration = { taskPushNotificationConfig: { url: receiver.url } };
+  for (const text of ['large', 'large', 'large', 'small']) {
+    await server.result('SendMessage', { message: message(text), configuration });
+  }
+  await receiver.hears('input_required');
+  expect(receiver.attempts.filter(isLarge)).toHaveLength(1);
+  answer(204);
+  await expect
+    .poll(() => receiver.heard().filter((one) => one === 'input_required'))
+    .toHaveLength(4);
+});
+
+test('a page of tasks ends before the one that would take it past 16 MiB, unless that is its first', async () => {
+  const server = await start(() => 'ok');
+  const raw = Buffer.alloc(7e6).toString('base64');
+  for (const part of [{ raw }, { raw }, { text: 'small' }, { data: Array(300_000).fill(0) }]) {
+    await server.send('', { parts: [part] });
+  }
+  const sizes: number[] = [];
+  let pageToken: string | undefined;
+  do {
+    const page = await server.list({ pageToken });
+    sizes.push(page.tasks.length);
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+  expect(sizes).toEqual([1, 2, 1]);
 });

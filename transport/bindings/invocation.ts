@@ -7,8 +7,7 @@
  * returns, and waits in another, which is handed only what is `Underway`.
  */
 import { propertyOf } from '../../machines/protocol/errors.js';
-import type { Identity } from '../../runtime/operations/caller.js';
-import type { MeteredCaller } from '../../runtime/operations/metering.js';
+import type { Caller, Identity } from '../../runtime/operations/caller.js';
 import type { TaskStream } from '../../runtime/operations/streaming.js';
 import { traceOf } from '../../runtime/services/tracing.js';
 import type { Arrival } from '../auth/authenticator.js';
@@ -16,7 +15,7 @@ import { extendedCardOf, extensionsOf } from '../card/card.js';
 import { baseUrlOf, interfaceOf, type ProtocolBinding } from '../card/interfaces.js';
 import { answerWith } from '../http/answer.js';
 import { type Backend, type ExchangeContext, passageOf, signalOf } from '../http/exchange.js';
-import type { Passage } from '../http/in-flight.js';
+import type { Passage } from '../http/passage.js';
 import { checkJson } from '../http/json-body.js';
 import { type Framing, sendEvents } from '../http/sse.js';
 import type { Invocation, Method } from './methods.js';
@@ -44,7 +43,7 @@ export type Underway = { answer: Promise<object> } | { stream: Promise<TaskStrea
 function invocationOf(backend: Backend, request: Request): Invocation {
   const { binding, version, baseUrl, identity, params, lastEventId, signal } = request;
   checkJson(params, 'params');
-  const caller: MeteredCaller = {
+  const caller: Caller = {
     ...identity,
     meter: request.passage,
     extensions: request.extensions.match(/[^\s,]+/g) ?? [],

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
+import { SMALL_BYTES } from '../../runtime/memory/bytes-in-flight.js';
 import { type Backend, type ExchangeContext, passageOf, signalOf } from './exchange.js';
-import { SMALL_BYTES } from './in-flight.js';
 import { slicesOf, watchForStall } from './stalls.js';
 
 /** Sets the body, for Koa to send once the host's middleware has had its say. */

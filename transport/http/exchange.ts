@@ -4,6 +4,7 @@ import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import type { Context, Middleware, ParameterizedContext } from 'koa';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { BytesInFlight } from '../../runtime/memory/bytes-in-flight.js';
 import type { CardFields } from '../../runtime/turn/agent-values.js';
 import type { Identity } from '../../runtime/operations/caller.js';
 import type { Operations } from '../../runtime/operations/operations.js';
@@ -13,7 +14,7 @@ import type { Arrival, Authenticator } from '../auth/authenticator.js';
 import type { CardSigner } from '../card/card-signer.js';
 import type { Settings } from '../server/settings.js';
 import type { Version } from '../bindings/version.js';
-import { BytesInFlight, Passage } from './in-flight.js';
+import { Passage } from './passage.js';
 
 /** What the bindings are given. */
 export interface Backend {

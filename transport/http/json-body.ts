@@ -3,9 +3,11 @@ import { koaBody } from 'koa-body';
 import { messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
 import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { deferred } from '../../runtime/deferred.js';
+import { SMALL_BYTES } from '../../runtime/memory/bytes-in-flight.js';
+import { weightOf } from '../../runtime/memory/weight.js';
 import { type ExchangeContext, type ExchangeMiddleware, passageOf } from './exchange.js';
-import { type Passage, SMALL_BYTES } from './in-flight.js';
-import { countValues, weightOf } from './json-values.js';
+import { countValues } from './json-values.js';
+import type { Passage } from './passage.js';
 import { watchForStall } from './stalls.js';
 import type { Settings } from '../server/settings.js';
 

@@ -7,19 +7,6 @@ import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 const [QUOTE, BACKSLASH, COMMA, BRACKET, BRACE, END_BRACKET, END_BRACE] = Buffer.from('"\\,[{]}');
 const SPACE = 0x20;
 
-/** About what an empty object takes in memory. */
-const VALUE_BYTES = 64;
-
-/** What JSON counts for among the bytes in flight. */
-export function weightOf(bytes: number, values: number): number {
-  return Math.max(bytes, values * VALUE_BYTES);
-}
-
-export function valuesIn(json: unknown): number {
-  if (typeof json !== 'object' || json === null) return 1;
-  return Object.values(json).reduce((sum: number, item) => sum + valuesIn(item), 1);
-}
-
 export function tooManyValues(max: number): ProtocolError {
   const advice = 'send data of that size as a file part';
   const message = `the request holds more JSON values than --max-request-values (${max}); ${advice}`;

@@ -1,7 +1,7 @@
 import type { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { valuesIn } from '../../runtime/memory/weight.js';
 import type { StreamEvent, TaskStream } from '../../runtime/operations/streaming.js';
 import { type Backend, type ExchangeContext, passageOf, refusalOf } from './exchange.js';
-import { valuesIn } from './json-values.js';
 import { writeTo } from './stalls.js';
 
 /** How a binding wraps what it answers or streams. */

@@ -2,8 +2,8 @@
 import { once } from 'node:events';
 import type { Writable } from 'node:stream';
 import type { Middleware } from 'koa';
-import type { Passage } from './in-flight.js';
-import { weightOf } from './json-values.js';
+import { weightOf } from '../../runtime/memory/weight.js';
+import type { Passage } from './passage.js';
 
 /** Several, so that a busy moment of the server's own is not taken for the caller's stall. */
 const LOOKS = 4;

@@ -11,7 +11,7 @@ import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { propertyOf } from '../../../machines/protocol/errors.js';
 import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
 import { deferred } from '../../../runtime/deferred.js';
-import type { Passage } from '../../http/in-flight.js';
+import type { Passage } from '../../http/passage.js';
 import { REQUEST_TIMEOUT_MS } from '../../http/json-body.js';
 import { watchForStall } from '../../http/stalls.js';
 import type { Settings } from '../../server/settings.js';

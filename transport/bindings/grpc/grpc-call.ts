@@ -9,7 +9,7 @@ import type { Arrival } from '../../auth/authenticator.js';
 import { type Backend, newPassage, refusalOf, retryAfterOf } from '../../http/exchange.js';
 import { baseUrlBeside } from '../../card/interfaces.js';
 import { type Request, start, type Underway } from '../invocation.js';
-import { valuesIn, weightOf } from '../../http/json-values.js';
+import { valuesIn, weightOf } from '../../../runtime/memory/weight.js';
 import { type Reader, watchForStall, writeTo } from '../../http/stalls.js';
 import { straightened } from '../lenient.js';
 import type { Method } from '../methods.js';

@@ -1,7 +1,7 @@
-/** `--max-bytes-in-flight`: what requests and answers may hold in memory while they travel. */
-import { deferred } from '../../runtime/deferred.js';
+/** `--max-bytes-in-flight`: what requests, answers and webhooks may hold in memory while they travel. */
+import { deferred } from '../deferred.js';
 
-/** A request or an answer up to this size neither waits nor counts: its socket holds as much. */
+/** Anything up to this size neither waits nor counts: its socket holds as much. */
 export const SMALL_BYTES = 64 * 1024;
 
 /** Gives the bytes back. It may be called again. */
@@ -12,7 +12,7 @@ interface Waiter {
   admit: () => void;
 }
 
-const NOTHING: Release = () => {};
+export const NOTHING: Release = () => {};
 
 /**
  * Whoever comes while there is any room is let in, whatever its size, so the largest need not wait for
@@ -80,58 +80,5 @@ export class BytesInFlight {
         return this.#admitSoon();
       }
     });
-  }
-}
-
-interface Claim {
-  bytes: number;
-  /** Once there is room. */
-  release?: Release;
-}
-
-/** One request's part of the bytes in flight. */
-export class Passage {
-  readonly #all: BytesInFlight;
-  readonly #principal: string;
-  readonly #signal: AbortSignal;
-  #request: Claim = { bytes: 0, release: NOTHING };
-
-  constructor(all: BytesInFlight, principal: string, signal: AbortSignal) {
-    this.#all = all;
-    this.#principal = principal;
-    this.#signal = signal;
-  }
-
-  /** While it is, the caller is not the one who has stalled. */
-  get isWaiting(): boolean {
-    return this.#request.release === undefined;
-  }
-
-  /** Waits until the request may be this large. It is told again as more is known. */
-  async expect(bytes: number): Promise<void> {
-    const hasRoom = !this.isWaiting && bytes <= this.#request.bytes;
-    this.taken();
-    const request: Claim = { bytes, release: hasRoom ? this.hold(bytes) : undefined };
-    this.#request = request;
-    request.release ??= await this.#all.take(this.#principal, bytes, this.#signal);
-    // The request may have ended, or been told again, while it waited.
-    if (this.#request !== request) request.release();
-  }
-
-  /** The request is on disk, or is needed no more. */
-  taken(): void {
-    this.#request.release?.();
-    this.#request = { bytes: 0, release: NOTHING };
-  }
-
-  /** Waits until this much may be read for the answer. */
-  roomToRead(bytes: number): Promise<Release> {
-    this.taken();
-    return this.#all.take(this.#principal, bytes, this.#signal);
-  }
-
-  /** For an answer, until it has left. */
-  hold(bytes: number): Release {
-    return this.#all.hold(this.#principal, bytes);
   }
 }
