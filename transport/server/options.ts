@@ -230,7 +230,7 @@ export const LIMIT_OPTIONS = {
     flag: 'max-task-bytes',
     kind: size,
     default: '128MiB',
-    describe: "Of a task's whole log; past it, the task fails",
+    describe: "Of a task's whole log, with 64 bytes or more for a value; past it, the task fails",
   },
   maxCheckpointBytes: {
     flag: 'max-checkpoint-bytes',
