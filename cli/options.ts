@@ -1,5 +1,5 @@
 /** The flags that have no counterpart in the library's options. */
-import { choice, type OptionTable, text, toggle } from '../runtime/option-kinds.js';
+import { choice, listOf, type OptionTable, text, toggle } from '../runtime/option-kinds.js';
 
 export const AGENT_OPTIONS = {
   entry: {
@@ -11,6 +11,16 @@ export const AGENT_OPTIONS = {
     flag: 'model',
     kind: text('MODEL'),
     describe: 'The model to use; a hand-written agent finds it in TROUPE_MODEL',
+  },
+} satisfies OptionTable;
+
+/** For the commands that serve several agents. */
+export const AGENTS_OPTIONS = {
+  ...AGENT_OPTIONS,
+  entry: {
+    ...AGENT_OPTIONS.entry,
+    kind: listOf(AGENT_OPTIONS.entry.kind),
+    describe: `${AGENT_OPTIONS.entry.describe}; repeatable`,
   },
 } satisfies OptionTable;
 

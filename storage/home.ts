@@ -24,6 +24,9 @@ export interface Home {
   /** What it is bound to; nothing if it has never been opened. */
   readonly binding: Binding | undefined;
 
+  /** The agents of a set that have their homes under this one's name. */
+  members(): Promise<string[]> | string[];
+
   /** Changes nothing, not even an earlier format. */
   read(): Promise<ReadOnlyStore>;
 
@@ -40,6 +43,11 @@ export interface Home {
   bytes(): Promise<number> | number;
 
   release(): Promise<void> | void;
+}
+
+/** The schema of one agent of a set. Two underscores tell it from a neighbour such as `troupe_test`. */
+export function memberSchema(schema: string, name: string): string {
+  return `${schema}__${name.toLowerCase().replaceAll('-', '_')}`;
 }
 
 export function differentAgent(name: string, changes: string[], advice: string): A2AConfigError {

@@ -11,8 +11,9 @@ import { cardFieldsOf } from '../runtime/turn/agent-values.js';
 import { keyedStore } from '../storage/keyed/keyed-store.js';
 import type { Keyspace } from '../storage/keyed/keyspace.js';
 import type { Store } from '../storage/store.js';
-import { callbackUrlUnder } from '../transport/http/callbacks.js';
+import { type CalledBack, callbackUrlUnder } from '../transport/http/callbacks.js';
 import type { Backend } from '../transport/http/exchange.js';
+import { BytesInFlight } from '../runtime/memory/bytes-in-flight.js';
 import { routesOf } from '../transport/http/routes.js';
 import type { Settings } from '../transport/server/settings.js';
 import type { ManualClock, Timers } from './clock.js';
@@ -67,7 +68,7 @@ export class Life {
       callbackUrl: callbackUrlUnder(ORIGIN),
     }));
 
-    const backend: Backend = {
+    const backend: Backend & CalledBack = {
       agent: cardFieldsOf(agent),
       settings,
       authenticator: {
@@ -77,16 +78,18 @@ export class Life {
           JSON.parse(decodeURIComponent(header(CALLER_HEADER))) as Identity,
       },
       listening: {},
+      inFlight: new BytesInFlight(settings.maxBytesInFlight, false),
       log,
       secrets,
       started: async () => {},
       operations: () => runtime.operations,
+      signals: () => runtime.signals,
       refusal: () => runtime.refusal,
     };
     const metrics = (): never => {
       throw new Error('the test kit serves no metrics');
     };
-    const app = new Koa().use(routesOf(backend, { metrics, signals: () => runtime.signals }));
+    const app = new Koa().use(routesOf(backend, [backend], metrics));
     // All that is left for Koa to report is a connection that was cut.
     app.silent = true;
     const handle = app.callback();

@@ -34,13 +34,14 @@ export const stateRebindCommand: CommandModule<object, Paths> = {
       throw new UsageError('give --keep-paused or --fail-paused, not both');
     const paused = keepPaused ? 'keep' : failPaused ? 'fail' : undefined;
 
-    const { loadAgent } = await import('../loading/agent-file.js');
+    const { loadAgent, openAgentFile } = await import('../loading/agent-file.js');
     const { fingerprint } = await import('../loading/fingerprint.js');
     const { rebind } = await import('../../transport/server/rebind.js');
     const { standInFor } = await import('../../transport/server/servable.js');
     const { typedIn } = await import('../loading/typed-paths.js');
     const folder = process.cwd();
-    const loaded = await loadAgent(file, readFlags(AGENT_OPTIONS, argv), standInFor);
+    const agent = readFlags(AGENT_OPTIONS, argv);
+    const loaded = await loadAgent(await openAgentFile(file, agent.model), agent, standInFor);
     const options = { ...typedIn(folder, place), binding: await fingerprint(loaded), dropSessions };
     const done = await rebind(loaded.agent, { ...options, paused });
 

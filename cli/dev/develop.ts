@@ -7,6 +7,7 @@ import { Listener } from '../../transport/server/listener.js';
 import { terminalText } from '../../transport/server/terminal-text.js';
 import { exit } from '../exit.js';
 import { readFlags } from '../flags.js';
+import { namedFileOf } from '../loading/named-files.js';
 import { CONSOLE_PORT_OPTIONS } from '../serving/console-options.js';
 import { ConsoleDoor } from './console-door.js';
 import { ENV_FILE, readEnvFile } from './env-file.js';
@@ -19,6 +20,8 @@ import { Watcher } from './watcher.js';
 const SETTLE_MS = 80;
 
 const variablesNow = (): string => JSON.stringify(process.env);
+
+const pathsOf = (files: Files): string[] => files.map((word) => namedFileOf(word).file);
 
 function say(text: string): void {
   process.stderr.write(`${terminalText(text)}\n`);
@@ -103,7 +106,7 @@ class Reloader {
     const stopping = this.#current?.stop();
     this.#current = undefined;
     this.#isBroken = false;
-    const watching = sourcesOf(files).then(async (sources) => {
+    const watching = sourcesOf(pathsOf(files)).then(async (sources) => {
       await this.#watcher.follow(sources, ENV_FILE);
       return sources;
     });
@@ -180,7 +183,9 @@ function stopOnSignal(reloader: Reloader): void {
 export async function develop(files: Files, argv: Argv): Promise<void> {
   readEnvFile();
   const { server } = serveFlagsOf(files, argv);
-  const missing = files.find((file) => !statSync(file, { throwIfNoEntry: false })?.isFile());
+  const missing = pathsOf(files).find(
+    (file) => !statSync(file, { throwIfNoEntry: false })?.isFile(),
+  );
   if (missing !== undefined) {
     throw new A2AConfigError(`there is no agent file ${missing}; troupe init writes one`);
   }

@@ -10,12 +10,13 @@ import {
   SESSION_ARTIFACT_OPTIONS,
 } from '../../transport/server/options.js';
 import { readFlags } from '../flags.js';
-import { AGENT_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
+import { isSet } from '../loading/named-files.js';
+import { AGENTS_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
 import { CONSOLE_OPTIONS, CONSOLE_PORT_OPTIONS } from '../serving/console-options.js';
 import type { ServeFlags } from '../serving/server-process.js';
 
 export type Argv = Record<string, unknown>;
-export type Files = [string, ...string[]];
+export type Files = string[];
 
 const { corsOrigin, lenient, turnTimeoutMs, pauseTimeoutMs, logLevel } = SERVICE_OPTIONS;
 
@@ -38,7 +39,7 @@ const DEV_SERVER_OPTIONS = {
 };
 
 export const DEV_FLAG_GROUPS = {
-  Agent: AGENT_OPTIONS,
+  Agent: AGENTS_OPTIONS,
   Server: { ...DEV_SERVER_OPTIONS, inspectPort: CONSOLE_PORT_OPTIONS.port },
   Limits: { ...LIMIT_OPTIONS, ...SESSION_ARTIFACT_OPTIONS },
   'Push notifications': PUSH_OPTIONS,
@@ -48,15 +49,17 @@ export const DEV_FLAG_GROUPS = {
 export const WITHHELD_VARIABLES = ['TROUPE_SECRET', 'TROUPE_STATE_DIR'];
 
 /** Each agent has its own, so that none adopts the tasks of another. */
-function stateDirOf(files: Files, entry: string | undefined): string {
+function stateDirOf(files: Files, entries: string[] = []): string {
+  // One for every set, so that an agent keeps its state when another is added.
+  if (isSet(files, entries)) return join('.troupe', '@set');
   const names = files.map((file) => parse(relative('.', file))).map(({ dir, name }) => [dir, name]);
-  const words = [...names.flat(), entry].join(' ').match(/[\p{L}\p{N}_]+/gu) ?? ['agent'];
+  const words = [...names.flat(), ...entries].join(' ').match(/[\p{L}\p{N}_]+/gu) ?? ['agent'];
   return join('.troupe', words.join('-'));
 }
 
 /** Whatever has no flag here is at its default, even if its variable is set. */
 export function serveFlagsOf(files: Files, argv: Argv): ServeFlags {
-  const agent = readFlags(AGENT_OPTIONS, argv);
+  const agent = readFlags(AGENTS_OPTIONS, argv);
   const given = readFlags(
     { ...DEV_SERVER_OPTIONS, ...DEV_FLAG_GROUPS.Limits, ...PUSH_OPTIONS },
     argv,
@@ -69,7 +72,7 @@ export function serveFlagsOf(files: Files, argv: Argv): ServeFlags {
     keepQueued: true,
   });
   return {
-    file: files[0],
+    files,
     agent,
     server,
     auth: valuesOf(SERVER_AUTH_OPTIONS, {}),

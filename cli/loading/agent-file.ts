@@ -1,10 +1,11 @@
 import { parse, resolve as resolvePath } from 'node:path';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
-import { cardFieldsOf, looksLikeAgent } from '../../runtime/turn/agent-values.js';
+import { cardFieldsOf } from '../../runtime/turn/agent-values.js';
 import type { Agent } from '../../runtime/agent.js';
 import { isProfile } from '../../runtime/agents/profile/profile.js';
 import { Secrets } from '../../runtime/services/secrets.js';
 import { agentOf, type Servable } from '../../transport/server/servable.js';
+import { isServable } from '../../transport/server/set-members.js';
 import { checkIsFile, exportsOf, importFile } from './import-file.js';
 
 export interface LoadedAgent {
@@ -16,12 +17,15 @@ export interface LoadedAgent {
   model?: string;
   /** The code that a profile file names. Nothing if `file` is code itself. */
   modules?: string[];
-  /** Shared with the server, so that each keeps the other's secrets out of errors. */
-  secrets: Secrets;
 }
 
-interface Entry extends Pick<LoadedAgent, 'entry' | 'modules'> {
-  servable: Servable;
+/** A module that has run, or a profile file that has been checked. */
+export interface AgentFile {
+  exports(entry: string): boolean;
+  /** Without `wanted`, its default export or its only agent. */
+  take(
+    wanted?: string,
+  ): Promise<Pick<LoadedAgent, 'file' | 'entry' | 'modules'> & { servable: Servable }>;
 }
 
 const PROFILE_FILE = /\.(ya?ml|jsonc?)$/i;
@@ -47,21 +51,33 @@ function pick<T extends object>(
   throw new A2AConfigError(`${file} ${problem}; give --entry one of: ${names.join(', ')}`);
 }
 
-async function entryOfModule(file: string, wanted?: string): Promise<Entry> {
-  const isServable = (value: unknown): value is Servable =>
-    looksLikeAgent(value) || isProfile(value);
-  const [entry, servable] = pick(file, exportsOf(await importFile(file), isServable), wanted);
-  return { entry, servable };
+async function openModule(file: string): Promise<AgentFile> {
+  const path = resolvePath(file);
+  const exported = exportsOf(await importFile(file), isServable);
+  return {
+    exports: (entry) => exported.has(entry),
+    async take(wanted) {
+      const [entry, servable] = pick(file, exported, wanted);
+      return { file: path, entry, servable };
+    },
+  };
 }
 
-async function entryOfProfiles(file: string, wanted?: string): Promise<Entry> {
+async function openProfiles(file: string): Promise<AgentFile> {
+  const path = resolvePath(file);
   const { ProfileFile } = await import('./profile-file.js');
   const profiles = new ProfileFile(file);
-  if (wanted !== undefined && profiles.has(wanted) && !profiles.exported.has(wanted)) {
-    throw new A2AConfigError(`${file} does not export ${wanted}; add it to export to serve it`);
-  }
-  const [entry] = pick(file, profiles.exported, wanted);
-  return { entry, servable: await profiles.load(entry), modules: [...profiles.modules] };
+  return {
+    exports: (entry) => profiles.exported.has(entry),
+    async take(wanted) {
+      if (wanted !== undefined && profiles.has(wanted) && !profiles.exported.has(wanted)) {
+        throw new A2AConfigError(`${file} does not export ${wanted}; add it to export to serve it`);
+      }
+      const [entry] = pick(file, profiles.exported, wanted);
+      const servable = await profiles.load(entry);
+      return { file: path, entry, servable, modules: profiles.modulesOf(entry) };
+    },
+  };
 }
 
 /** Left alone, the AI SDK prints on stdout, and repeats each warning at every call. */
@@ -76,20 +92,22 @@ function warnOfModelsOnce(): void {
   };
 }
 
-/** Reads a module or a profile file, picks the export to serve, and makes an agent of it. */
-export async function loadAgent(
-  file: string,
-  { entry: wanted, model }: { entry?: string; model?: string },
-  resolve: (servable: Servable, secrets: Secrets) => Promise<Agent> = agentOf,
-): Promise<LoadedAgent> {
+export function openAgentFile(file: string, model: string | undefined): Promise<AgentFile> {
   if (model !== undefined) process.env.TROUPE_MODEL = model;
   warnOfModelsOnce();
   checkIsFile(file, 'agent file');
-  const path = resolvePath(file);
-  const entryOf = PROFILE_FILE.test(file) ? entryOfProfiles : entryOfModule;
-  const { entry, servable, modules } = await entryOf(file, wanted);
-  const secrets = new Secrets();
-  const name = servable.name ?? (entry === 'default' ? parse(file).name : entry);
+  return PROFILE_FILE.test(file) ? openProfiles(file) : openModule(file);
+}
+
+/** Makes an agent of one export. `name` is for an agent that has none of its own. */
+export async function loadAgent(
+  source: AgentFile,
+  given: { entry?: string; model?: string; name?: string; secrets?: Secrets },
+  resolve: (servable: Servable, secrets: Secrets) => Promise<Agent> = agentOf,
+): Promise<LoadedAgent> {
+  const { model, secrets = new Secrets() } = given;
+  const { file, entry, servable, modules } = await source.take(given.entry);
+  const name = servable.name ?? given.name ?? (entry === 'default' ? parse(file).name : entry);
   const exported = await resolve(isProfile(servable) ? { ...servable, name } : servable, secrets);
   const agent: Agent = {
     name,
@@ -99,5 +117,5 @@ export async function loadAgent(
     abandon: (memo) => exported.abandon?.(memo),
     close: () => exported.close?.(),
   };
-  return { agent, file: path, entry, model, modules, secrets };
+  return { agent, file, entry, model, modules };
 }

@@ -52,8 +52,6 @@ function mapValues<From, To>(
 /** A YAML or JSON file of profiles. Every path in it is relative to its folder. */
 export class ProfileFile {
   readonly exported: Map<string, Written>;
-  /** The tools modules that have been loaded. */
-  readonly modules = new Set<string>();
   readonly #source: ProfileSource;
   readonly #folder: string;
   readonly #written: Map<string, Written>;
@@ -108,6 +106,14 @@ export class ProfileFile {
     return profile;
   }
 
+  /** The tools modules of a profile and of its subagents. */
+  modulesOf(name: string): string[] {
+    const names = new Set([name]);
+    for (const one of names) this.#named(one, []).subagents?.forEach((child) => names.add(child));
+    const tools = [...names].flatMap((one) => this.#named(one, []).tools ?? []);
+    return [...new Set(tools.map((module) => resolve(this.#folder, module)))];
+  }
+
   #named(name: string, path: Path): Written {
     const written = this.#written.get(name);
     if (written) return written;
@@ -148,7 +154,6 @@ export class ProfileFile {
           `${module} exports no tool, which is an object with inputSchema and execute`,
         );
       }
-      this.modules.add(file);
       return Object.fromEntries(tools);
     } catch (error) {
       throw this.#source.error(path, messageOf(error));

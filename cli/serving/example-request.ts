@@ -1,6 +1,6 @@
-import type { Agent } from '../../runtime/agent.js';
 import { shellWord } from '../../storage/lmdb/directory-files.js';
 import { DEFAULT_API_KEY_HEADER, DEFAULT_USERNAME } from '../../transport/auth/credential.js';
+import type { Backend } from '../../transport/http/exchange.js';
 import type { Settings } from '../../transport/server/settings.js';
 
 function credentialArguments({ auth }: Settings): string {
@@ -12,7 +12,7 @@ function credentialArguments({ auth }: Settings): string {
 }
 
 /** A curl command that streams the first example of the agent's skills. */
-export function exampleRequest(url: string, agent: Agent, settings: Settings): string {
+export function exampleRequest(url: string, { agent, settings }: Backend): string {
   const text = agent.skills?.flatMap((skill) => skill.examples ?? [])[0] ?? 'Hello';
   const message = { messageId: `try-${Date.now()}`, role: 'ROLE_USER', parts: [{ text }] };
   const request = { jsonrpc: '2.0', id: 1, method: 'SendStreamingMessage', params: { message } };

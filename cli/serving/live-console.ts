@@ -2,7 +2,7 @@ import { DEFAULT_NAME } from '../../transport/card/card.js';
 import { openConsole } from '../../transport/console/listener.js';
 import { Actors } from '../../transport/console/inspector/actors.js';
 import type { Values } from '../../runtime/option-kinds.js';
-import type { Service } from '../../transport/server/service.js';
+import type { ServiceSet } from '../../transport/server/service-set.js';
 import type { CONSOLE_OPTIONS } from './console-options.js';
 
 /** `--inspect`. Make it before the agent's file runs, so that it sees every client actor. */
@@ -14,15 +14,17 @@ export class LiveConsole {
     this.#options = options;
   }
 
-  /** Takes a service that has not started, so that a port in use is found before recovery. */
-  async open(service: Service): Promise<string> {
+  /** Takes a set that has not started, so that a port in use is found before recovery. */
+  async open(set: ServiceSet): Promise<string> {
+    const [service] = set.services;
+    if (!service) throw new RangeError('a set has at least one agent');
     const { port, statelyUrl } = this.#options;
     const name = service.agent.name ?? DEFAULT_NAME;
     const live = { service, actors: this.actors, statelyUrl };
     try {
       return await openConsole({ name, store: () => service.operator().store, live }, port);
     } catch (error) {
-      service.abandon();
+      await set.abandon();
       throw error;
     }
   }

@@ -3,21 +3,25 @@ import { Secrets } from '../../runtime/services/secrets.js';
 import { shellWord } from '../../storage/lmdb/directory-files.js';
 import type { Values } from '../../runtime/option-kinds.js';
 import type { SERVER_OPTIONS } from '../../transport/server/options.js';
-import { isDurable } from '../../transport/server/homes.js';
-import { checkReach, type Server, serveService } from '../../transport/server/serve.js';
-import { Service } from '../../transport/server/service.js';
+import { isDurable, type Whereabouts } from '../../transport/server/homes.js';
+import { checkReach, type Server, serveSet } from '../../transport/server/serve.js';
+import { ServiceSet } from '../../transport/server/service-set.js';
+import { type Member, settingsFor } from '../../transport/server/set-members.js';
+import { pathOf } from '../../transport/card/interfaces.js';
 import { type DATABASE_URL_OPTIONS, databaseUrlFrom } from '../database-url.js';
-import { loadAgent, type LoadedAgent } from '../loading/agent-file.js';
+import type { LoadedAgent } from '../loading/agent-file.js';
+import { type ChosenAgent, loadAgents } from '../loading/agents.js';
 import { typedIn } from '../loading/typed-paths.js';
 import type { CONSOLE_OPTIONS } from './console-options.js';
 import { exampleRequest } from './example-request.js';
 import { exit, exitWith } from '../exit.js';
-import type { AGENT_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
+import type { AGENTS_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
 import { serverAuthFromFlags } from './server-auth.js';
 
 export interface ServeFlags {
-  file: string;
-  agent: Values<typeof AGENT_OPTIONS>;
+  /** Each a path, or NAME=PATH. */
+  files: string[];
+  agent: Values<typeof AGENTS_OPTIONS>;
   auth: Values<typeof SERVER_AUTH_OPTIONS>;
   server: Values<typeof SERVER_OPTIONS>;
   database?: Values<typeof DATABASE_URL_OPTIONS>;
@@ -26,8 +30,11 @@ export interface ServeFlags {
 }
 
 /** It spells out what a variable gave, since that may have been set for the server alone. */
-function rebindCommand({ file, agent: { entry, model }, server, database }: ServeFlags): string {
-  const { stateDir, databaseSchema } = server;
+function rebindCommand(
+  { file, entry, loaded: { model } }: ChosenAgent,
+  { stateDir, databaseSchema }: Whereabouts,
+  database: ServeFlags['database'],
+): string {
   // A word that starts with a dash would be read as a flag.
   const paths = [stateDir ?? [], file].flat().map((path) => path.replace(/^-/, './-'));
   const inDatabase = stateDir === undefined && {
@@ -63,7 +70,7 @@ function refuseStrayErrors(file: string): () => void {
 }
 
 /** A promise or a timer that one turn left behind must not end every other task. */
-function outliveStrayErrors({ log, secrets }: Service): void {
+function outliveStrayErrors({ log, secrets }: ServiceSet): void {
   for (const event of STRAY_ERRORS) {
     process.on(event, (error) => log.error({ stack: secrets.stackOf(error) }, event));
   }
@@ -74,7 +81,7 @@ function outliveStrayErrors({ log, secrets }: Service): void {
 /** How long a server that has stopped waits for the reader of what its agent has printed. */
 const LAST_LINES_MS = 1000;
 
-function stopOnSignal(server: Server, { log }: Service): void {
+function stopOnSignal(server: Server, { log }: ServiceSet): void {
   const fail = (error: unknown): Promise<never> => exitWith(error, LAST_LINES_MS);
   let firstAt: number | undefined;
   const stop = (signal: string): void => {
@@ -92,6 +99,27 @@ function stopOnSignal(server: Server, { log }: Service): void {
 /** Under npm, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
 const ECHO_MS = 100;
 
+/** The first line is the base URL alone, for scripts to read. */
+function greet(
+  { url, grpcAddress: grpc }: Server,
+  { services }: ServiceSet,
+  { consoleUrl, printExample }: { consoleUrl?: string; printExample: boolean },
+): void {
+  const print = (line: string): unknown => process.stdout.write(`${line}\n`);
+  for (const { log, name, agent, whereabouts: state } of services) {
+    log.info({ agent: name ?? agent.name, state, grpc }, 'serving');
+  }
+  print(
+    [url, ...services.flatMap((one) => (one.name ? `${one.name}: ${url}${pathOf(one)}` : []))].join(
+      '\n',
+    ),
+  );
+  if (consoleUrl) print(`Console: ${consoleUrl}`);
+  if (!printExample) return;
+  const requests = services.map((one) => exampleRequest(url + pathOf(one), one));
+  print(`\nTry it, with a new messageId for each new message:\n\n${requests.join('\n\n')}\n`);
+}
+
 /** `troupe serve`: everything that can be wrong is found before the port or the state is touched. */
 export async function runServer(flags: ServeFlags): Promise<void> {
   const given = { ...flags.server, databaseUrl: flags.database && databaseUrlFrom(flags.database) };
@@ -100,34 +128,30 @@ export async function runServer(flags: ServeFlags): Promise<void> {
   const liveConsole = flags.console.open
     ? new (await import('./live-console.js')).LiveConsole(flags.console)
     : undefined;
-  const stopRefusing = refuseStrayErrors(flags.file);
+  const stopRefusing = refuseStrayErrors(flags.files.join(' or '));
   const folder = process.cwd();
-  const loaded = await loadAgent(flags.file, flags.agent);
-  const binding = isDurable(given) ? await bindingFor(loaded) : undefined;
+  // Shared with the server, so that each keeps the other's secrets out of errors.
+  const secrets = new Secrets();
+  const members: Member[] = [];
+  for (const one of await loadAgents(flags.files, flags.agent, secrets)) {
+    members.push({
+      name: one.name,
+      servable: one.loaded.agent,
+      binding: isDurable(given) ? await bindingFor(one.loaded) : undefined,
+      rebindCommand: rebindCommand(one, settingsFor(one.name, given), flags.database),
+    });
+  }
   const settings = {
     ...typedIn(folder, given),
     auth: typedIn(folder, auth),
-    binding,
     inspect: liveConsole?.actors.inspect,
   };
-  const service = await Service.prepare(loaded.agent, settings, {
-    rebindCommand: rebindCommand(flags),
-    secrets: loaded.secrets,
-  });
-  const consoleUrl = await liveConsole?.open(service);
+  const set = await ServiceSet.prepare(members, settings, secrets);
+  const consoleUrl = await liveConsole?.open(set);
   stopRefusing();
-  outliveStrayErrors(service);
-  const server = await serveService(service);
+  outliveStrayErrors(set);
+  const server = await serveSet(set);
 
-  stopOnSignal(server, service);
-  service.log.info(
-    { agent: loaded.agent.name, state: service.whereabouts, grpc: server.grpcAddress },
-    'serving',
-  );
-  process.stdout.write(`${server.url}\n`);
-  if (consoleUrl) process.stdout.write(`Console: ${consoleUrl}\n`);
-  if (flags.printExample) {
-    const request = exampleRequest(server.url, loaded.agent, settings);
-    process.stdout.write(`\nTry it, with a new messageId for each new message:\n\n${request}\n\n`);
-  }
+  stopOnSignal(server, set);
+  greet(server, set, { consoleUrl, printExample: flags.printExample });
 }

@@ -201,7 +201,7 @@ export class Admission {
 }
 
 /** For a runtime that is called without a binding. */
-const IN_PROCESS = {
+const IN_PROCESS: NonNullable<Caller['via']> = {
   url: 'urn:a2a-troupe:local',
   protocolBinding: 'local',
   protocolVersion: '1.0',
@@ -230,8 +230,19 @@ function deliveryOf(
   };
   const note: Note = { received: { ...sent, taskId, contextId }, by: actor };
   if (sent.taskId === undefined) {
-    const { url: agentInterface, protocolBinding, protocolVersion } = caller.via ?? IN_PROCESS;
-    const task = { agentInterface, protocolBinding, protocolVersion, taskId };
+    const {
+      url: agentInterface,
+      protocolBinding,
+      protocolVersion,
+      tenant,
+    } = caller.via ?? IN_PROCESS;
+    const task = {
+      agentInterface,
+      protocolBinding,
+      protocolVersion,
+      ...(tenant && { tenant }),
+      taskId,
+    };
     const own = { task, idempotency: { messageId: sent.messageId, scope: principal } };
     input.lineage = claimed ? { ...claimed, ...own } : own;
     if (claimed || extensions.includes(OUTFITTER_URI))

@@ -1,4 +1,4 @@
-import { statfsSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, statfsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { A2AConfigError, messageOf, TroupeError } from '../../machines/protocol/errors.js';
 
@@ -15,6 +15,16 @@ const ROOM_TO_CREATE = 256 * 1024;
 /** A word as it must be typed in a POSIX shell. */
 export function shellWord(word: string): string {
   return /^[\w./:@=+,-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
+}
+
+export function isStateDirectory(directory: string): boolean {
+  return existsSync(join(directory, MANIFEST_FILE));
+}
+
+/** The agents of a set, each of which has a state directory in this one. A hidden one is half made. */
+export function membersIn(directory: string): string[] {
+  const names = existsSync(directory) ? readdirSync(directory).toSorted() : [];
+  return names.filter((name) => !name.startsWith('.') && isStateDirectory(join(directory, name)));
 }
 
 /** Refuses a directory, or a file of ours in it, that is not this user's alone. */

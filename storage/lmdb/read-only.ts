@@ -1,7 +1,8 @@
 import { statSync } from 'node:fs';
+import { join } from 'node:path';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Snapshot } from './data-file/snapshot.js';
-import { explain, MANIFEST_FILE } from './directory-files.js';
+import { explain, MANIFEST_FILE, membersIn } from './directory-files.js';
 import { keyedStore } from '../keyed/keyed-store.js';
 import type { KeyCounter } from '../keyed/keyspace.js';
 import { readManifest } from './manifest.js';
@@ -16,6 +17,10 @@ export function requireManifest(directory: string): Manifest {
   }
   const manifest = readManifest(directory);
   if (manifest) return manifest;
+  const homes = membersIn(directory).map((name) => join(directory, name));
+  if (homes.length > 0) {
+    throw new A2AConfigError(`${directory} holds a set of agents; name one: ${homes.join(', ')}`);
+  }
   throw new A2AConfigError(`${directory} is not a state directory: it has no ${MANIFEST_FILE}`);
 }
 

@@ -13,6 +13,7 @@ import {
   explain,
   LMDB_READERS_FILE,
   LOCK_FILE,
+  membersIn,
 } from './directory-files.js';
 import { LmdbKeyspace } from './keyspace.js';
 import { DirectoryLock } from './lock.js';
@@ -88,6 +89,10 @@ export class StateDirectory implements Home {
     }
   }
 
+  members(): string[] {
+    return membersIn(this.#absolute);
+  }
+
   read(): Promise<ReadOnlyStore> {
     return openReadOnly(this.#absolute);
   }
@@ -120,7 +125,10 @@ export class StateDirectory implements Home {
 
   #own(): DirectoryLock {
     if (this.#lock) return this.#lock;
-    if (mkdirSync(this.path, { recursive: true, mode: 0o700 })) syncDirectory(dirname(this.path));
+    const first = mkdirSync(this.#absolute, { recursive: true, mode: 0o700 });
+    for (let made = this.#absolute; first && made.startsWith(first); made = dirname(made)) {
+      syncDirectory(dirname(made));
+    }
     checkPrivate(this.path);
     this.#lock = new DirectoryLock(this.path);
     this.#inspect(); // again, because until now another process was free to create it

@@ -1,5 +1,5 @@
 import { bindingChanges, type Binding } from '../binding.js';
-import { differentAgent, type Home, type ReadOnlyStore } from '../home.js';
+import { differentAgent, type Home, memberSchema, type ReadOnlyStore } from '../home.js';
 import type { Store } from '../store.js';
 import { Address } from './address.js';
 import { DatabaseClock } from './clock.js';
@@ -62,6 +62,16 @@ export class Database implements Home {
     const address = new Address(url, schema);
     const manifest = await briefly(address, ({ query }) => readManifest(query, address));
     return new Database(address, manifest?.binding);
+  }
+
+  async members(): Promise<string[]> {
+    const prefix = memberSchema(this.address.schema, '');
+    const rows = await briefly(this.address, ({ query }) =>
+      query<{ schema: string }>(sql`
+        SELECT schemaname AS schema FROM pg_tables
+        WHERE tablename = 'manifest' AND starts_with(schemaname, ${prefix}) ORDER BY schemaname`),
+    );
+    return rows.map(({ schema }) => schema.slice(prefix.length));
   }
 
   async read(): Promise<ReadOnlyStore> {

@@ -1,8 +1,8 @@
 import { Client, credentials, Metadata, status } from '@grpc/grpc-js';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { deferred } from '../../runtime/deferred.js';
-import { serveService } from '../../transport/server/serve.js';
-import { Service } from '../../transport/server/service.js';
+import { serveSet } from '../../transport/server/serve.js';
+import { ServiceSet } from '../../transport/server/service-set.js';
 import { settingsOf } from '../../transport/server/settings.js';
 import { launch } from '../support/command.js';
 import { folder } from '../support/files.js';
@@ -17,12 +17,15 @@ async function startingServer() {
   const logger = recordingLogger();
   const auth = { scheme: 'bearer' as const, secret: SECRET };
   const agent = { description: 'Echoes', run: (turn) => turn.text };
-  const service = await Service.prepare(agent, settingsOf({ port: 0, grpcPort: 0, auth, logger }));
+  const service = await ServiceSet.prepare(
+    [{ servable: agent }],
+    settingsOf({ port: 0, grpcPort: 0, auth, logger }),
+  );
   const gate = deferred();
   const start = service.start.bind(service);
   service.start = () => gate.promise.then(start);
   const waits = vi.spyOn(service, 'started').mock;
-  const serving = serveService(service).catch(() => undefined);
+  const serving = serveSet(service).catch(() => undefined);
   onTestFinished(async () => (gate.resolve(), (await serving)?.close({ graceMs: 0 })));
   await expect.poll(() => service.listening.url).toBeDefined();
 

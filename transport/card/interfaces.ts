@@ -1,7 +1,7 @@
 /** Where the agent can be reached, as its card and its tasks' locators say. */
 import type { Context } from 'koa';
 import type { AgentInterface } from '../../machines/protocol/agent-card.js';
-import type { Backend } from '../http/exchange.js';
+import type { Backend, Front } from '../http/exchange.js';
 import { isLoopback, originOf } from '../http/loopback.js';
 import { LEGACY_VERSION, PROTOCOL_VERSION, type Version } from '../bindings/version.js';
 
@@ -9,8 +9,16 @@ export const REST_PATH = '/rest';
 
 export type ProtocolBinding = 'JSONRPC' | 'HTTP+JSON' | 'GRPC';
 
-export function publicBaseUrl({ settings: { publicUrl } }: Backend): string | undefined {
-  return publicUrl && new URL(publicUrl).href.replace(/\/+$/, '');
+export const pathOf = ({ name }: Backend): string => (name ? `/${name}` : '');
+
+/** The path of the public URL, without a last slash. */
+export function publicPath({ settings: { publicUrl } }: Front): string {
+  return publicUrl ? new URL(publicUrl).pathname.replace(/\/+$/, '') : '';
+}
+
+export function publicBaseUrl(backend: Backend): string | undefined {
+  const { publicUrl } = backend.settings;
+  return publicUrl && new URL(publicUrl).origin + publicPath(backend) + pathOf(backend);
 }
 
 /**
@@ -27,8 +35,9 @@ export function baseUrlOf(ctx: Context, backend: Backend): string {
       ? dialled
       : originOf(ctx.protocol, localAddress, localPort);
   const [fullPath = ''] = ctx.originalUrl.split('?');
-  const mountPath = fullPath.startsWith('/') ? fullPath.slice(0, -ctx.path.length) : '';
-  return origin + mountPath;
+  // At the mount point itself, the host has made up the path `/`.
+  const mountPath = fullPath.endsWith(ctx.path) ? fullPath.slice(0, -ctx.path.length) : fullPath;
+  return origin + (fullPath.startsWith('/') ? mountPath : '') + pathOf(backend);
 }
 
 /** The same for a gRPC call, whose `authority` has the gRPC port and so gives only the name. */
@@ -36,11 +45,11 @@ export function baseUrlBeside(authority: string, backend: Backend): string {
   const name = authority.replace(/:\d+$/, '');
   const url = new URL(backend.listening.url ?? 'http://localhost');
   if (isLoopback(name)) url.hostname = name;
-  return publicBaseUrl(backend) ?? url.origin;
+  return publicBaseUrl(backend) ?? url.origin + pathOf(backend);
 }
 
 export function interfaceOf(
-  { settings, listening }: Backend,
+  { settings, listening, name }: Backend,
   baseUrl: string,
   protocolBinding: ProtocolBinding,
   protocolVersion: Version = PROTOCOL_VERSION,
@@ -51,7 +60,14 @@ export function interfaceOf(
     // A gRPC target has no scheme.
     GRPC: () => settings.grpcPublicAddress ?? `${new URL(baseUrl).hostname}:${listening.grpcPort}`,
   };
-  return { url: urls[protocolBinding](), protocolBinding, protocolVersion };
+  // Nor has it a path, so there a request names its agent as the tenant.
+  const tenant = protocolBinding === 'GRPC' && name;
+  return {
+    url: urls[protocolBinding](),
+    protocolBinding,
+    protocolVersion,
+    ...(tenant && { tenant }),
+  };
 }
 
 /** In order of preference. 0.3 is last, for clients that take the first of a binding. */

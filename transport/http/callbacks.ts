@@ -2,16 +2,16 @@
 import type { Json } from '../../machines/protocol/a2a.js';
 import { copyJson } from '../../runtime/json.js';
 import { MAX_SIGNAL_BYTES, type Signals } from '../../runtime/steps/signals.js';
-import {
-  type Backend,
-  type ExchangeContext,
-  type ExchangeMiddleware,
-  newPassage,
-  signalOf,
-} from './exchange.js';
+import { type ExchangeContext, type ExchangeMiddleware, type Front, signalOf } from './exchange.js';
 import { bodyReader, checkJson, JSON_TYPES, parseBody } from './json-body.js';
+import { Passage } from './passage.js';
+import { whoeverHasIt } from './whoever-has-it.js';
 
 export const CALLBACKS_PATH = '/callbacks';
+
+export interface CalledBack {
+  signals(): Signals;
+}
 
 export function callbackUrlUnder(baseUrl: string | undefined): (token: string) => string {
   return (token) => {
@@ -28,19 +28,22 @@ function valueOf(ctx: ExchangeContext, body: unknown): Json {
   return value === undefined ? '' : copyJson(value, 'the body');
 }
 
-export function takeCallback(backend: Backend, signals: () => Signals): ExchangeMiddleware {
+export function takeCallback(front: Front, agents: CalledBack[]): ExchangeMiddleware {
   const terms = { types: ['*/*'], maxBytes: MAX_SIGNAL_BYTES, limit: '1 MiB' };
-  const read = bodyReader(terms, backend.settings.stallTimeoutMs);
+  const read = bodyReader(terms, front.settings.stallTimeoutMs);
   return async (ctx) => {
     const token = String(ctx.params.token);
     // First, so that nobody without a token has a body read.
-    await signals().check(token);
+    const agent = await whoeverHasIt(agents, async (one) => {
+      await one.signals().check(token);
+      return one;
+    });
     // The reader passes over a body that has no type.
     ctx.req.headers['content-type'] ||= 'text/plain';
     // Those who call back share one principal's part.
-    const passage = newPassage(backend, CALLBACKS_PATH, signalOf(ctx));
+    const passage = new Passage(front.inFlight, CALLBACKS_PATH, signalOf(ctx));
     try {
-      await signals().post(token, valueOf(ctx, await read(ctx, passage)));
+      await agent.signals().post(token, valueOf(ctx, await read(ctx, passage)));
     } finally {
       passage.taken();
     }

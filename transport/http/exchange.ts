@@ -16,14 +16,15 @@ import type { Settings } from '../server/settings.js';
 import type { Version } from '../bindings/version.js';
 import { Passage } from './passage.js';
 
-/** What the bindings are given. */
-export interface Backend {
-  agent: CardFields;
+/** What all the agents of a server share. */
+export interface Front {
   settings: Settings;
   authenticator: Authenticator;
   signer?: CardSigner;
   /** What `serve` has bound, which with port 0 the settings cannot say. */
   listening: { url?: string; grpcPort?: number };
+  /** One limit for every agent and binding, since it is on the process's memory. */
+  inFlight: BytesInFlight;
   log: Logger;
   secrets: Secrets;
   /**
@@ -31,10 +32,17 @@ export interface Backend {
    * with the reason of `signal` if the caller leaves first.
    */
   started(signal: AbortSignal): Promise<void>;
-  /** Throws a `ProtocolError` before recovery has finished and after the store has closed. */
-  operations(): Operations;
   /** Why new work is refused, if it is. */
   refusal(): string | undefined;
+}
+
+/** What one agent's bindings are given. */
+export interface Backend extends Front {
+  /** Its name in a set. */
+  name?: string;
+  agent: CardFields;
+  /** Throws a `ProtocolError` before recovery has finished and after the store has closed. */
+  operations(): Operations;
 }
 
 /**
@@ -61,14 +69,14 @@ export function retryAfterOf({ retryAfterMs = 1000 }: ProtocolError): string {
 }
 
 /** Only a `ProtocolError` is meant for the caller. Anything else is logged and stays here. */
-export function refusalOf(error: unknown, { log, secrets }: Backend): ProtocolError {
+export function refusalOf(error: unknown, { log, secrets }: Front): ProtocolError {
   if (error instanceof ProtocolError) return error;
   log.error({ stack: secrets.stackOf(error) }, 'request failed');
   return new ProtocolError('INTERNAL', "internal error; the server's log has the cause");
 }
 
 export function answerErrors(
-  backend: Backend,
+  front: Front,
   render: (ctx: ExchangeContext, refusal: ProtocolError) => void,
 ): ExchangeMiddleware {
   return async (ctx, next) => {
@@ -76,9 +84,9 @@ export function answerErrors(
       await next();
     } catch (error) {
       if (!ctx.writable) return;
-      const refusal = refusalOf(error, backend);
+      const refusal = refusalOf(error, front);
       const { http } = refusal.codes;
-      const { challenge } = backend.authenticator;
+      const { challenge } = front.authenticator;
       if (http === 401 && challenge) ctx.set('WWW-Authenticate', challenge);
       if (http === 429 || http === 503) ctx.set('Retry-After', retryAfterOf(refusal));
       render(ctx, refusal);
@@ -103,18 +111,6 @@ export function signalOf({ socket }: ExchangeContext): AbortSignal {
   return gone.signal;
 }
 
-const inFlight = new WeakMap<Backend, BytesInFlight>();
-
-/** All of a backend's bindings share one limit. */
-export function newPassage(backend: Backend, principal: string, signal: AbortSignal): Passage {
-  const { settings, authenticator } = backend;
-  const all =
-    inFlight.get(backend) ??
-    new BytesInFlight(settings.maxBytesInFlight, authenticator.severalPrincipals);
-  inFlight.set(backend, all);
-  return new Passage(all, principal, signal);
-}
-
 /** An exchange that `authenticate` did not begin is the operator's, who waits for no caller. */
 export function passageOf(ctx: ExchangeContext): Passage {
   const { troupe } = ctx.state;
@@ -127,9 +123,9 @@ export function passageOf(ctx: ExchangeContext): Passage {
 }
 
 /** Holds a request until the server has started. The methods of a binding wait without it. */
-export function awaitStart(backend: Backend): ExchangeMiddleware {
+export function awaitStart(front: Front): ExchangeMiddleware {
   return async (ctx, next) => {
-    await backend.started(signalOf(ctx));
+    await front.started(signalOf(ctx));
     await next();
   };
 }
@@ -148,10 +144,10 @@ function arrivalOf(ctx: Context): Arrival {
   };
 }
 
-export function authenticate(backend: Backend): ExchangeMiddleware {
+export function authenticate(front: Front): ExchangeMiddleware {
   return async (ctx, next) => {
-    const identity = await backend.authenticator.authenticate(arrivalOf(ctx));
-    const passage = newPassage(backend, identity.principal, signalOf(ctx));
+    const identity = await front.authenticator.authenticate(arrivalOf(ctx));
+    const passage = new Passage(front.inFlight, identity.principal, signalOf(ctx));
     ctx.state.troupe = { identity, passage };
     await next().finally(() => passage.taken());
   };

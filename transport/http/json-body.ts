@@ -81,6 +81,15 @@ async function admit(ctx: Context, passage: Passage, maxBytes: number): Promise<
   req.once('resume', () => req.on('data', count));
 }
 
+function readByHost(ctx: Context): unknown {
+  const body: unknown = ctx.request.body;
+  if (body !== undefined || !(ctx.request.length || ctx.get('Transfer-Encoding'))) return body;
+  throw new Error(
+    "the host has read the request's body and has not left it in req.body; " +
+      'put it there, or hand the request to Troupe before it is parsed',
+  );
+}
+
 /**
  * Makes the function that reads a body of these types: as bytes or, if the host's own parser has read
  * it already, as that left it. `limit` is how a refusal names `maxBytes`.
@@ -128,7 +137,7 @@ export function bodyReader(
   }
 
   return async (ctx, passage) => {
-    if (ctx.req.readableEnded) return ctx.request.body;
+    if (ctx.req.readableEnded) return readByHost(ctx);
     await admit(ctx, passage, maxBytes);
     await read(ctx, passage);
     const body: unknown = ctx.request.body;

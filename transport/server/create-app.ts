@@ -2,9 +2,11 @@ import type { Middleware } from 'koa';
 import type { Task } from '../../machines/protocol/a2a.js';
 import { A2AConfigError, propertyOf } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
+import { type Handler, handlerOf } from './handler.js';
 import { LISTENER_OPTIONS } from './options.js';
 import type { Servable } from './servable.js';
-import { Service } from './service.js';
+import { ServiceSet } from './service-set.js';
+import { membersOf, type ServableSet } from './set-members.js';
 import { type AppOptions, settingsOf } from './settings.js';
 
 /** What the host program can do with an agent that is being served. */
@@ -30,18 +32,32 @@ export interface Served {
   readonly close: (options?: { graceMs?: number }) => Promise<void>;
 }
 
+export function servedBy(set: ServiceSet): Served {
+  return {
+    resume: (taskId, message) => set.resume(taskId, message),
+    signal: (taskId, name, value) => set.signal(taskId, name, value),
+    close: (how) => set.close(how?.graceMs),
+  };
+}
+
 export interface App extends Served {
+  /** For `node:http`, Express, or any server that has Node's request and response. */
+  readonly handler: Handler;
+  /** For Koa. */
   readonly middleware: Middleware;
 }
 
 /**
- * Serves an agent inside your own Koa app. Resolves once stored tasks are recovered.
+ * Serves an agent, or several, inside your own server. Resolves once stored tasks are recovered.
  *
  * @example
  * const app = await createApp(agent, { stateDir, publicUrl, auth });
- * new Koa().use(app.middleware).listen(8000);
+ * express().use(app.handler).listen(8000);
  */
-export async function createApp(agent: Servable, options: AppOptions = {}): Promise<App> {
+export async function createApp(
+  agent: Servable | ServableSet,
+  options: AppOptions = {},
+): Promise<App> {
   const listening = Object.keys(LISTENER_OPTIONS).find(
     (name) => propertyOf(options, name) !== undefined,
   );
@@ -50,12 +66,7 @@ export async function createApp(agent: Servable, options: AppOptions = {}): Prom
       `${listening} is an option of serve; with createApp, your app listens`,
     );
   }
-  const service = await Service.prepare(agent, settingsOf(options));
-  await service.start();
-  return {
-    middleware: service.middleware,
-    resume: (taskId, message) => service.resume(taskId, message),
-    signal: (taskId, name, value) => service.signal(taskId, name, value),
-    close: (how) => service.close(how?.graceMs),
-  };
+  const set = await ServiceSet.prepare(membersOf(agent), settingsOf(options));
+  await set.start();
+  return { middleware: set.routes(), handler: handlerOf(set), ...servedBy(set) };
 }

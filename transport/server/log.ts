@@ -40,3 +40,12 @@ export async function stderrLogger(level: Settings['logLevel']): Promise<Logger>
   };
   return pino<never>(options, { write });
 }
+
+/** Every line names the agent, which is one of a set. */
+export function loggerFor(agent: string, log: Logger): Logger {
+  return {
+    info: (fields, message) => log.info({ agent, ...fields }, message),
+    warn: (fields, message) => log.warn({ agent, ...fields }, message),
+    error: (fields, message) => log.error({ agent, ...fields }, message),
+  };
+}

@@ -1,15 +1,15 @@
 import { createServer, type RequestListener, type Server as HttpServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
-import Koa from 'koa';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { withPeers } from '../../runtime/optional-peer.js';
-import type { Served } from './create-app.js';
+import { type Served, servedBy } from './create-app.js';
+import { handlerOf } from './handler.js';
 import { REQUEST_TIMEOUT_MS } from '../http/json-body.js';
 import { Listener } from './listener.js';
 import { authorityOf, isLoopback, originOf } from '../http/loopback.js';
-import { dropUnfinished } from '../http/stalls.js';
 import type { Servable } from './servable.js';
-import { Service } from './service.js';
+import { ServiceSet } from './service-set.js';
+import { membersOf, type ServableSet } from './set-members.js';
 import { type ServeOptions, type Settings, settingsOf } from './settings.js';
 import { type Tls, tlsOf } from './tls.js';
 
@@ -40,22 +40,15 @@ export function checkReach({ host, publicUrl, allowUnauthenticated }: Settings):
   }
 }
 
-function httpServerOf(
-  { middleware, settings, log, secrets }: Service,
-  tls: Tls | undefined,
-): HttpServer {
-  const app = new Koa().use(middleware).use(dropUnfinished(settings.stallTimeoutMs));
-  app.on('error', (error: unknown, ctx?: Koa.Context) => {
-    // Koa reports a client's broken connection here too, which is no fault of the server's.
-    if (ctx?.writable !== false) log.error({ stack: secrets.stackOf(error) }, 'request failed');
-  });
+function httpServerOf(set: ServiceSet, tls: Tls | undefined): HttpServer {
+  const { settings } = set;
   const options = {
     keepAliveTimeout: KEEP_ALIVE_MS,
     requestTimeout: REQUEST_TIMEOUT_MS,
     headersTimeout: Math.min(Math.ceil(settings.stallTimeoutMs), REQUEST_TIMEOUT_MS),
     connectionsCheckingInterval: 1000,
   };
-  const handle = app.callback();
+  const handle = handlerOf(set);
   const onRequest: RequestListener = (request, response) => void handle(request, response);
   if (!tls) return createServer(options, onRequest);
   // A caller without a good certificate still connects: to read /healthz, or why it is refused.
@@ -65,11 +58,11 @@ function httpServerOf(
 }
 
 async function bindGrpc(
-  service: Service,
+  set: ServiceSet,
   tls: Tls | undefined,
   listeners: Listener[],
 ): Promise<string | undefined> {
-  const { host, grpcPort, grpcPublicAddress } = service.settings;
+  const { host, grpcPort, grpcPublicAddress } = set.settings;
   if (grpcPort === undefined) {
     if (grpcPublicAddress) throw new A2AConfigError('--grpc-public-address needs --grpc-port');
     return undefined;
@@ -80,55 +73,51 @@ async function bindGrpc(
     peers,
     () => import('../bindings/grpc/server.js'),
   );
-  const listener = grpcListenerOf(service, tls);
+  const listener = grpcListenerOf(set, tls);
   listeners.push(listener);
   const { address, port } = await listener.bind(host, grpcPort, '--grpc-port');
-  service.listening.grpcPort = port;
+  set.listening.grpcPort = port;
   return authorityOf(address, port);
 }
 
 async function bindHttp(
-  service: Service,
+  set: ServiceSet,
   tls: Tls | undefined,
   listeners: Listener[],
 ): Promise<string> {
-  const http = httpServerOf(service, tls);
+  const http = httpServerOf(set, tls);
   const listener = new Listener(http, () => http.closeIdleConnections());
   listeners.push(listener);
-  const { address, port } = await listener.bind(
-    service.settings.host,
-    service.settings.port,
-    '--port',
-  );
-  return (service.listening.url = originOf(tls ? 'https' : 'http', address, port));
+  const { address, port } = await listener.bind(set.settings.host, set.settings.port, '--port');
+  return (set.listening.url = originOf(tls ? 'https' : 'http', address, port));
 }
 
-/** Binds the ports of a prepared service, and then starts it. */
-export async function serveService(service: Service): Promise<Server> {
+/** Binds the ports of a prepared set, and then starts it. */
+export async function serveSet(set: ServiceSet): Promise<Server> {
   const listeners: Listener[] = [];
   const hangUp = (): Promise<unknown> => Promise.all(listeners.map((one) => one.hangUp()));
   try {
-    const tls = await tlsOf(service.settings);
+    const tls = await tlsOf(set.settings);
     // First, because the card names its port.
-    const grpcAddress = await bindGrpc(service, tls, listeners);
-    const url = await bindHttp(service, tls, listeners);
-    await service.start();
+    const grpcAddress = await bindGrpc(set, tls, listeners);
+    const url = await bindHttp(set, tls, listeners);
+    await set.start();
     return {
       url,
       grpcAddress,
-      resume: (taskId, message) => service.resume(taskId, message),
-      signal: (taskId, name, value) => service.signal(taskId, name, value),
-      close: (how) => service.close(how?.graceMs).finally(hangUp),
+      ...servedBy(set),
+      close: (how) => set.close(how?.graceMs).finally(hangUp),
     };
   } catch (error) {
-    service.abandon();
+    await set.abandon();
     await hangUp();
     throw error;
   }
 }
 
 /**
- * Serves an agent over A2A. Resolves once stored tasks are recovered and requests are accepted.
+ * Serves an agent over A2A, or several, as `{ one, two }`, each under its name.
+ * Resolves once stored tasks are recovered and requests are accepted.
  *
  * @example
  * const server = await serve(agent, {
@@ -137,8 +126,11 @@ export async function serveService(service: Service): Promise<Server> {
  * });
  * process.once('SIGTERM', () => server.close());
  */
-export async function serve(agent: Servable, options: ServeOptions = {}): Promise<Server> {
+export async function serve(
+  agent: Servable | ServableSet,
+  options: ServeOptions = {},
+): Promise<Server> {
   const settings = settingsOf(options);
   checkReach(settings);
-  return serveService(await Service.prepare(agent, settings));
+  return serveSet(await ServiceSet.prepare(membersOf(agent), settings));
 }

@@ -1,43 +1,35 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Middleware } from 'koa';
 import type { Task } from '../../machines/protocol/a2a.js';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { type CardFields, cardFieldsOf } from '../../runtime/turn/agent-values.js';
 import type { Agent, Content } from '../../runtime/agent.js';
+import { deferred } from '../../runtime/deferred.js';
 import { systemClock } from '../../runtime/services/clock.js';
 import { timeOrderedIds } from '../../runtime/services/ids.js';
 import type { Operations } from '../../runtime/operations/operations.js';
 import type { Operator } from '../../runtime/operator.js';
 import type { Notifier } from '../../runtime/push/notifier.js';
 import { Runtime } from '../../runtime/runtime.js';
-import { Secrets } from '../../runtime/services/secrets.js';
+import type { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger, Services } from '../../runtime/services/services.js';
-import { flushSpans } from '../../runtime/services/tracing.js';
+import type { Signals } from '../../runtime/steps/signals.js';
 import type { Binding } from '../../storage/binding.js';
 import type { Home } from '../../storage/home.js';
 import { keyedStore } from '../../storage/keyed/keyed-store.js';
 import { MemoryKeyspace } from '../../storage/keyed/memory.js';
 import type { Store } from '../../storage/store.js';
-import { authenticatorOf } from '../auth/authentication.js';
-import type { Authenticator } from '../auth/authenticator.js';
-import { type CardSigner, cardSignerOf } from '../card/card-signer.js';
 import { DEFAULT_NAME, DEFAULT_VERSION } from '../card/card.js';
-import type { Backend } from '../http/exchange.js';
-import { publicBaseUrl } from '../card/interfaces.js';
+import { pathOf, publicBaseUrl } from '../card/interfaces.js';
 import { callbackUrlUnder } from '../http/callbacks.js';
-import { type BindingChange, changeToAdopt } from './binding-change.js';
-import { homeOf, isDurable } from './homes.js';
-import { stderrLogger } from './log.js';
-import { type Exposition, Metrics } from '../metrics/metrics.js';
-import { routesOf } from '../http/routes.js';
+import type { Backend, Front } from '../http/exchange.js';
+import type { Metrics } from '../metrics/metrics.js';
 import { fromDns } from '../push/names.js';
-import { agentOf, type Servable } from './servable.js';
+import { type BindingChange, changeToAdopt } from './binding-change.js';
+import { homeOf } from './homes.js';
+import { loggerFor } from './log.js';
+import { checkIsForOne } from './set-homes.js';
+import { type Member, settingsFor } from './set-members.js';
 import type { Settings } from './settings.js';
-import { flushLines } from './stderr-lines.js';
-
-/** How long a request waits for a server that is starting. */
-const START_WAIT_MS = 10_000;
 
 export function bindingOf(agent: Agent, given: Settings['binding']): Binding {
   if (typeof given === 'string') return { binding: given };
@@ -72,119 +64,108 @@ async function notifierOf({
   return new HttpNotifier(pushAllow, fromDns(stallTimeoutMs));
 }
 
+export function notOpen(refusal: string | undefined): ProtocolError {
+  return new ProtocolError('NOT_ACCEPTING_WORK', `${refusal}; try again later`);
+}
+
 /**
- * An agent with its routes and its runtime, put together in the order that start-up needs:
- * `prepare` validates and locks, the routes hold their requests, and `start` recovers.
+ * One agent, with its home and its runtime. Its start is in stages, so that a set can take all its
+ * agents through each before the next: `prepare`, `open`, `recover`, `begin`.
  */
 export class Service implements Backend {
+  readonly name?: string;
   readonly agent: CardFields;
   readonly settings: Settings;
-  readonly authenticator: Authenticator;
-  readonly signer?: CardSigner;
-  readonly listening: Backend['listening'] = {};
+  readonly authenticator: Front['authenticator'];
+  readonly signer: Front['signer'];
+  readonly listening: Front['listening'];
+  readonly inFlight: Front['inFlight'];
+  readonly started: Front['started'];
   readonly log: Logger;
   readonly secrets: Secrets;
-  readonly middleware: Middleware;
   readonly #agent: Agent;
-  /** Aborts once the start is over, whether it worked or not. */
-  readonly #starting = new AbortController();
+  readonly #binding: Binding;
+  readonly #mayBegin = deferred();
   #home?: Home;
   #change?: BindingChange;
+  #store?: Store;
   #runtime?: Runtime;
-  #measures?: Metrics;
+  #starting?: Promise<void>;
+  #hasBegun = false;
 
-  private constructor(
-    agent: Agent,
-    parts: Omit<Backend, 'agent' | 'listening' | 'started' | 'operations' | 'refusal'>,
-  ) {
+  private constructor(front: Front, { name, agent, binding }: Member & { agent: Agent }) {
+    this.name = name;
     this.#agent = agent;
-    this.agent = cardFieldsOf(agent);
-    this.settings = parts.settings;
-    this.authenticator = parts.authenticator;
-    this.signer = parts.signer;
-    this.log = parts.log;
-    this.secrets = parts.secrets;
-    this.middleware = routesOf(this, {
-      metrics: () => this.#metrics(),
-      signals: () => this.#openRuntime().signals,
-    });
+    this.agent = { ...cardFieldsOf(agent), ...(name && { name: agent.name ?? name }) };
+    this.settings = settingsFor(name, front.settings);
+    this.#binding = bindingOf(agent, binding ?? this.settings.binding);
+    this.authenticator = front.authenticator;
+    this.signer = front.signer;
+    this.listening = front.listening;
+    this.inFlight = front.inFlight;
+    this.started = (signal) => front.started(signal);
+    this.log = name ? loggerFor(name, front.log) : front.log;
+    this.secrets = front.secrets;
   }
 
-  /** Changes nothing that is stored. `rebindCommand` is the advice to give if the binding differs. */
-  static async prepare(
-    servable: Servable,
-    settings: Settings,
-    { rebindCommand, secrets = new Secrets() }: { rebindCommand?: string; secrets?: Secrets } = {},
-  ): Promise<Service> {
-    const agent = await agentOf(servable, secrets, { durable: isDurable(settings) });
-    const log = settings.logger ?? (await stderrLogger(settings.logLevel));
-    const authenticator = await authenticatorOf(settings, secrets, log);
-    const { cardSigningKey } = settings;
-    const signer = cardSigningKey === undefined ? undefined : await cardSignerOf(cardSigningKey);
-    const service = new Service(agent, { settings, authenticator, signer, log, secrets });
+  /** Validates and locks, and changes nothing that is stored. */
+  static async prepare(front: Front, member: Member & { agent: Agent }): Promise<Service> {
+    const service = new Service(front, member);
+    const { settings, secrets } = service;
+    const home = (service.#home = await homeOf(settings, secrets));
+    if (!home) return service;
     try {
-      const home = (service.#home = await homeOf(settings, secrets));
-      const binding = bindingOf(agent, settings.binding);
-      service.#change = home && (await changeToAdopt(home, binding, settings, rebindCommand));
+      if (!member.name) await checkIsForOne(home, settings);
+      service.#change = await changeToAdopt(home, service.#binding, settings, member.rebindCommand);
       return service;
     } catch (error) {
-      service.abandon();
+      await service.abandon();
       throw error;
     }
   }
 
-  async start(): Promise<void> {
-    const { settings, log, secrets, authenticator } = this;
+  async open(): Promise<Store> {
     const home = this.#home;
-    if (settings.keepQueued && !home) log.warn({}, '--keep-queued needs --state-dir');
-    if (settings.databaseUrl && this.agent.resumable && !settings.publicUrl) {
-      log.warn({}, "without --public-url, a callback's URL names this replica alone");
-    }
-    // In memory, a turn that was left queued at shutdown would be lost with nobody told.
-    const limits = {
-      ...settings,
-      keepQueued: home !== undefined && (settings.keepQueued || !!this.agent.resumable),
+    const old = this.#change && home?.binding;
+    this.#store ??= home ? await home.open(old ?? this.#binding) : keyedStore(new MemoryKeyspace());
+    return this.#store;
+  }
+
+  /** Resolves when all that can fail is done, and the agent has not run yet. */
+  async recover(metrics?: Metrics): Promise<void> {
+    const [home, store] = [this.#home, await this.open()];
+    const runtime = (this.#runtime = await this.#runtimeOn(store));
+    metrics?.watch({ name: this.name, operator: runtime.operator, news: store.news, home });
+    const recovered = deferred();
+    const beforeWork = async (): Promise<void> => {
+      recovered.resolve();
+      await this.#mayBegin.promise;
+      await this.#adoptChange();
     };
-    const { severalPrincipals } = authenticator;
-    const notifier = await notifierOf(limits);
-    const [agent, store] = [this.#agent, await this.#openStore()];
-    const services = {
-      agent,
-      store,
-      limits,
-      log,
-      secrets,
-      severalPrincipals,
-      notifier,
-      callbackUrl: callbackUrlUnder(publicBaseUrl(this) ?? this.listening.url),
-      inspect: limits.inspect,
-    };
-    const runtime = new Runtime({ ...systemServices(home), ...services });
-    this.#measures = limits.metrics ? new Metrics() : undefined;
-    this.#measures?.watch({ operator: runtime.operator, news: store.news, home });
-    try {
-      await runtime.start(() => this.#adoptChange());
-    } catch (error) {
-      await runtime.close(0);
+    this.#starting = runtime.start(beforeWork).catch((error: unknown) => {
       const message = `${home?.name} could not be recovered: ${messageOf(error)}`;
       throw new A2AConfigError(message, { cause: error });
-    }
-    this.#runtime = runtime;
-    this.#starting.abort();
+    });
+    await Promise.race([recovered.promise, this.#starting]);
   }
 
-  /** Lets go of a service that never started. */
-  abandon(): void {
-    void this.#home?.release();
-    this.#starting.abort();
+  async begin(): Promise<void> {
+    this.#mayBegin.resolve();
+    await this.#starting;
+    this.#hasBegun = true;
   }
 
-  async started(callerLeft: AbortSignal): Promise<void> {
-    if (this.#runtime) return;
-    const signal = AbortSignal.any([callerLeft, this.#starting.signal]);
-    await sleep(START_WAIT_MS, undefined, { signal }).catch(() => {});
-    callerLeft.throwIfAborted();
-    if (!this.#runtime) throw this.#notOpen();
+  /** Lets go of a service whose start will not be finished. */
+  async abandon(): Promise<void> {
+    this.#mayBegin.reject(new Error('the start was abandoned'));
+    await this.#starting?.catch(() => {});
+    await (this.#runtime ? this.#runtime.close(0) : this.#store?.close());
+    await this.#home?.release();
+  }
+
+  /** Whether operations may be called. */
+  get isOpen(): boolean {
+    return this.#hasBegun && !!this.#runtime?.open;
   }
 
   operations(): Operations {
@@ -196,52 +177,63 @@ export class Service implements Backend {
     return this.#openRuntime().operator;
   }
 
+  signals(): Signals {
+    return this.#openRuntime().signals;
+  }
+
   /** Where the state is kept, in words. */
   get whereabouts(): string {
     return this.settings.stateDir ?? this.#home?.name ?? 'in memory';
   }
 
   refusal(): string | undefined {
-    return this.#runtime ? this.#runtime.refusal : 'the server is starting';
+    return this.#hasBegun ? this.#runtime?.refusal : 'the server is starting';
   }
 
-  async resume(taskId: string, message?: Content): Promise<Task> {
+  resume(taskId: string, message?: Content): Promise<Task> {
     return this.#openRuntime().resume(taskId, message);
   }
 
-  async signal(taskId: string, name: string, value?: unknown): Promise<void> {
-    await this.#openRuntime().signals.send(taskId, name, value);
-  }
-
-  async close(graceMs = this.settings.shutdownGraceMs): Promise<void> {
+  async close(graceMs: number): Promise<void> {
     await this.#runtime?.close(graceMs);
-    await Promise.all([flushSpans(), flushLines()]);
   }
 
   #openRuntime(): Runtime {
-    if (this.#runtime?.open) return this.#runtime;
-    throw this.#notOpen();
+    if (this.#runtime && this.isOpen) return this.#runtime;
+    throw notOpen(this.refusal());
   }
 
-  #metrics(): Promise<Exposition> {
-    if (this.#runtime?.open && this.#measures) return this.#measures.report();
-    throw this.#notOpen();
-  }
-
-  #notOpen(): ProtocolError {
-    return new ProtocolError('NOT_ACCEPTING_WORK', `${this.refusal()}; try again later`);
-  }
-
-  async #openStore(): Promise<Store> {
-    if (!this.#home) return keyedStore(new MemoryKeyspace());
-    const old = this.#change && this.#home.binding;
-    return this.#home.open(old ?? bindingOf(this.#agent, this.settings.binding));
+  async #runtimeOn(store: Store): Promise<Runtime> {
+    const { settings, log, secrets, listening } = this;
+    const home = this.#home;
+    if (settings.keepQueued && !home) log.warn({}, '--keep-queued needs --state-dir');
+    if (settings.databaseUrl && this.agent.resumable && !settings.publicUrl) {
+      log.warn({}, "without --public-url, a callback's URL names this replica alone");
+    }
+    // In memory, a turn that was left queued at shutdown would be lost with nobody told.
+    const limits = {
+      ...settings,
+      keepQueued: home !== undefined && (settings.keepQueued || !!this.agent.resumable),
+    };
+    const baseUrl = publicBaseUrl(this) ?? (listening.url && listening.url + pathOf(this));
+    return new Runtime({
+      ...systemServices(home),
+      agent: this.#agent,
+      store,
+      limits,
+      log,
+      secrets,
+      severalPrincipals: this.authenticator.severalPrincipals,
+      notifier: await notifierOf(limits),
+      callbackUrl: callbackUrlUnder(baseUrl),
+      inspect: limits.inspect,
+    });
   }
 
   /** Late, so that a start which fails leaves the binding as it was, but before the new code runs. */
   async #adoptChange(): Promise<void> {
     if (!this.#change) return;
-    await this.#home?.bind(bindingOf(this.#agent, this.settings.binding));
+    await this.#home?.bind(this.#binding);
     const { changes, pausedTasks } = this.#change;
     this.log.info({ changes, pausedTasks }, 'adopted the changed agent');
   }

@@ -2,11 +2,13 @@ import { X509Certificate } from 'node:crypto';
 import type { ServerHttp2Stream } from 'node:http2';
 import { encodeGrpcStatusDetails, GRPC_STATUS_DETAILS_BIN } from '@a2a-js/sdk/errors/grpc';
 import { Metadata, status, type StatusObject } from '@grpc/grpc-js';
-import { ProtocolError } from '../../../machines/protocol/protocol-error.js';
+import { propertyOf } from '../../../machines/protocol/errors.js';
+import { invalidParams, ProtocolError } from '../../../machines/protocol/protocol-error.js';
 import type { Identity } from '../../../runtime/operations/caller.js';
 import type { StreamEvent } from '../../../runtime/operations/streaming.js';
 import type { Arrival } from '../../auth/authenticator.js';
-import { type Backend, newPassage, refusalOf, retryAfterOf } from '../../http/exchange.js';
+import { type Backend, type Front, refusalOf, retryAfterOf } from '../../http/exchange.js';
+import { Passage } from '../../http/passage.js';
 import { baseUrlBeside } from '../../card/interfaces.js';
 import { type Request, start, type Underway } from '../invocation.js';
 import { valuesIn, weightOf } from '../../../runtime/memory/weight.js';
@@ -52,25 +54,41 @@ function statusOf(refusal: ProtocolError): StatusObject {
   return { code, details: Buffer.from(message).toString(), metadata };
 }
 
+/** The agents behind the port. */
+export interface Backends extends Front {
+  services: Backend[];
+}
+
+/** An agent that is served alone takes any tenant. */
+function backendFor({ services }: Backends, params: unknown): Backend {
+  const tenant = propertyOf(params, 'tenant');
+  const backend = services.find(({ name }) => name === undefined || name === tenant);
+  if (backend) return backend;
+  const names = services.map(({ name }) => name).join(', ');
+  throw invalidParams('tenant', `must name one of this server's agents: ${names}`);
+}
+
 /** Apart from `serveGrpcCall`, which would keep the request for as long as it waits. */
 async function readAndStart(
-  backend: Backend,
+  backends: Backends,
   method: Method,
   codec: Codec,
   { grpcCall, identity, stream, passage, signal }: Caller,
 ): Promise<Underway> {
-  const { settings } = backend;
+  const { settings } = backends;
   const arrival = arrivalOf(grpcCall);
   checkVersion(arrival.header('a2a-version'), PROTOCOL_VERSION, 'gRPC', settings.lenient);
   const bytes = await readMessage(stream, passage, settings);
   await passage.expect(weightOf(bytes.length, codec.countValues(bytes, settings.maxRequestValues)));
+  const params = codec.decode(bytes);
+  const backend = backendFor(backends, params);
   const request: Request = {
     binding: 'GRPC',
     version: PROTOCOL_VERSION,
     baseUrl: baseUrlBeside(grpcCall.getHost(), backend),
     identity,
     passage,
-    params: straightened(method, codec.decode(bytes), settings.lenient),
+    params: straightened(method, params, settings.lenient),
     extensions: arrival.header('a2a-extensions'),
     header: arrival.header,
     signal,
@@ -99,7 +117,7 @@ function deliver(underway: Underway, codec: Codec, caller: Caller): Promise<void
 
 /** Serves one call, unary or streaming: on the wire they differ only in the number of replies. */
 export async function serveGrpcCall(
-  backend: Backend,
+  backends: Backends,
   method: Method,
   codec: Codec,
   grpcCall: GrpcCall,
@@ -109,21 +127,21 @@ export async function serveGrpcCall(
   grpcCall.once('cancelled', () => gone.abort());
   try {
     const stream = streamOf(grpcCall);
-    const { stallTimeoutMs } = backend.settings;
+    const { stallTimeoutMs } = backends.settings;
     const drop = (): void => hangUp(stream);
     stream.once('close', () => gone.abort());
     // The caller of a call that has ended may still be sending, or no longer reading.
     grpcCall.once('finish', () => {
       if (!stream.destroyed) stream.once('close', watchForStall(stallTimeoutMs, drop));
     });
-    const identity = await backend.authenticator.authenticate(arrivalOf(grpcCall));
-    const passage = newPassage(backend, identity.principal, signal);
+    const identity = await backends.authenticator.authenticate(arrivalOf(grpcCall));
+    const passage = new Passage(backends.inFlight, identity.principal, signal);
     const caller = { grpcCall, identity, stream, passage, signal, stallTimeoutMs, drop };
-    await readAndStart(backend, method, codec, caller)
+    await readAndStart(backends, method, codec, caller)
       .then((underway) => deliver(underway, codec, caller))
       .finally(() => passage.taken());
     grpcCall.end();
   } catch (error) {
-    if (!signal.aborted) grpcCall.emit('error', statusOf(refusalOf(error, backend)));
+    if (!signal.aborted) grpcCall.emit('error', statusOf(refusalOf(error, backends)));
   }
 }
