@@ -12,6 +12,7 @@ import { Slots, type Ticket } from './slots.js';
 export interface Member {
   readonly identity: { taskId: string };
   readonly weight: number;
+  readonly isSeated: boolean;
   send(event: TaskChartEvent): void;
 }
 
@@ -78,6 +79,11 @@ export class LiveSession implements Ticket {
     return !slots.hasOneFor(this.principal) || store.replicas.vacancies() > 0;
   }
 
+  /** Until each has been welcomed, a place given here might be ahead of theirs. */
+  get awaitsTasks(): boolean {
+    return this.#restoredWith.size > 0;
+  }
+
   /** Keeps the actor until `release`, so that nothing is restored over a commit in flight. */
   retain(): this {
     this.#users++;
@@ -114,8 +120,9 @@ export class LiveSession implements Ticket {
     this.actor.send({ type: 'ended', taskId, stillRunning: false });
   }
 
+  /** Not a task that is on its way out: a guest may have seated that one again. */
   knows(taskId: string): boolean {
-    return this.#members.has(taskId) || this.#restoredWith.has(taskId);
+    return this.#members.get(taskId)?.task.isSeated === true || this.#restoredWith.has(taskId);
   }
 
   /** For whoever restored it, in place of `release`. */
@@ -157,7 +164,6 @@ export class LiveSession implements Ticket {
   #dropIfUnused(): void {
     if (this.#users > 0 || !this.actor.getSnapshot().matches('idle')) return;
     this.actor.stop();
-    this.#host.store.sessions.release(this, this.epoch);
     this.#onDropped();
   }
 
@@ -221,7 +227,9 @@ export class LiveSessions {
   restore(stored: StoredSession): LiveSession {
     const key = keyOf(stored);
     const session = new LiveSession(this.#host, stored, () => {
-      if (this.#sessions.get(key) === session) this.#sessions.delete(key);
+      if (this.#sessions.get(key) !== session) return;
+      this.#sessions.delete(key);
+      this.#host.store.sessions.release(session, session.epoch);
     });
     this.#sessions.set(key, session);
     return session.retain();

@@ -151,6 +151,8 @@ export class LiveTasks {
       if (earlier?.session && earlier.session !== session) earlier.send({ type: 'disown' });
       const record = await this.#storedTask(taskId);
       if (!record?.seat) return session.forget(taskId);
+      // The shutdown may be past interrupting it. It stays a guest's, for the session's next owner.
+      if (this.intake.isClosed && !session.knows(taskId)) return;
       const task = new LiveTask(this.#host, session.retain(), record);
       const entry = this.#register(task, this.intake.pending.hold(record.principal));
       const at = new Date(this.#host.clock.now()).toISOString();
@@ -245,8 +247,9 @@ export class LiveTasks {
     const mustRunHere = delivery.turn?.credential !== undefined;
     let session = asGuest ? undefined : await this.#sessions.open(from);
     // In the same step as the task takes its slot, or a burst would all see the last one free.
-    if (!mustRunHere && session?.isBetterElsewhere) {
-      session.release();
+    const isEarly = session?.awaitsTasks && !('seat' in from && from.seat);
+    if (isEarly || (!mustRunHere && session?.isBetterElsewhere)) {
+      session?.release();
       session = undefined;
     }
     const task = new LiveTask(this.#host, session, from);
