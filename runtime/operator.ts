@@ -35,6 +35,8 @@ export interface Activity {
   sessions: SessionActivity[];
   slots: { size: number; inUse: number };
   openStreams: number;
+  /** The other replicas, whose activity is not in this. */
+  others: number;
 }
 
 export interface SessionActivity extends SessionId {

@@ -76,7 +76,11 @@ export class Runtime {
     this.operator = {
       store,
       events: tasks.events,
-      activity: () => ({ ...sessions.activity(), openStreams: this.operations.openStreams }),
+      activity: () => ({
+        ...sessions.activity(),
+        openStreams: this.operations.openStreams,
+        others: store.replicas.others(),
+      }),
       usage: (query) => listUsage(store, query, services.clock.now()),
       actors: () => [...sessions.actors(), ...tasks.actors()],
     };

@@ -18,9 +18,9 @@ function overviewOf({ name, live }: Subject): Overview {
   const known = { subject: name, now: Date.now() };
   if (!live) return known;
   const { service } = live;
-  const { slots } = service.operator().activity();
+  const { slots, others } = service.operator().activity();
   const extensions = requiredExtensions(service);
-  return { ...known, live: { slots, refusal: service.refusal(), extensions } };
+  return { ...known, live: { slots, others, refusal: service.refusal(), extensions } };
 }
 
 async function logPageOf(subject: Subject, query: URLSearchParams): Promise<NumberedEvent[]> {

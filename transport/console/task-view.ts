@@ -10,7 +10,7 @@ import type { StoreReader } from '../../storage/store.js';
 import { rowOf } from './listing.js';
 import type { Subject } from './subject.js';
 import type { Titles } from './titles.js';
-import type { Link, TaskView, Wait } from './views.js';
+import type { Link, SessionState, TaskView, Wait } from './views.js';
 
 const RELATIONS = ['parent', 'retryOf', 'supersedes'] as const;
 
@@ -45,11 +45,47 @@ async function linksOf(store: StoreReader, record: TaskRecord): Promise<Link[]> 
   return links;
 }
 
-async function waitOf(
-  { live }: Subject,
+/** Nothing if the task is first in its session. */
+async function waitBehindOthers(
+  titles: Titles,
+  { state, holder, queue }: { state: SessionState; holder: string | null; queue: string[] },
+  taskId: string,
+): Promise<Wait | undefined> {
+  const line = [...(holder ? [holder] : []), ...queue];
+  const ahead = line.slice(0, line.lastIndexOf(taskId));
+  const [first, behind] = [ahead[0], ahead.at(-1)];
+  if (!first || !behind) return undefined;
+  return {
+    for: 'task',
+    ahead: ahead.length,
+    behind: await titles.nameOf(behind),
+    first: await titles.nameOf(first),
+    session: state,
+  };
+}
+
+/** For a task that is in none of this server's queues. */
+async function waitElsewhere(
+  store: StoreReader,
   titles: Titles,
   record: TaskRecord,
 ): Promise<Wait | undefined> {
+  const { taskId } = record;
+  const session = await store.sessions.get(record);
+  const { holder, queue, elsewhere: name } = session;
+  const isWaiting = holder === taskId ? name === undefined : queue.includes(taskId);
+  if (!isWaiting) return undefined;
+  const state = name === undefined ? 'waiting' : session.state;
+  const behind = await waitBehindOthers(titles, { state, holder, queue }, taskId);
+  return behind ?? { for: 'replica', name };
+}
+
+async function waitOf(
+  subject: Subject,
+  titles: Titles,
+  record: TaskRecord,
+): Promise<Wait | undefined> {
+  const { live } = subject;
   const { taskId, state, statusAt, snapshot } = record;
   const until = snapshot.context.waits?.until;
   if (isPaused(state)) {
@@ -67,20 +103,11 @@ async function waitOf(
     const held = sessions.find(({ holder }) => holder === taskId);
     return held?.state === 'stopping' || held?.state === 'stuck' ? { for: 'agent' } : undefined;
   }
-  const session = sessions.find(({ queue }) => queue.includes(taskId));
-  if (!session) return undefined;
+  const session = sessions.find(({ holder, queue }) => holder === taskId || queue.includes(taskId));
+  if (!session) return waitElsewhere(subject.store(), titles, record);
+  if (!session.queue.includes(taskId)) return undefined;
   if (session.state === 'restored') return { for: 'recovery' };
-  const { holder, queue } = session;
-  const ahead = [...(holder ? [holder] : []), ...queue.slice(0, queue.indexOf(taskId))];
-  const [first, behind] = [ahead[0], ahead.at(-1)];
-  if (!first || !behind) return { for: 'slot', slots };
-  return {
-    for: 'task',
-    ahead: ahead.length,
-    behind: await titles.nameOf(behind),
-    first: await titles.nameOf(first),
-    session: session.state,
-  };
+  return (await waitBehindOthers(titles, session, taskId)) ?? { for: 'slot', slots };
 }
 
 /** All but the task's log and its steps, which the page reads apart and keeps. */

@@ -19,6 +19,8 @@ export interface Overview {
   /** Left out for a state directory, which can only be read. */
   live?: {
     slots: Slots;
+    /** How many other replicas there are. The slots and the busy sessions are this one's. */
+    others: number;
     refusal?: string;
     /** The URIs of the extensions that the agent requires, which the console names for the operator. */
     extensions: string[];
@@ -55,6 +57,8 @@ export type Wait =
   /** `first` is what the whole queue waits on, and is `behind` itself when nothing is between. */
   | { for: 'task'; behind: TaskName; ahead: number; first: TaskName; session: SessionState }
   | { for: 'slot'; slots: Slots }
+  /** For a slot of the named replica, which has its session, or else of whichever takes that. */
+  | { for: 'replica'; name?: string }
   /** `deadline` is when it fails unanswered. There is none if one of its own waits ends sooner. */
   | { for: 'caller'; deadline?: number }
   /** A sleep, a callback or a retry's delay. `until` is when the first of them is due. */

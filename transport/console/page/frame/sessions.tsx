@@ -62,7 +62,7 @@ function Group(props: {
 }
 
 function Busy({ sessions: rows, busy, stored }: Sessions): VNode {
-  const slots = overview.value?.live?.slots;
+  const { slots, others = 0 } = overview.value?.live ?? {};
   if (!slots) {
     return (
       <Empty heading={`${counted(stored, 'session')} stored`}>
@@ -74,11 +74,12 @@ function Busy({ sessions: rows, busy, stored }: Sessions): VNode {
     <>
       <p class="quiet">
         {number(busy)} busy of {number(stored)} stored. A session runs one turn at a time, in order.
+        {others > 0 && ` Those that are busy on ${counted(others, 'other replica')} are left out.`}
         {busy > rows.length &&
           ` The first ${rows.length} are shown: those that a task holds, then the longest queues.`}
       </p>
       {busy === 0 && (
-        <Empty heading="Every session is idle">
+        <Empty heading={others > 0 ? 'This replica is idle' : 'Every session is idle'}>
           One is listed here while it has a turn queued or running.
         </Empty>
       )}

@@ -39,6 +39,13 @@ function reasonToWait(wait: Wait, { state }: OpenTask): Reason {
           <a href={hrefOf({ view: 'sessions' })}>See what holds them</a>.
         </>,
       ];
+    case 'replica':
+      return [
+        'Waiting for a slot',
+        wait.name
+          ? `The replica ${wait.name} has its session.`
+          : 'It goes to the first replica that has one free.',
+      ];
     case 'caller': {
       const need = state === 'TASK_STATE_AUTH_REQUIRED' ? 'authorization' : 'input';
       const { deadline } = wait;
@@ -70,7 +77,7 @@ function reasonToWait(wait: Wait, { state }: OpenTask): Reason {
       ];
     case 'server':
       return [
-        'Unfinished in this directory',
+        'Unfinished in this store',
         wait.goesOn
           ? 'Unless a server is running it now, it is kept for the next that starts here.'
           : 'Unless a server is running it now, it fails as interrupted when one next starts here.',
