@@ -1,6 +1,7 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { ANSWERS_URI } from '../../machines/protocol/extensions.js';
 import { stateOf, statusText } from '../support/rpc.js';
+import { startRuntime } from '../support/runtime.js';
 import { startServer } from '../support/server.js';
 
 /** Asks again after every answer, and notes what it is told. */
@@ -46,6 +47,19 @@ test('of many answers at once, one counts', async () => {
   );
   expect(answers.filter(({ reason }) => reason === 'QUESTION_CHANGED')).toHaveLength(19);
   expect(heard).toHaveLength(2);
+});
+
+test('an answer is refused if its question changes after it was looked up', async () => {
+  const { send, get, store } = await startRuntime({ run: (turn) => turn.inputRequired(turn.text) });
+  const first = await send('Deploy to staging?');
+  const events = store.tasks.events.bind(store.tasks);
+  vi.spyOn(store.tasks, 'events').mockImplementationOnce(async (...query) => {
+    const found = await events(...query);
+    await send('Drop the database?', { taskId: first.id });
+    return found;
+  });
+  await expect(send('yes', answering(first))).rejects.toMatchObject({ reason: 'QUESTION_CHANGED' });
+  expect(statusText(await get(first.id))).toBe('Drop the database?');
 });
 
 test('the answer that counted gets its task when it is sent again', async () => {
