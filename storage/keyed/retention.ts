@@ -4,7 +4,7 @@ import { fullAt } from '../refusals.js';
 import { type Refusal, StoreDamaged } from '../store.js';
 import { lastSegment } from './keyspace.js';
 import { sessionName } from '../names.js';
-import { type Counter, prefixes, scopes, shelfOf, shelvesOf } from './layout.js';
+import { type Counter, prefixes, scopes, type SessionRow, shelfOf, shelvesOf } from './layout.js';
 import { orphanReceipts } from './receipts.js';
 import { listArtifacts } from './session-artifacts.js';
 import { dropSession, listAsIdle } from './sessions.js';
@@ -32,6 +32,20 @@ interface Bound {
 
 const ALL_SHELVES = shelvesOf(TASK_STATES);
 const DROPPABLE = TASK_STATES.filter(isTerminal).map((state) => shelfOf(state, false));
+
+/** These two read all that dropping will, so that no damage is met half way. */
+export function readTaskToDrop(writer: Transaction, taskId: string): TaskRow {
+  const row = mustReadTask(writer, taskId);
+  if (!row.short) readWebhooks(writer, taskId);
+  for (const scope of scopesOf(row.record)) writer.summaries.of(scope);
+  return row;
+}
+
+export function readSessionToDrop(writer: Transaction, session: string): SessionRow | undefined {
+  const row = writer.summaries.of(scopes.session(session)).session;
+  if (row?.hasArtifacts) listArtifacts(writer, session);
+  return row;
+}
 
 export function dropTask(writer: Transaction, row: TaskRow, bounds: Bounds, keeper: Keeper): void {
   const task = row.record;
@@ -97,12 +111,7 @@ class Pruning {
       .flatMap((shelf) => writer.first(scope + shelf, mayGo)?.slice((scope + shelf).length) ?? [])
       .sort();
     if (earliest === undefined) return false;
-    const row = this.#readable(lastSegment(earliest), (taskId) => {
-      const found = mustReadTask(writer, taskId);
-      if (!found.short) readWebhooks(writer, taskId);
-      for (const one of scopesOf(found.record)) writer.summaries.of(one);
-      return found;
-    });
+    const row = this.#readable(lastSegment(earliest), (taskId) => readTaskToDrop(writer, taskId));
     if (!row) return true;
     this.logBytes += row.record.logBytes;
     dropTask(writer, row, this.#bounds, this.#keeper);
@@ -117,11 +126,7 @@ class Pruning {
       const idle = writer.first(prefixes.idleSessions(this.#scope, isSpared), mayGo);
       if (idle === undefined) return false;
       const session = lastSegment(idle);
-      const row = this.#readable(session, () => {
-        const found = writer.summaries.of(scopes.session(session)).session;
-        if (found?.hasArtifacts) listArtifacts(writer, session);
-        return found;
-      });
+      const row = this.#readable(session, () => readSessionToDrop(writer, session));
       if (this.#damaged.has(session)) return true;
       if (row?.hasCheckpoint && !isSpared) {
         listAsIdle(writer, session, row.idleSince);
@@ -134,7 +139,6 @@ class Pruning {
     }
   }
 
-  /** `read` must read all that dropping will, so that no damage is met half way. */
   #readable<T>(name: string, read: (name: string) => T): T | undefined {
     try {
       return read(name);
