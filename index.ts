@@ -32,6 +32,9 @@ export {
   type WaitOptions,
   WaitTimeoutError,
 } from './runtime/steps/contract.js';
+export type { ErasureTarget } from './runtime/operations/erasure-plan.js';
+export type { EraseRequest, EraseResponse } from './runtime/operations/own-data.js';
+export type { UsageReport } from './runtime/operations/usage.js';
 export type { Logger } from './runtime/services/services.js';
 export {
   type ArtifactReference,

@@ -13,7 +13,7 @@ const SLOW = [
   'test/{bench,faults,model}/*.test.ts',
   'test/client/cut-connections.test.ts',
   // Suites in which nearly every test starts programs, or restarts a server.
-  'test/cli/{calls,resend,serve,state-*}.test.ts',
+  'test/cli/{calls,own-data,resend,serve,state-*}.test.ts',
   'test/console/{listener,steps,views}.test.ts',
   'test/profiles/{examples,file,mcp*,resumable*}.test.ts',
   'test/adapters/{acp*,langgraph*}.test.ts',

@@ -8,8 +8,13 @@ import { completionCommand } from './commands/completion.js';
 import { devCommand } from './commands/dev.js';
 import { initCommand } from './commands/init.js';
 import { inspectCommand } from './commands/inspect.js';
+import { ownDataCommands } from './commands/own-data.js';
 import { serveCommand } from './commands/serve.js';
-import { stateBackupCommand, stateRestoreCommand } from './commands/state-copy.js';
+import {
+  stateBackupCommand,
+  stateCompactCommand,
+  stateRestoreCommand,
+} from './commands/state-copy.js';
 import { stateExportCommand } from './commands/state-export.js';
 import { stateImportCommand } from './commands/state-import.js';
 import { stateInfoCommand } from './commands/state-info.js';
@@ -30,17 +35,19 @@ try {
     .command(devCommand)
     .command(serveCommand)
     .command(callCommands)
-    .command('state', 'Check, back up, move or rebind the stored state', (state) =>
+    .command('state', 'Check, back up, compact, move or rebind the stored state', (state) =>
       state
         .command(stateInfoCommand)
         .command(stateVerifyCommand)
         .command(stateBackupCommand)
         .command(stateRestoreCommand)
+        .command(stateCompactCommand)
         .command(stateExportCommand)
         .command(stateImportCommand)
         .command(stateRebindCommand)
         .demandCommand(1, 'name a state command'),
     )
+    .command(ownDataCommands)
     .command(inspectCommand)
     .command(chartCommand)
     .command(completionCommand)

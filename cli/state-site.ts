@@ -8,7 +8,7 @@ import { declareFlags, readFlags } from './flags.js';
 
 const { databaseUrlEnv, databaseUrlFile } = DATABASE_URL_OPTIONS;
 
-const DATABASE_OPTIONS = {
+export const DATABASE_OPTIONS = {
   databaseUrlEnv: {
     ...databaseUrlEnv,
     describe: "The variable that holds the database's URL; by default TROUPE_DATABASE_URL",
@@ -49,8 +49,11 @@ export function placeOf(dir: string | undefined, argv: Record<string, unknown>):
   );
 }
 
-export async function siteOf(argv: SiteArguments & Record<string, unknown>): Promise<Site> {
-  const place = placeOf(argv.dir, argv);
+export function siteOf(argv: SiteArguments & Record<string, unknown>): Promise<Site> {
+  return siteAt(placeOf(argv.dir, argv));
+}
+
+export async function siteAt(place: Place): Promise<Site> {
   if ('stateDir' in place) {
     const { directorySite } = await import('../storage/lmdb/tools/site.js');
     return directorySite(place.stateDir);

@@ -52,8 +52,12 @@ export async function checkBudget(services: Services, spender: Spender): Promise
   const { principal } = spender;
   const now = services.clock.now();
   const today = dayOf(now);
-  const counted = await services.store.usage.list({ principal, since: today, until: today });
-  const used = counted.reduce((sum, usage) => sum + totalOf(usage), 0);
+  const counted = await Promise.all(
+    [services.store.usage, ...(services.usageElsewhere?.() ?? [])].map((usage) =>
+      usage.list({ principal, since: today, until: today }),
+    ),
+  );
+  const used = counted.flat().reduce((sum, usage) => sum + totalOf(usage), 0);
   if (used < budget) return;
   const retryAfterMs = DAY_MS - (now % DAY_MS);
   throw new BudgetSpentError(

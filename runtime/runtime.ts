@@ -72,7 +72,7 @@ export class Runtime {
     this.#mail = new Mail(services, tasks);
     this.signals = new Signals(services, tasks);
     this.erasure = new Erasure(services, tasks);
-    this.operations = new Operations(services, tasks, this.#feed, this.#deliveries);
+    this.operations = new Operations(services, tasks, this.#feed, this.#deliveries, this.erasure);
     this.operator = {
       store,
       events: tasks.events,

@@ -61,3 +61,24 @@ export const stateRestoreCommand: CommandModule<object, Directories> = {
     await copy(backup, dir, argv);
   },
 };
+
+export const stateCompactCommand: CommandModule<object, Pick<Directories, 'dir'>> = {
+  command: 'compact [dir]',
+  describe: "Write a stopped server's state directory afresh, leaving no trace of what was erased",
+  builder: (yargs) =>
+    withOutputFlag(yargs).positional('dir', { type: 'string', describe: 'The state directory' }),
+  async handler(argv) {
+    const { dir } = argv;
+    if (!isPath(dir)) {
+      throw new UsageError(
+        'name a directory: troupe state compact DIR. For a database use VACUUM FULL, with no replica running',
+      );
+    }
+    const print = printerFor(argv);
+    const { compactState } = await import('../../storage/lmdb/tools/copy.js');
+    const sizes = await compactState(dir, interruption());
+    print(sizes, [
+      `${dir} is compacted, from ${inUnits(sizes.bytesBefore)} to ${inUnits(sizes.bytes)}`,
+    ]);
+  },
+};

@@ -1,34 +1,16 @@
-import {
-  ACTIVE_STATES,
-  PAUSED_STATES,
-  TASK_STATES,
-  type TaskState,
-} from '../../machines/protocol/a2a.js';
-import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { Erasable, Erased, TaskRecord } from '../../storage/records.js';
 import { Chore } from '../chore.js';
 import { nap, type Timer } from '../services/clock.js';
 import type { Services } from '../services/services.js';
 import { boundsOf } from '../tasks/commit.js';
 import type { LiveTasks } from '../tasks/live-tasks.js';
+import { type ErasureTarget, planErasure, targetOf, UNFINISHED } from './erasure-plan.js';
 
-const UNFINISHED: TaskState[] = [...ACTIVE_STATES, ...PAUSED_STATES];
 const PAGE = 50;
 /** How often an erasure starts again because new tasks have come, and the pause before that. */
 const [MOST_ROUNDS, ROUND_MS] = [20, 50];
 const [MIN_SWEEP_MS, MAX_SWEEP_MS] = [1000, 60_000];
-
-/** A principal, or with `contextId` one of its contexts, or with `taskId` one of its tasks. */
-export interface ErasureTarget {
-  principal: string;
-  contextId?: string;
-  taskId?: string;
-}
-
-export interface ErasurePlan extends Erased {
-  /** Those of the tasks that would be canceled first. */
-  unfinished: number;
-}
 
 /** Removes what someone asks to be forgotten, and with `--retain` what has grown old. */
 export class Erasure {
@@ -55,42 +37,33 @@ export class Erasure {
     await Promise.allSettled([this.#ageing.stop(), ...this.#underWay]);
   }
 
-  /** Of a task's session it counts nothing, as that goes only if it is left empty. */
-  async plan(target: ErasureTarget): Promise<ErasurePlan> {
-    const { store } = this.#services;
-    const { taskId, ...scope } = checked(target);
-    if (taskId !== undefined) {
-      const task = await this.#taskOf(target);
-      return {
-        tasks: task ? 1 : 0,
-        unfinished: task && UNFINISHED.includes(task.state) ? 1 : 0,
-        sessions: 0,
-      };
-    }
-    return {
-      tasks: await store.tasks.count({ scope, states: TASK_STATES }),
-      unfinished: await store.tasks.count({ scope, states: UNFINISHED }),
-      sessions: await store.sessions.count(scope),
-    };
-  }
-
-  /** It can be repeated, and finds nothing if there is nothing or that is someone else's. */
-  erase(target: ErasureTarget): Promise<Erased> {
-    const erasing = this.#erase(checked(target)).finally(() => this.#underWay.delete(erasing));
-    this.#underWay.add(erasing);
-    return erasing;
-  }
-
-  async #erase(target: ErasureTarget): Promise<Erased> {
-    const { clock, log } = this.#services;
-    const { taskId, ...scope } = target;
+  /**
+   * It can be repeated, and finds nothing if there is nothing or that is someone else's. `by` is the
+   * caller who asks, for the log.
+   */
+  async erase(given: ErasureTarget, by?: string): Promise<Erased> {
+    const target = targetOf(given);
     const erased = { tasks: 0, sessions: 0 };
-    for (let round = 0; round < MOST_ROUNDS; round++) {
-      const { tasks, sessions } = await this.plan(target);
-      if (tasks + sessions === 0) {
-        log.info({ ...target, ...erased }, 'erased');
-        return erased;
+    const erasing = this.#erase(target, erased);
+    this.#underWay.add(erasing);
+    try {
+      await erasing;
+      return erased;
+    } finally {
+      this.#underWay.delete(erasing);
+      // Also when it is cut short: what has gone by then is gone.
+      if (erased.tasks + erased.sessions > 0) {
+        this.#services.log.info({ ...target, ...erased, by }, 'erased');
       }
+    }
+  }
+
+  async #erase(target: ErasureTarget, erased: Erased): Promise<void> {
+    const { store, clock } = this.#services;
+    const { taskId, ...scope } = target;
+    for (let round = 0; round < MOST_ROUNDS; round++) {
+      const { tasks, sessions } = await planErasure(store, target);
+      if (tasks + sessions === 0) return;
       if (round > 1) await nap(clock, ROUND_MS);
       await this.#cancelAll(target);
       await this.#inBatches(taskId === undefined ? scope : { taskId }, erased);
@@ -98,17 +71,6 @@ export class Erasure {
     const problem =
       'new tasks keep coming for what is being erased; stop their sender, and erase again';
     throw new ProtocolError('UNSUPPORTED_OPERATION', problem);
-  }
-
-  async #taskOf({
-    principal,
-    contextId,
-    taskId = '',
-  }: ErasureTarget): Promise<TaskRecord | undefined> {
-    const task = await this.#services.store.tasks.get(taskId);
-    const isTheirs =
-      task?.principal === principal && (contextId ?? task.contextId) === task.contextId;
-    return isTheirs ? task : undefined;
   }
 
   /** The newest go first, so that no queued turn starts as the one before it is canceled. */
@@ -164,17 +126,4 @@ export class Erasure {
         this.#timer = clock.setTimeout(() => this.#ageing.ask(), pause, { background: true });
     }
   }
-}
-
-/** A misspelt or empty id must not widen what goes. */
-function checked(target: ErasureTarget): ErasureTarget {
-  const { principal, contextId, taskId, ...others } = target ?? {};
-  const [unknown] = Object.keys(others);
-  if (unknown !== undefined) throw invalidParams(unknown, 'is not principal, contextId or taskId');
-  for (const [field, id] of Object.entries({ principal, contextId, taskId })) {
-    const isLeftOut = id === undefined && field !== 'principal';
-    if (!isLeftOut && (typeof id !== 'string' || id === ''))
-      throw invalidParams(field, 'must be some text');
-  }
-  return { principal, contextId, taskId };
 }

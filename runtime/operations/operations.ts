@@ -21,6 +21,8 @@ import { Admission, type Admitted } from './admission.js';
 import type { Feed } from '../tasks/feed.js';
 import { listTasks } from './listing.js';
 import type { LiveTasks } from '../tasks/live-tasks.js';
+import type { Erasure } from './erasure.js';
+import { OwnData } from './own-data.js';
 import { PushConfigs } from '../push/configs.js';
 import type { Deliveries } from '../push/deliveries.js';
 import { Quota } from '../quota.js';
@@ -41,6 +43,7 @@ export const endsASend = (state: TaskState): boolean =>
  * and refuses with a `ProtocolError`.
  */
 export class Operations {
+  readonly ownData: OwnData;
   readonly pushConfigs: PushConfigs;
   readonly #store: Store;
   readonly #tasks: LiveTasks;
@@ -48,7 +51,14 @@ export class Operations {
   readonly #admission: Admission;
   readonly #streams: Quota;
 
-  constructor(services: Services, tasks: LiveTasks, feed: Feed, deliveries: Deliveries) {
+  constructor(
+    services: Services,
+    tasks: LiveTasks,
+    feed: Feed,
+    deliveries: Deliveries,
+    erasure: Erasure,
+  ) {
+    this.ownData = new OwnData(services, erasure);
     this.pushConfigs = new PushConfigs(services, deliveries);
     this.#store = services.store;
     this.#tasks = tasks;

@@ -1,5 +1,5 @@
 import type { ActorOptions, AnyActorLogic } from 'xstate';
-import type { Store } from '../../storage/store.js';
+import type { Store, UsageReader } from '../../storage/store.js';
 import type { Agent } from '../agent.js';
 import type { Clock } from './clock.js';
 import type { Notifier } from '../push/notifier.js';
@@ -54,6 +54,8 @@ export type Inspect = NonNullable<ActorOptions<AnyActorLogic>['inspect']>;
 export interface Services {
   agent: Agent;
   store: Store;
+  /** That of the server's other agents, since a principal has one budget for them all. */
+  usageElsewhere?: () => UsageReader[];
   limits: Limits;
   /** Whether there can be more than one principal, so that none may take all of a limit. */
   severalPrincipals: boolean;

@@ -328,7 +328,7 @@ export class TurnRun {
       setMetadata,
       addEvidence: (...evidence) => setMetadata({ [OUTFITTER_KEY]: { evidence } }),
       addUsage: (usage) => this.#attempt(() => this.#addUsage(draft, usage)),
-      checkBudget: () => this.#checkBudget({ principal }),
+      checkBudget: () => this.#checkBudget({ principal, ...draft.caller }),
       progress: (content) =>
         this.#attempt(() => ({ type: 'progress', note: { parts: partsOf(content) } })),
       write: (text) => {

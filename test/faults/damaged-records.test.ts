@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { damageWhileServed, newStateDir } from '../support/files.js';
 import { resultText, stateOf } from '../support/rpc.js';
-import { startServer } from '../support/server.js';
+import { startServer, TWO_CALLERS } from '../support/server.js';
 
 async function served(options) {
   const stateDir = newStateDir();
@@ -31,6 +31,25 @@ test.each([
   await server.send('shelve', { contextId: 'first' });
   server.damage(text);
   await server.goesOn();
+  expect(server.complaints()).toHaveLength(1);
+});
+
+test('an erasure removes the sound tasks, and does not say that a damaged one has gone', async () => {
+  const server = await served({ auth: TWO_CALLERS });
+  const [, sound] = [await server.send('damaged'), await server.send('sound')];
+  server.damage('"damaged"');
+  await expect(server.erase({ principal: 'user:alice' })).rejects.toThrow('is damaged');
+  expect((await server.call('GetTask', { id: sound.id })).reason).toBe('TASK_NOT_FOUND');
+});
+
+test('--retain steps over a damaged task', async () => {
+  const server = await served({ retainMs: 2000 });
+  await server.send('damaged');
+  server.damage('"damaged"');
+  const { id } = await server.send('sound');
+  await expect
+    .poll(async () => (await server.call('GetTask', { id })).reason)
+    .toBe('TASK_NOT_FOUND');
   expect(server.complaints()).toHaveLength(1);
 });
 

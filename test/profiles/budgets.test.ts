@@ -101,6 +101,21 @@ test('an answer that is canceled as it streams is not free', async () => {
   await expect.poll(async () => (await server.trySend('more')).reason).toBe('BUDGET_SPENT');
 });
 
+test("a principal's own budget takes the place of the default, at admission and in the turn", async () => {
+  const [alice, bob] = TWO_CALLERS.callers;
+  const callers = [
+    { ...alice!, tokensPerDay: 100 },
+    { ...bob!, tokensPerDay: 0 },
+  ];
+  const server = await startServer(spender, {
+    auth: { scheme: 'bearer', callers },
+    tokensPerDay: 1,
+  });
+  await server.send('1');
+  expect(endOf(await server.send('9'))).toEqual(STOPPED);
+  expect((await server.bob.trySend('0')).status).toBe(429);
+});
+
 test('a spent budget is a 429 until midnight, for that principal alone, and no client waits it out', async () => {
   const server = await startServer(spender, { auth: TWO_CALLERS, tokensPerDay: 40 });
   await server.send('1');

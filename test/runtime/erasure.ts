@@ -1,5 +1,6 @@
 /** What erasure does on any store. */
 import { expect, test } from 'vitest';
+import { planErasure } from '../../runtime/operations/erasure-plan.js';
 import type { Store } from '../../storage/store.js';
 import { puppet } from '../support/puppet.js';
 import { resumable } from '../support/resumable.js';
@@ -37,7 +38,7 @@ export function erasureRules(openStore: () => Promise<Store>) {
     await start('sleep', { contextId: 'c' });
     await send('other', { contextId: 'd' });
     const target = { principal, contextId: 'c' };
-    expect(await erasure.plan(target)).toEqual({ tasks: 3, unfinished: 2, sessions: 1 });
+    expect(await planErasure(store, target)).toEqual({ tasks: 3, unfinished: 2, sessions: 1 });
     expect([await erasure.erase(target), await erasure.erase(target)]).toEqual([
       { tasks: 3, sessions: 1 },
       { tasks: 0, sessions: 0 },
@@ -107,7 +108,7 @@ export function erasureRules(openStore: () => Promise<Store>) {
       { principal, contextId: null },
       {},
     ]) {
-      await expect((async () => erasure.erase(target as any))()).rejects.toMatchObject({
+      await expect(erasure.erase(target as any)).rejects.toMatchObject({
         reason: 'INVALID_PARAMS',
       });
     }

@@ -41,6 +41,14 @@ function pushMethod(
 
 /** The methods of A2A 1.0 by name. A binding only finds the method and its params. */
 export const METHODS = {
+  // Beyond A2A, and so not in gRPC.
+  EraseData: {
+    answer: ({ operations, caller, params }) => operations.ownData.erase(caller, params),
+  },
+  ListUsage: {
+    answer: ({ operations, caller, params }) => operations.ownData.usage(caller, params),
+  },
+
   SendMessage: {
     answer: ({ operations, caller, params }) =>
       operations.sendMessage(caller, parseSendMessage(params)),

@@ -23,6 +23,8 @@ export const REST_ROUTES: [verb: 'get' | 'post' | 'delete', path: string, keyof 
     ['get', '/tasks/:id\\:subscribe', 'SubscribeToTask'],
     ['get', '/tasks/:id', 'GetTask'],
     ['get', '/tasks', 'ListTasks'],
+    ['post', '/data\\:erase', 'EraseData'],
+    ['get', '/usage', 'ListUsage'],
     ['post', CONFIGS, 'CreateTaskPushNotificationConfig'],
     ['get', CONFIGS, 'ListTaskPushNotificationConfigs'],
     ['get', `${CONFIGS}/:id`, 'GetTaskPushNotificationConfig'],

@@ -163,6 +163,14 @@ export function remoteOf(caller: Caller): Remote {
       ask(caller, { name: 'cancelTask', taskId: idOf(id) }, options, async (signal) =>
         cancel(await discovery.peer(signal), id, signal),
       ),
+    erase: async (request, options = {}) =>
+      ask(caller, { name: 'erase' }, options, async (signal) =>
+        (await discovery.peer(signal)).erase(request, signal),
+      ),
+    listUsage: async (query = {}, options = {}) =>
+      ask(caller, { name: 'listUsage' }, options, async (signal) =>
+        (await discovery.peer(signal)).listUsage(query, signal),
+      ),
     async listTasks(given = {}, options = {}): Promise<ListTasksResponse> {
       const filter = filterOf(given);
       return ask(caller, { name: 'listTasks' }, options, async (signal) =>

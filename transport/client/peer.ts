@@ -16,11 +16,15 @@ import {
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
 import type { TaskLocator } from '../../machines/protocol/lineage.js';
+import type { EraseRequest, EraseResponse } from '../../runtime/operations/own-data.js';
+import type { UsageReport } from '../../runtime/operations/usage.js';
+import type { UsageQuery } from '../../storage/usage.js';
 import { isObject } from '../../runtime/json.js';
 import { AnswerReader } from './answers.js';
 import { type Dialect, type Operation, routeOf, sendParams } from './dialects.js';
 import { eventsOf, STREAM_TYPE } from './event-stream.js';
 import { bodyOf, type Http, type HttpResponse, jsonOrText } from './http.js';
+import { erasureIn, usageIn } from './own-data.js';
 import { afterWorkBegan, asOutage, isBareNotFound, peerSetback, unusable } from './setbacks.js';
 
 export interface PeerEvent {
@@ -115,6 +119,14 @@ export class Peer {
     return this.#reader.task(await this.#ask('get', { id, historyLength }, signal));
   }
 
+  async erase(request: EraseRequest, signal: AbortSignal): Promise<EraseResponse> {
+    return erasureIn(await this.#ask('erase', request, signal));
+  }
+
+  async listUsage(query: UsageQuery, signal: AbortSignal): Promise<UsageReport> {
+    return usageIn(await this.#ask('usage', query, signal));
+  }
+
   async cancelTask(id: string, signal: AbortSignal): Promise<Task> {
     return this.#reader.task(await this.#ask('cancel', { id }, signal));
   }
@@ -148,7 +160,8 @@ export class Peer {
     const route = routeOf(dialect, operation, params);
     // An agent that replies without a task says nothing until its work is done. To give up on it
     // would lose the reply, unless the message can be sent again.
-    const isPatient = isSend && !this.dedupes;
+    // An erasure takes as long as there is much to erase.
+    const isPatient = (isSend && !this.dedupes) || operation === 'erase';
     const request = { ...route, headers, apiKeyHeader, isSend, isPatient };
     const response = await this.#http.request(request, signal);
     this.#hasAnswered ||= response.status < 300;

@@ -15,6 +15,9 @@ import type {
 import type { AgentCard } from '../../machines/protocol/agent-card.js';
 import type { Lineage, OwnLineage } from '../../machines/protocol/lineage.js';
 import type { Content } from '../../runtime/agent.js';
+import type { EraseRequest, EraseResponse } from '../../runtime/operations/own-data.js';
+import type { UsageReport } from '../../runtime/operations/usage.js';
+import type { UsageQuery } from '../../storage/usage.js';
 
 /** An agent somewhere else. Nothing is fetched until the first call. */
 export interface Remote {
@@ -53,6 +56,10 @@ export interface Remote {
 
   getTask(taskId: string, options?: CallOptions & { historyLength?: number }): Promise<Task>;
   cancelTask(taskId: string, options?: CallOptions): Promise<Task>;
+  /** Has a Troupe server erase this caller's data, or with the role `admin` anyone's. It asks nobody. */
+  erase(request: EraseRequest, options?: CallOptions): Promise<EraseResponse>;
+  /** The tokens that this caller has used on a Troupe server, or with the role `admin` everyone. */
+  listUsage(query?: UsageQuery, options?: CallOptions): Promise<UsageReport>;
   /** One page of this caller's tasks. */
   listTasks(filter?: ListTasksRequest, options?: CallOptions): Promise<ListTasksResponse>;
   /** The Agent Card as A2A 1.0 has it; with `extended`, the one for authenticated callers. */

@@ -2,6 +2,8 @@ import type { Middleware } from 'koa';
 import type { Task } from '../../machines/protocol/a2a.js';
 import { A2AConfigError, propertyOf } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
+import type { ErasureTarget } from '../../runtime/operations/erasure-plan.js';
+import type { Erased } from '../../storage/records.js';
 import { type Handler, handlerOf } from './handler.js';
 import { LISTENER_OPTIONS } from './options.js';
 import type { Servable } from './servable.js';
@@ -25,6 +27,12 @@ export interface Served {
   readonly signal: (taskId: string, name: string, value?: unknown) => Promise<void>;
 
   /**
+   * Removes a task, a context or all that a principal has stored, with every agent that is served,
+   * and says how much that was. Unfinished tasks are canceled first. It can be repeated.
+   */
+  readonly erase: (target: ErasureTarget) => Promise<Erased>;
+
+  /**
    * Stops admitting, lets turns finish for `graceMs` (by default `shutdownGraceMs`), marks the
    * rest interrupted, closes the agent and frees the state directory. Call it again with a
    * shorter grace to hurry it.
@@ -36,6 +44,7 @@ export function servedBy(set: ServiceSet): Served {
   return {
     resume: (taskId, message) => set.resume(taskId, message),
     signal: (taskId, name, value) => set.signal(taskId, name, value),
+    erase: (target) => set.erase(target),
     close: (how) => set.close(how?.graceMs),
   };
 }

@@ -3,9 +3,11 @@ import type { Middleware } from 'koa';
 import type { Task } from '../../machines/protocol/a2a.js';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
+import type { ErasureTarget } from '../../runtime/operations/erasure-plan.js';
 import { Secrets } from '../../runtime/services/secrets.js';
 import type { Logger } from '../../runtime/services/services.js';
 import { flushSpans } from '../../runtime/services/tracing.js';
+import type { Erased } from '../../storage/records.js';
 import { authenticatorOf } from '../auth/authentication.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { type CardSigner, cardSignerOf } from '../card/card-signer.js';
@@ -100,7 +102,10 @@ export class ServiceSet implements Front {
   async start(): Promise<void> {
     try {
       for (const service of this.services) await service.open();
-      for (const service of this.services) await service.recover(this.#metrics);
+      for (const service of this.services) {
+        const others = this.services.filter((other) => other !== service);
+        await service.recover(others, this.#metrics);
+      }
       await Promise.all(this.services.map((service) => service.begin()));
     } catch (error) {
       await this.abandon();
@@ -139,6 +144,16 @@ export class ServiceSet implements Front {
 
   signal(taskId: string, name: string, value?: unknown): Promise<void> {
     return whoeverHasIt(this.services, (service) => service.signals().send(taskId, name, value));
+  }
+
+  async erase(target: ErasureTarget): Promise<Erased> {
+    const all = { tasks: 0, sessions: 0 };
+    for (const service of this.services) {
+      const { tasks, sessions } = await service.erase(target);
+      all.tasks += tasks;
+      all.sessions += sessions;
+    }
+    return all;
   }
 
   /** One agent's failure to close cuts short no other's grace. */

@@ -6,6 +6,7 @@ import type { Agent, Content } from '../../runtime/agent.js';
 import { deferred } from '../../runtime/deferred.js';
 import { systemClock } from '../../runtime/services/clock.js';
 import { timeOrderedIds } from '../../runtime/services/ids.js';
+import type { ErasureTarget } from '../../runtime/operations/erasure-plan.js';
 import type { Operations } from '../../runtime/operations/operations.js';
 import type { Operator } from '../../runtime/operator.js';
 import type { Notifier } from '../../runtime/push/notifier.js';
@@ -17,7 +18,8 @@ import type { Binding } from '../../storage/binding.js';
 import type { Home } from '../../storage/home.js';
 import { keyedStore } from '../../storage/keyed/keyed-store.js';
 import { MemoryKeyspace } from '../../storage/keyed/memory.js';
-import type { Store } from '../../storage/store.js';
+import type { Erased } from '../../storage/records.js';
+import type { Store, UsageReader } from '../../storage/store.js';
 import { DEFAULT_NAME, DEFAULT_VERSION } from '../card/card.js';
 import { pathOf, publicBaseUrl } from '../card/interfaces.js';
 import { callbackUrlUnder } from '../http/callbacks.js';
@@ -132,9 +134,9 @@ export class Service implements Backend {
   }
 
   /** Resolves when all that can fail is done, and the agent has not run yet. */
-  async recover(metrics?: Metrics): Promise<void> {
+  async recover(others: Service[], metrics?: Metrics): Promise<void> {
     const [home, store] = [this.#home, await this.open()];
-    const runtime = (this.#runtime = await this.#runtimeOn(store));
+    const runtime = (this.#runtime = await this.#runtimeOn(store, others));
     metrics?.watch({ name: this.name, operator: runtime.operator, news: store.news, home });
     const recovered = deferred();
     const beforeWork = async (): Promise<void> => {
@@ -194,8 +196,17 @@ export class Service implements Backend {
     return this.#openRuntime().resume(taskId, message);
   }
 
+  async erase(target: ErasureTarget): Promise<Erased> {
+    return this.#openRuntime().erasure.erase(target);
+  }
+
   async close(graceMs: number): Promise<void> {
     await this.#runtime?.close(graceMs);
+  }
+
+  /** At shutdown, one agent's store may close while another's turns go on. */
+  #usage(): UsageReader | undefined {
+    return this.#runtime?.open === false ? undefined : this.#store?.usage;
   }
 
   #openRuntime(): Runtime {
@@ -203,7 +214,7 @@ export class Service implements Backend {
     throw notOpen(this.refusal());
   }
 
-  async #runtimeOn(store: Store): Promise<Runtime> {
+  async #runtimeOn(store: Store, others: Service[]): Promise<Runtime> {
     const { settings, log, secrets, listening } = this;
     const home = this.#home;
     if (settings.keepQueued && !home) log.warn({}, '--keep-queued needs --state-dir');
@@ -227,6 +238,7 @@ export class Service implements Backend {
       notifier: await notifierOf(limits),
       callbackUrl: callbackUrlUnder(baseUrl),
       inspect: limits.inspect,
+      usageElsewhere: () => others.flatMap((other) => other.#usage() ?? []),
     });
   }
 

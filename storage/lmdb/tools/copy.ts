@@ -6,9 +6,12 @@ import { messageOf, TroupeError } from '../../../machines/protocol/errors.js';
 import { checkDataFile } from '../data-file/check.js';
 import { type OnDamage, refuse } from '../../damage.js';
 import { HiddenCommit } from '../data-file/header.js';
-import { DATA_FILE } from '../directory-files.js';
+import { checkPrivate, DATA_FILE } from '../directory-files.js';
+import { DirectoryLock } from '../lock.js';
+import { requireManifest } from '../read-only.js';
+import { seal } from '../seal.js';
 import { checkUnlessSealed } from '../soundness.js';
-import { makeDirectory } from './new-directory.js';
+import { makeDirectory, type Plan, replaceData } from './new-directory.js';
 import { type DirectoryReading, readDirectory } from './reading.js';
 
 export interface Copied {
@@ -43,29 +46,61 @@ function* batches({ snapshot, onDamage }: DirectoryReading): Iterable<[string, s
   yield batch;
 }
 
+function planOfCopy(reading: DirectoryReading, signal?: AbortSignal): Plan {
+  return {
+    manifest: reading.manifest,
+    async write(rows) {
+      checkDataFile(reading.snapshot);
+      for (const batch of batches(reading)) {
+        await rows.write({ put: new Map(batch) });
+        signal?.throwIfAborted();
+      }
+    },
+    approve: checkUnlessSealed,
+  };
+}
+
+const dataBytes = (directory: string): number => statSync(join(directory, DATA_FILE)).size;
+
 /** Copies the latest commit of `source`, if it is sound, to a directory that is new or empty. */
 export function copyState(source: string, target: string, signal?: AbortSignal): Promise<Copied> {
   return readDirectory(source, refuseUnlessMended, async (reading) => {
-    const { manifest, snapshot, store } = reading;
-    await makeDirectory(target, {
-      manifest,
-      async write(rows) {
-        checkDataFile(snapshot);
-        for (const batch of batches(reading)) {
-          await rows.write({ put: new Map(batch) });
-          signal?.throwIfAborted();
-        }
-      },
-      approve: checkUnlessSealed,
-    });
+    const { snapshot, store } = reading;
+    await makeDirectory(target, planOfCopy(reading, signal));
     return {
       commit: snapshot.header.commit,
       tasks: await store.tasks.count({ states: TASK_STATES }),
       sessions: await store.sessions.count(),
-      bytes: statSync(join(target, DATA_FILE)).size,
+      bytes: dataBytes(target),
     };
   }).catch((error: unknown) => {
     if (error instanceof TroupeError) throw error;
     throw new TroupeError(`${target} was not written: ${messageOf(error)}`, { cause: error });
   });
+}
+
+/** Puts a copy in place of the data file, so that nothing is left of what was dropped or erased. */
+export async function compactState(
+  directory: string,
+  signal?: AbortSignal,
+): Promise<{ bytesBefore: number; bytes: number }> {
+  let lock: DirectoryLock | undefined;
+  try {
+    requireManifest(directory);
+    checkPrivate(directory);
+    lock = new DirectoryLock(directory);
+    lock.sign();
+    const bytesBefore = await readDirectory(directory, refuseUnlessMended, async (reading) => {
+      const bytes = reading.bytes();
+      await replaceData(directory, planOfCopy(reading, signal));
+      return bytes;
+    });
+    seal(directory);
+    return { bytesBefore, bytes: dataBytes(directory) };
+  } catch (error) {
+    if (error instanceof TroupeError) throw error;
+    throw new TroupeError(`${directory} was not compacted: ${messageOf(error)}`, { cause: error });
+  } finally {
+    lock?.release();
+  }
 }

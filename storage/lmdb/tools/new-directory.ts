@@ -29,6 +29,9 @@ const STORE_FILES = [SEAL_FILE, MANIFEST_FILE, DATA_FILE, LMDB_READERS_FILE, RES
 const stagingPrefix = (name: string): string => `.${name}.partial-`;
 const isLeftOver = (file: string): boolean => file.startsWith(stagingPrefix('copy'));
 
+const remove = (directory: string, file: string): void =>
+  rmSync(join(directory, file), { recursive: true, force: true });
+
 function checkVacant(target: string, harmless: string[]): void {
   const [held] = statSync(target).isDirectory()
     ? readdirSync(target)
@@ -63,6 +66,11 @@ async function staged(
   syncDirectory(parent);
 }
 
+/** The caller holds the lock. */
+function removeLeftOvers(directory: string): void {
+  for (const file of readdirSync(directory).filter(isLeftOver)) remove(directory, file);
+}
+
 async function intoNew(target: string, plan: Plan): Promise<void> {
   mkdirSync(dirname(target), { recursive: true, mode: 0o700 });
   // The renaming fails if someone has put anything there meanwhile.
@@ -78,17 +86,29 @@ async function intoEmpty(target: string, plan: Plan): Promise<void> {
   try {
     if (checkStore) await checkStore();
     else checkVacant(target, HARMLESS); // again, now that no server can start there
-    const remove = (file: string): void =>
-      rmSync(join(target, file), { recursive: true, force: true });
-    readdirSync(target).filter(isLeftOver).forEach(remove);
+    removeLeftOvers(target);
     await staged(target, 'copy', plan, (staging) => {
-      STORE_FILES.forEach(remove);
+      for (const file of STORE_FILES) remove(target, file);
       for (const file of [DATA_FILE, MANIFEST_FILE])
         renameSync(join(staging, file), join(target, file));
     });
   } finally {
     lock.release();
   }
+}
+
+/**
+ * Gives a directory, whose lock the caller holds, a new data file. One renaming does that, so a crash
+ * leaves the old file or the new one.
+ */
+export async function replaceData(directory: string, plan: Plan): Promise<void> {
+  removeLeftOvers(directory);
+  await staged(directory, 'copy', plan, (staging) => {
+    // These two know the old file's commit, and the new one counts from the start.
+    for (const file of [SEAL_FILE, LMDB_READERS_FILE]) remove(directory, file);
+    syncDirectory(directory);
+    renameSync(join(staging, DATA_FILE), join(directory, DATA_FILE));
+  });
 }
 
 export async function makeDirectory(target: string, plan: Plan): Promise<void> {

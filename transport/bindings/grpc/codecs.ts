@@ -70,7 +70,7 @@ function codec<In, Out>(
 
 const Config = sdk.TaskPushNotificationConfig;
 
-export const CODECS: Record<keyof typeof METHODS, Codec> = {
+export const CODECS: Record<Exclude<keyof typeof METHODS, 'EraseData' | 'ListUsage'>, Codec> = {
   SendMessage: codec(A2AService.sendMessage, sdk.SendMessageRequest, sdk.SendMessageResponse),
   SendStreamingMessage: codec(
     A2AService.sendStreamingMessage,
