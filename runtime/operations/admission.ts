@@ -15,6 +15,7 @@ import type { Commit, Receipt, TurnInput } from '../../storage/records.js';
 import { checkBudget } from '../budget.js';
 import { claimedLineage, lineageMetadata } from '../extensions/outfitter.js';
 import { Lanes } from '../lanes.js';
+import { weightOfTask } from '../memory/weight.js';
 import type { Delivery } from '../tasks/live-task.js';
 import { type LiveTasks, notStored } from '../tasks/live-tasks.js';
 import { withImpliedTask } from './implied-task.js';
@@ -22,7 +23,7 @@ import { checkMessage } from './message-checks.js';
 import type { Caller } from './caller.js';
 import type { PushConfigs } from '../push/configs.js';
 import { eventThatAsked, questionChanged, questionNamedBy } from './questions.js';
-import { recordOf } from './reading.js';
+import { inRoom, recordOf } from './reading.js';
 import { MAX_ID_LENGTH } from './requests.js';
 import { demandRole } from './roles.js';
 import { heirOf, inheritanceOf } from '../steps/inheritance.js';
@@ -174,13 +175,15 @@ export class Admission {
           : 'this agent is not resumable, so it can keep no steps';
         throw new ProtocolError('UNSUPPORTED_OPERATION', message, { taskId: earlier?.taskId });
       }
-      const inheritance = await inheritanceOf(store, failed);
-      await checkBudget(this.#services, caller);
-      const identity = { principal, taskId: newId(), contextId: failed.contextId };
-      await this.#deliver(caller, request, identity, receipt, (delivery) =>
-        this.#tasks.create(identity, heirOf(delivery, identity, inheritance, claim)),
-      );
-      return { taskId: identity.taskId, event: 1 };
+      return inRoom(caller.meter, weightOfTask(failed), async () => {
+        const inheritance = await inheritanceOf(store, failed);
+        await checkBudget(this.#services, caller);
+        const identity = { principal, taskId: newId(), contextId: failed.contextId };
+        await this.#deliver(caller, request, identity, receipt, (delivery) =>
+          this.#tasks.create(identity, heirOf(delivery, identity, inheritance, claim)),
+        );
+        return { taskId: identity.taskId, event: 1 };
+      });
     });
   }
 

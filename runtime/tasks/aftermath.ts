@@ -1,5 +1,7 @@
 import { isActive, type Json, stateName, textOf } from '../../machines/protocol/a2a.js';
 import { StepLog } from '../../machines/step-log.js';
+import { Lanes } from '../lanes.js';
+import { SMALL_BYTES } from '../memory/bytes-in-flight.js';
 import type { Services } from '../services/services.js';
 import { storedUsage, type TaskUsage } from '../turn/usage.js';
 import type { LiveTask } from './live-task.js';
@@ -8,6 +10,7 @@ import type { LiveTask } from './live-task.js';
 export class Aftermath {
   readonly #services: Services;
   readonly #abandoning = new Set<Promise<void>>();
+  readonly #reads = new Lanes(1);
   #unreleased?: Set<string>;
 
   constructor(services: Services) {
@@ -30,7 +33,7 @@ export class Aftermath {
     return (this.#unreleased ??= new Set());
   }
 
-  async #log({ identity, status, turn }: LiveTask, since: number): Promise<void> {
+  async #log({ identity, status, turn, weight }: LiveTask, since: number): Promise<void> {
     if (!status || isActive(status.state)) return;
     const { log, clock } = this.#services;
     const state = stateName(status.state);
@@ -39,7 +42,7 @@ export class Aftermath {
       ...identity,
       state,
       ms,
-      ...(turn?.usage ?? (await this.#usageOf(identity.taskId))),
+      ...(turn?.usage ?? (await this.#usageOf(identity.taskId, weight))),
     };
     if (status.state !== 'TASK_STATE_FAILED') return log.info(fields, `task ${state}`);
     // Without a stack the words are the runtime's own, so no message content is logged.
@@ -49,9 +52,13 @@ export class Aftermath {
     log.warn({ ...fields, ...cause }, 'task failed');
   }
 
-  /** A task that cannot be read still gets its line. */
-  #usageOf(taskId: string): Promise<TaskUsage> {
-    return storedUsage(this.#services.store, taskId).catch(() => ({}));
+  /**
+   * This reads every message of the task, and hundreds may be canceled or expire together, so large
+   * ones take turns. A task that cannot be read still gets its line.
+   */
+  #usageOf(taskId: string, weight: number): Promise<TaskUsage> {
+    const read = (): Promise<TaskUsage> => storedUsage(this.#services.store, taskId);
+    return this.#reads.run(weight > SMALL_BYTES ? 'large' : taskId, read).catch(() => ({}));
   }
 
   async #abandon(task: LiveTask): Promise<void> {

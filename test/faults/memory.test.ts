@@ -116,4 +116,14 @@ describe('under a heap cap', { timeout: 180_000 }, () => {
       await expect.poll(() => stateAt(3)).toBe('working');
     },
   );
+
+  test('paused tasks with 700,000 values each can all be canceled at once', async () => {
+    const server = await serveUnderCap(256);
+    const parts = [{ text: 'pause' }, { data: DENSE }];
+    const ids: string[] = [];
+    while (ids.length < 10)
+      ids.push((await tersely(server, { message: message('', { parts }) })).task.id);
+    const canceled = await Promise.all(ids.map((id) => server.cancel(id).then(stateOf)));
+    expect(canceled).toEqual(Array(10).fill('canceled'));
+  });
 });

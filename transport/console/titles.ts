@@ -1,4 +1,5 @@
 import { textOf } from '../../machines/protocol/a2a.js';
+import { Lanes } from '../../runtime/lanes.js';
 import type { Subject } from './subject.js';
 import type { TaskName } from './views.js';
 
@@ -9,13 +10,16 @@ const REMEMBERED = 4096;
 export class Titles {
   readonly #subject: Subject;
   readonly #known = new Map<string, string>();
+  /** One at a time, or a page of large messages would all be in memory at once. */
+  readonly #reads = new Lanes(1);
 
   constructor(subject: Subject) {
     this.#subject = subject;
   }
 
   async nameOf(taskId: string): Promise<TaskName> {
-    const title = this.#known.get(taskId) ?? (await this.#read(taskId));
+    const title =
+      this.#known.get(taskId) ?? (await this.#reads.run('all', () => this.#read(taskId)));
     return { taskId, title: title ?? '' };
   }
 
