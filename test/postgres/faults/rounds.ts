@@ -7,8 +7,9 @@ import { draw, isFinished, pick } from '../../faults/kill-rig.js';
 import { databaseUrl } from '../../support/database.js';
 import { DEEP, PATIENCE, Tally } from '../../support/depth.js';
 import { startPostgres } from '../../support/postgres.js';
+import { brief } from '../../support/rpc.js';
 import { audit, type Work, workIn } from './audit.js';
-import { Callers, insist } from './callers.js';
+import { Callers, describe, type Errand, insist } from './callers.js';
 import { type AgentName, clientAt, type Cluster, type Replica, startCluster } from './cluster.js';
 
 /** Of each fault, which makes 200 for each agent. */
@@ -113,7 +114,12 @@ async function hold(cluster: Cluster, callers: Callers) {
   const isHeld = ({ step, taskId, attempt }: Work) =>
     step.endsWith('held') && attempt === 1 && errands.some(({ shown }) => shown[0]?.id === taskId);
   const held = () => workIn(cluster.cwd).filter(isHeld);
-  await soon(() => held().length, 'held work').toBe(errands.length);
+  // A replica that starves just now loses its task before that can be held.
+  const isOver = ({ heard }: Errand) =>
+    heard.some((event) => ['failed', 'completed'].includes(brief(event)));
+  const isYetToBegin = (errand: Errand) =>
+    !isOver(errand) && !held().some(({ taskId }) => taskId === errand.shown[0]?.id);
+  await soon(() => errands.filter(isYetToBegin).map(describe), 'work to be held').toEqual([]);
   for (let place = 0; place < 3; place++) {
     const queued = errands.map(({ contextId, caller, way }) =>
       callers.begin({ contextId, caller, way }),
@@ -127,7 +133,8 @@ async function sceneOf(cluster: Cluster, callers: Callers) {
   const held = await hold(cluster, callers);
   const heldBy = (replicas: Replica[]) =>
     held().filter(({ replica }) => replicas.some(({ pid }) => pid === replica));
-  const victim = cluster.replicas.find(({ pid }) => pid === held()[0]!.replica)!;
+  const victim =
+    cluster.replicas.find(({ pid }) => pid === held()[0]?.replica) ?? pick(cluster.replicas);
   const victims = heldBy([victim]);
   const witness = clientAt(cluster.replicas.find((one) => one !== victim)!.url, 'alice');
   const hasEnded = async ({ taskId }: Work) => isFinished(await insist(() => witness.get(taskId)));
