@@ -3,7 +3,7 @@ import type { Delivery } from './callers.js';
 import type { Manner } from './cast.js';
 import type { Fate } from './disk.js';
 import { type Ending, isPaused, isTerminal, type Model, PRINCIPALS } from './model.js';
-import type { Reply } from './webhooks.js';
+import { pauseOf, type Reply, webhooksOf } from './webhooks.js';
 import type { World } from './world.js';
 
 type Command = fc.AsyncCommand<Model, World>;
@@ -217,6 +217,13 @@ export const commands = fc.oneof(
     { replies: fc.array(reply, { maxLength: 6 }) },
     ({ replies }, _, { receivers }) => (receivers.replies = [...replies]),
   ),
+  commandOn(
+    "wait out a webhook's pause",
+    8,
+    ({ kept }) => kept.flatMap(webhooksOf).filter(({ restingSince }) => restingSince),
+    {},
+    (webhook, _, world) => world.advance(pauseOf(webhook)),
+  ),
   command('switch the gathering of writes', 6, {}, (_, __, world) => {
     world.gathers = !world.gathers;
   }),
@@ -234,7 +241,7 @@ export const commands = fc.oneof(
   }),
   commandOn(
     'resume, and crash',
-    2,
+    8,
     ({ kept }) => kept.filter(({ state }) => state === 'auth_required'),
     {},
     (task, _, world) => {

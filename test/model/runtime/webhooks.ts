@@ -16,6 +16,10 @@ interface Surroundings {
 
 const [FIRST_RETRY_MS, LAST_RETRY_MS] = [250, 60_000];
 
+/** The longest that its sender may rest before it tries again. */
+export const pauseOf = ({ failures }: ModelWebhook) =>
+  Math.min(FIRST_RETRY_MS * 2 ** (failures - 1), LAST_RETRY_MS);
+
 export const webhooksOf = (task: ModelTask) => [...task.webhooks.values()].filter(({ url }) => url);
 
 /** Whether the disk says that a webhook is behind, which keeps the task from retention. */
@@ -99,10 +103,8 @@ export class Receivers implements Notifier {
     for (const task of model.kept) {
       for (const webhook of webhooksOf(task)) {
         if (webhook.isGivenUp || webhook.noted === task.log.length) continue;
-        const { failures } = webhook;
-        const pauseMs = Math.min(FIRST_RETRY_MS * 2 ** (failures - 1), LAST_RETRY_MS);
-        const isResting = !model.isPast((webhook.restingSince ??= model.now), pauseMs);
-        assert(failures > 0 && isResting, `a webhook keeps up with the disk: ${task.id}`);
+        const isResting = !model.isPast((webhook.restingSince ??= model.now), pauseOf(webhook));
+        assert(webhook.failures > 0 && isResting, `a webhook keeps up with the disk: ${task.id}`);
       }
     }
   }
