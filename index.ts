@@ -8,6 +8,7 @@ export type {
   TaskState,
   TaskStatus,
 } from './machines/protocol/a2a.js';
+export type { Approval, ApprovalAnswer } from './machines/protocol/approvals.js';
 export { A2AConfigError, TroupeError } from './machines/protocol/errors.js';
 export type { Lineage, TaskLocator } from './machines/protocol/lineage.js';
 export {
@@ -24,6 +25,7 @@ export {
 } from './runtime/agent.js';
 export {
   type Answer,
+  type AskOptions,
   type Callback,
   type StepContext,
   StepFailedError,
@@ -80,7 +82,7 @@ export {
   type ProfileOptions,
 } from './runtime/agents/profile/profile.js';
 export { defineTool, type Tool, type ToolContext } from './runtime/agents/profile/tool.js';
-export { approvalRequest } from './runtime/agents/subagents/approval.js';
+export { approvalRequest, parseApproval } from './runtime/agents/subagents/approval.js';
 
 export { acpAgent, type AcpOptions } from './runtime/agents/acp/agent.js';
 export { fromExecutor } from './runtime/agents/executor/agent.js';

@@ -12,6 +12,7 @@ import {
   type TaskArtifactUpdate,
   type TaskStatus,
 } from './protocol/a2a.js';
+import { roleAskedBy } from './protocol/approvals.js';
 import type { Sighting } from './client.js';
 import { chunkText, Reply } from './client-reply.js';
 
@@ -39,6 +40,9 @@ const keyOf = ({ state, timestamp, message }: TaskStatus): unknown[] => [
 const hasTaken = ({ history = [] }: Task, messageId: string): boolean =>
   history.some((message) => message.messageId === messageId);
 
+/** The pauses that a call waits through: those that wait for a role, or all. */
+export type WaitThrough = 'approvals' | 'pauses';
+
 /**
  * A remote task as one call has seen it. Snapshots and updates go in, from any number of streams
  * and polls; what comes out through `report` tells each thing once.
@@ -58,6 +62,7 @@ export class TaskView {
   #endsInPiece = false;
   /** What this peer says while it works is only ever progress. */
   keepsProgressApart = false;
+  waitThrough?: WaitThrough;
 
   constructor(report: (news: StreamResponse) => void) {
     this.#report = report;
@@ -209,10 +214,16 @@ export class TaskView {
     return { taskId: this.#task?.id ?? '', contextId: this.#task?.contextId ?? '' };
   }
 
+  #stopsAt({ state, message }: TaskStatus): boolean {
+    if (!isPaused(state)) return isTerminal(state);
+    if (this.waitThrough === 'approvals') return roleAskedBy(message?.parts) === undefined;
+    return this.waitThrough === undefined;
+  }
+
   #sighting(tellsStatus: boolean): Sighting {
     const { id: taskId, contextId, status } = this.#task ?? {};
     const state = status?.state;
-    const hasStopped = state !== undefined && (isTerminal(state) || isPaused(state));
+    const hasStopped = status !== undefined && this.#stopsAt(status);
     return {
       taskId,
       contextId: contextId || undefined,

@@ -39,6 +39,8 @@ export interface StoredContext extends RunId {
   input?: 'stored' | 'credential';
   /** What the task asked when it was given that credential. */
   question?: Part[];
+  /** While it is paused: the role that may answer, which its own principal then may not. */
+  approver?: string;
   /** The turn was queued by a server that would keep it through a restart. */
   isKept?: boolean;
   /** The agent has left a memo, and no call of `run` has been given it. */
@@ -94,8 +96,11 @@ export type Report =
 
 /** What callers, the host program and the runtime ask of a task. */
 export type Command =
-  /** `answers` is the number of the event that asked. No other question may get the message. */
-  | { type: 'message'; note: Note; answers?: number }
+  /**
+   * `answers` is the number of the event that asked. No other question may get the message.
+   * `approver` is the role in which someone other than the task's principal sends it.
+   */
+  | { type: 'message'; note: Note; answers?: number; approver?: string }
   | { type: 'cancel' | 'abort'; note: Note }
   | { type: 'resume'; note: Note; question?: Part[] }
   /** The pause that ended this run has passed its deadline. */

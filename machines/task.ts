@@ -1,6 +1,7 @@
 import { and, assign, emit, enqueueActions, fromPromise, not, setup } from 'xstate';
 import type { SnapshotFrom } from 'xstate';
 import type { TaskState } from './protocol/a2a.js';
+import { roleAskedBy } from './protocol/approvals.js';
 import { isProgress } from './step-log.js';
 import { type Note, say, type TaskChartEvent, type TaskContext } from './task-terms.js';
 import type { TaskEffect, TaskSnapshot } from './task-terms.js';
@@ -87,6 +88,8 @@ export const taskChart = setup({
     needsCredential: ({ context }) => context.input === 'credential',
     hasAsked: ({ context }) => context.waits?.ask !== undefined,
     asks: ({ event }) => event.type === 'wait' && event.waits.ask !== undefined,
+    isFromWhomItAsked: ({ context, event }) =>
+      event.type === 'message' && event.approver === context.approver,
     isDue: ({ context, event }) =>
       event.type === 'wake' && (context.waits?.until ?? Infinity) <= event.now,
     wasNeverStored: ({ context }) => context.turn === 0,
@@ -133,6 +136,11 @@ export const taskChart = setup({
       recoveries: undefined,
     })),
     endWaits: assign({ waits: undefined }),
+
+    noteApprover: assign(({ event }) => ({
+      approver: roleAskedBy('note' in event ? event.note.parts : undefined),
+    })),
+    forgetApprover: assign({ approver: undefined }),
 
     holdMemo: assign({ holdsMemo: true }),
     releaseMemo: assign({ holdsMemo: false }),
@@ -306,16 +314,21 @@ export const taskChart = setup({
       },
     },
     input_required: {
-      entry: announce('TASK_STATE_INPUT_REQUIRED'),
+      entry: ['noteApprover', announce('TASK_STATE_INPUT_REQUIRED')],
+      exit: 'forgetApprover',
       on: {
         message: [
-          { guard: not('hasAsked'), ...nextTurn },
+          { guard: and(['isFromWhomItAsked', not('hasAsked')]), ...nextTurn },
           {
-            guard: 'needsCredential',
+            guard: and(['isFromWhomItAsked', 'needsCredential']),
             target: 'auth_required',
             actions: ['recordAnswer', 'endWaits'],
           },
-          { target: 'submitted', actions: ['recordAnswer', 'endWaits'] },
+          {
+            guard: 'isFromWhomItAsked',
+            target: 'submitted',
+            actions: ['recordAnswer', 'endWaits'],
+          },
         ],
         wake,
         expire,
@@ -365,11 +378,11 @@ export function storedForm(snapshot: LiveSnapshot): TaskSnapshot {
   if (snapshot.matches({ working: 'committing' }) || snapshot.matches({ working: 'running' })) {
     return { value: { working: 'running' }, context: { ...context, holdsMemo: undefined } };
   }
-  const { turn, run, holdsMemo, resumable } = context;
+  const { turn, run, holdsMemo, resumable, approver } = context;
   const isMidTurn = snapshot.matches('submitted') || (resumable && snapshot.status === 'active');
   return {
     value: snapshot.value,
-    context: isMidTurn ? context : { turn, run, holdsMemo, resumable },
+    context: isMidTurn ? context : { turn, run, holdsMemo, resumable, approver },
   };
 }
 

@@ -42,6 +42,10 @@ export interface TaskRecord extends SessionId {
   replied?: boolean;
 }
 
+/** The role that a paused task waits for, if it does not wait for its own principal. */
+export const approverOf = ({ snapshot }: TaskRecord): string | undefined =>
+  snapshot.context.approver;
+
 /**
  * A task's part of its session's snapshot. Each commit carries only its own task's, so a write costs
  * the same however long the queue is.
@@ -217,8 +221,9 @@ export interface EventRange {
 }
 
 export interface TaskFilter {
-  /** Whose tasks. A caller's filter always names its principal; the rest is for operators. */
-  scope?: { principal: string; contextId?: string } | { ticketRunId: string };
+  /** Whose tasks. A caller's filter names its principal, or a role that paused tasks wait for. */
+  scope?:
+    { principal: string; contextId?: string } | { ticketRunId: string } | { approver: string };
   states: readonly TaskState[];
   /** Only tasks whose `statusAt` is this or later. */
   since?: number;

@@ -144,6 +144,9 @@ export function testAgentOn(rig: Rig, cast: Cast, settings: TestSettings): TestA
     return {
       ...remote,
       send,
+      approve: (...given) => rig.stir(() => remote.approve(...given)),
+      deny: (...given) => rig.stir(() => remote.deny(...given)),
+      answerApproval: (...given) => rig.stir(() => remote.answerApproval(...given)),
       answer: async (taskId, content, options) => {
         // Without an id, the message would start a task of its own.
         if (typeof taskId === 'string' && taskId) return send(content, { ...options, taskId });

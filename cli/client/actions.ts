@@ -16,6 +16,7 @@ import {
   RETRY_FLAGS,
   START_FLAGS,
   tokensOf,
+  WAIT_FLAGS,
 } from './flags.js';
 import { conclude, follow, outcomeOf, printResponse, printTask } from './following.js';
 import { objectFrom, partsFrom } from './input.js';
@@ -24,6 +25,7 @@ import { noWords, type Run, taskIdOf } from './run.js';
 import { checkFolder } from './saving.js';
 import { cardText, field, idsOf, idsText } from './text-form.js';
 
+export { answerApproval, approve, deny, listApprovals } from './approvals.js';
 export { chat } from './chat.js';
 
 const schemaOf = ({ argv }: Run): Promise<object | undefined> =>
@@ -41,7 +43,13 @@ async function startOptions(run: Run): Promise<AnyInvokeOptions> {
     ...fields
   } = readClientFlags(START_FLAGS, run.argv);
   const { check, save } = run.argv;
-  const clash = Object.entries({ wait, stream: run.stream, check, save }).find(([, on]) => on);
+  const clash = Object.entries({
+    wait,
+    'wait-through': fields.waitThrough,
+    stream: run.stream,
+    check,
+    save,
+  }).find(([, on]) => on);
   if (!waits(run) && clash)
     throw new UsageError(`--async does not wait, so it cannot go with --${clash[0]}`);
   const links = await objectFrom('--lineage', lineage);
@@ -75,7 +83,8 @@ export async function retryTask(run: Run): Promise<number> {
 
 export async function subscribeToTask(run: Run): Promise<number> {
   const id = taskIdOf(run);
-  const options = { schema: await schemaOf(run), ...run.callOptions() };
+  const { waitThrough } = readClientFlags(WAIT_FLAGS, run.argv);
+  const options = { schema: await schemaOf(run), waitThrough, ...run.callOptions() };
   const print = (_: Run, outcome: SendMessageResponse): void =>
     'task' in outcome ? printTask(run, outcome.task) : printResponse(run, outcome);
   return follow(run, (onEvent) => run.remote.watchTask(id, { ...options, onEvent }), print);
@@ -86,9 +95,12 @@ export async function getTask(run: Run): Promise<number> {
   const history = readClientFlags(HISTORY_FLAGS, run.argv);
   const options = run.callOptions();
   await checkFolder(run);
-  if (run.argv.wait) {
+  const { wait, waitThrough } = readClientFlags(WAIT_FLAGS, run.argv);
+  if (wait ?? waitThrough) {
     const quiet = { ...run, stream: false };
-    await outcomeOf(quiet, (onEvent) => run.remote.watchTask(id, { ...options, onEvent }));
+    await outcomeOf(quiet, (onEvent) =>
+      run.remote.watchTask(id, { ...options, waitThrough, onEvent }),
+    );
   }
   const task = await run.remote.getTask(id, { ...options, ...history });
   printTask(run, task);

@@ -22,7 +22,8 @@ export async function chat(run: Run): Promise<number> {
   const { ticketRun, ...ids } = readClientFlags({ ...CONTEXT_FLAGS, ...ANSWER_FLAGS }, run.argv);
   const lineage = ticketRun === undefined ? undefined : { ticketRunId: ticketRun };
   const options = run.callOptions();
-  const asked = { ...options, ...readClientFlags(ACCEPT_FLAGS, run.argv), lineage };
+  const accepted = readClientFlags(ACCEPT_FLAGS, run.argv);
+  const asked = { ...options, ...accepted, lineage, waitThrough: 'approvals' } as const;
   const { name } = await remote.getCard(options);
   if (terminal) screen.tell(`Talking to ${name}. Ctrl-D ends the chat.`);
 

@@ -1,7 +1,7 @@
 /** The flags of the commands that call an agent, spelled as the A2A CLI specification has them. */
 import { parseArgs } from 'node:util';
 import type { Argv } from 'yargs';
-import { CLIENT_OPTIONS } from '../../transport/client/options.js';
+import { CLIENT_OPTIONS, WATCH_OPTIONS } from '../../transport/client/options.js';
 import {
   choice,
   listOf,
@@ -66,6 +66,7 @@ export const SAVE_FLAGS = {
 
 export const WAIT_FLAGS = {
   wait: option('wait', toggle, 'Wait until the task has finished or paused'),
+  ...WATCH_OPTIONS,
 };
 
 export const CONTEXT_FLAGS = {
@@ -111,6 +112,11 @@ export const HISTORY_FLAGS = {
   historyLength: option('history', wholeNumber(0), "Show this many of the task's last messages"),
 };
 
+export const PAGE_FLAGS = {
+  pageSize: option('page-size', wholeNumber(1, 100), 'How many to list'),
+  pageToken: option('page-token', text('TOKEN'), 'Where the last page ended'),
+};
+
 export const LIST_FLAGS = {
   contextId: option('context-id', text('ID'), 'Only the tasks of this context'),
   status: option('status', text('STATE'), 'Only the tasks in this state, such as input-required'),
@@ -119,8 +125,11 @@ export const LIST_FLAGS = {
     text('TIME'),
     'Only those changed since this ISO 8601 time',
   ),
-  pageSize: option('page-size', wholeNumber(1, 100), 'How many tasks to list'),
-  pageToken: option('page-token', text('TOKEN'), 'Where the last page ended'),
+  ...PAGE_FLAGS,
+};
+
+export const REASON_FLAGS = {
+  reason: option('reason', text('TEXT'), 'Why, for the one who asked'),
 };
 
 export const CARD_FLAGS = {
@@ -186,6 +195,7 @@ export function tokensOf(): Token[] {
     ANSWER_FLAGS,
     PART_FLAGS,
     LIST_FLAGS,
+    REASON_FLAGS,
   ];
   const valued = [...STANDING, ...tables.flatMap(Object.values<Option>)].filter(
     ({ kind }) => kind.placeholder,

@@ -6,6 +6,7 @@ import {
   stateName,
   type Task,
 } from '../../machines/protocol/a2a.js';
+import { roleAskedBy } from '../../machines/protocol/approvals.js';
 import { A2ARemoteTaskError, A2ATaskPausedError } from '../../transport/client/errors.js';
 import type { CallEvent, Result } from '../../transport/client/remote.js';
 import { LiveText } from './live-text.js';
@@ -67,8 +68,13 @@ export async function conclude(run: Run, outcome: Outcome): Promise<number> {
   if (outcome.message || outcome.task.status.state === 'TASK_STATE_COMPLETED') return code;
   const { id, status } = outcome.task;
   const stands = `troupe: task ${id} is ${stateName(status.state)}`;
+  const role = roleAskedBy(status.message?.parts);
   if (isTerminal(status.state))
     screen.tell(`troupe: task ${id} ended as ${stateName(status.state)}`);
+  else if (role !== undefined)
+    screen.tell(
+      `troupe: task ${id} waits for someone with the role ${role}. To wait with it:\n  ${watchCommand(id, 'approvals')}`,
+    );
   else if (isPaused(status.state)) screen.tell(`${stands}. To answer:\n  ${answerCommand(id)}`);
   else screen.tell(`${stands}. To wait for it:\n  ${watchCommand(id)}`);
   return argv.check ? 1 : code;

@@ -1,4 +1,5 @@
 /** The commands that carry on where this one stops, ready to paste. */
+import type { WaitThrough } from '../../machines/client-view.js';
 import { shellWord } from '../../storage/lmdb/directory-files.js';
 import { agentFromVariable, carriedTokens, type Token, tokensOf } from './flags.js';
 
@@ -16,8 +17,15 @@ export function nextCommand(name: string, own: Token[], word?: string): string {
 const outcomeTokens = (): Token[] =>
   tokensOf().filter(({ flag }) => ['schema', 'check', 'stream', 'save'].includes(flag));
 
-export const watchCommand = (taskId: string): string =>
-  nextCommand('task subscribe', outcomeTokens(), taskId);
+export function watchCommand(taskId: string, waitThrough?: WaitThrough): string {
+  const flag = 'wait-through';
+  const value = waitThrough ?? tokensOf().find((token) => token.flag === flag)?.value;
+  return nextCommand(
+    'task subscribe',
+    [...outcomeTokens(), ...(value ? [{ flag, value }] : [])],
+    taskId,
+  );
+}
 
 export const answerCommand = (taskId: string): string =>
   nextCommand(

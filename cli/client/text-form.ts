@@ -7,6 +7,8 @@ import {
   type TaskState,
 } from '../../machines/protocol/a2a.js';
 import type { AgentCard } from '../../machines/protocol/agent-card.js';
+import type { ApprovalAnswer } from '../../machines/protocol/approvals.js';
+import { APPROVER_URI } from '../../machines/protocol/extensions.js';
 import { schemeName } from '../../transport/client/card-terms.js';
 import { lastWordOf } from '../../transport/client/outcome.js';
 import { isStructured } from '../../transport/client/structured.js';
@@ -65,8 +67,14 @@ export function idsText({ taskId, contextId, state }: Ids): string {
   );
 }
 
+export function answerText({ by, at, role, approved }: ApprovalAnswer): string {
+  const verdict = approved ? 'Approved' : 'Denied';
+  return field(approved === undefined ? 'Answered' : verdict, `by ${by} as ${role} at ${at}`);
+}
+
 export function taskText(task: Task, { withHistory = false } = {}): string {
   const history = withHistory ? (task.history ?? []) : [];
+  const answer = task.metadata?.[APPROVER_URI] as ApprovalAnswer | undefined;
   const said = task.artifacts ? task.status.message : lastWordOf(task);
   return [
     ...history.map(({ role, parts }) => partsText(role === 'ROLE_USER' ? 'User' : 'Agent', parts)),
@@ -75,6 +83,7 @@ export function taskText(task: Task, { withHistory = false } = {}): string {
         field('Artifact', one.name ?? one.artifactId) + partsText('Text', shownParts(one), ''),
     ),
     partsText('Message', said?.parts ?? []),
+    answer ? answerText(answer) : '',
     idsText(idsOf(task)),
   ].join('');
 }

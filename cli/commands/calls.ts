@@ -12,7 +12,9 @@ import {
   LIST_FLAGS,
   OUTCOME_FLAGS,
   OUTPUT_FLAGS,
+  PAGE_FLAGS,
   PART_FLAGS,
+  REASON_FLAGS,
   RETRY_FLAGS,
   SAVE_FLAGS,
   START_FLAGS,
@@ -42,7 +44,10 @@ function group(name: string, describe: string, commands: CommandModule[]): Comma
   return {
     command: name,
     describe,
-    builder: (yargs) => yargs.command(commands).demandCommand(1, `name a ${name} command`),
+    builder: (yargs) =>
+      yargs
+        .command(commands)
+        .demandCommand(1, `name ${/^[aeiou]/.test(name) ? 'an' : 'a'} ${name} command`),
     handler() {},
   };
 }
@@ -95,6 +100,24 @@ export const callCommands = [
       'retryTask',
       ...STARTING,
       RETRY_FLAGS,
+    ),
+  ]),
+  group('approvals', "List and answer what others' tasks ask of your roles", [
+    call(
+      'approvals list',
+      'List the questions that wait for you, oldest first',
+      'listApprovals',
+      OUTPUT_FLAGS,
+      PAGE_FLAGS,
+    ),
+    call('approvals approve ID', 'Say yes to one question', 'approve', OUTPUT_FLAGS, REASON_FLAGS),
+    call('approvals deny ID', 'Say no to one question', 'deny', OUTPUT_FLAGS, REASON_FLAGS),
+    call(
+      'approvals answer ID [TEXT]',
+      'Answer a question that wants more than a yes or a no',
+      'answerApproval',
+      OUTPUT_FLAGS,
+      PART_FLAGS,
     ),
   ]),
   group('card', "Show an agent's card", [

@@ -6,3 +6,6 @@ export const IDEMPOTENT_SEND_URI = 'urn:a2a-troupe:idempotent-send:v1';
 
 /** The key, in a message's metadata, that names the question which the message answers. */
 export const ANSWERS_URI = 'urn:a2a-troupe:answers:v1';
+
+/** The key that gives a question's part the role that it is for, and an answer who gave it. */
+export const APPROVER_URI = 'urn:a2a-troupe:approver:v1';

@@ -1,5 +1,9 @@
 import { type AgentExtension, STREAM_REPLAY_URI } from '../../machines/protocol/agent-card.js';
-import { ANSWERS_URI, IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
+import {
+  ANSWERS_URI,
+  APPROVER_URI,
+  IDEMPOTENT_SEND_URI,
+} from '../../machines/protocol/extensions.js';
 import { OUTFITTER_URI } from '../../machines/protocol/lineage.js';
 import type { Limits } from '../services/services.js';
 import { structuredOutputCard } from './structured-output.js';
@@ -20,6 +24,10 @@ export function builtInExtensions({ maxSchemaBytes, dedupe }: Limits): AgentExte
     structuredOutputCard(maxSchemaBytes),
     { uri: OUTFITTER_URI, description: "Keeps a task's ticket run, lineage and evidence" },
     { uri: ANSWERS_URI, description: 'An answer that names its question reaches no other' },
+    {
+      uri: APPROVER_URI,
+      description: "A question may be for a role, and not for the task's caller",
+    },
     ...(dedupe ? [IDEMPOTENT_SEND] : []),
   ];
 }

@@ -11,7 +11,7 @@ import {
   taskNotFound,
 } from '../../machines/protocol/protocol-error.js';
 import type { Note } from '../../machines/task-terms.js';
-import type { Commit, Receipt, TurnInput } from '../../storage/records.js';
+import { approverOf, type Commit, type Receipt, type TurnInput } from '../../storage/records.js';
 import { checkBudget } from '../budget.js';
 import { claimedLineage, lineageMetadata } from '../extensions/outfitter.js';
 import { Lanes } from '../lanes.js';
@@ -25,7 +25,7 @@ import type { PushConfigs } from '../push/configs.js';
 import { eventThatAsked, questionChanged, questionNamedBy } from './questions.js';
 import { inRoom, recordOf } from './reading.js';
 import { MAX_ID_LENGTH } from './requests.js';
-import { demandRole } from './roles.js';
+import { demandRole, notYoursToAnswer } from './roles.js';
 import { heirOf, inheritanceOf } from '../steps/inheritance.js';
 import type { Services } from '../services/services.js';
 import type { TaskIdentity } from '../turn/turn-draft.js';
@@ -141,6 +141,8 @@ export class Admission {
     );
     if (event !== undefined) return { taskId, event };
     const latest = await recordOf(store, principal, taskId);
+    const approver = approverOf(latest);
+    if (approver !== undefined) throw notYoursToAnswer(taskId, approver);
     if (question !== undefined) throw questionChanged(latest);
     const { state } = latest;
     const advice = isTerminal(state) ? 'start a new task in its context' : 'wait until it asks';

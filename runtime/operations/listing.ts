@@ -13,7 +13,7 @@ import { weigh, weightOfTask } from '../memory/weight.js';
 import type { Caller } from './caller.js';
 import { inRoom, withHistoryLength } from './reading.js';
 
-const DEFAULT_PAGE_SIZE = 50;
+export const DEFAULT_PAGE_SIZE = 50;
 
 /** So that a hundred large tasks cannot fill memory. A task that is larger has a page to itself. */
 const MAX_PAGE_BYTES = 16 * 1024 * 1024;
@@ -22,12 +22,12 @@ const MAX_PAGE_BYTES = 16 * 1024 * 1024;
  * A position, sealed to its principal and filters. The seal needs no key: a made-up position
  * could only move within the caller's own tasks. It is there to refuse a wrong token.
  */
-function pageToken(filter: TaskFilter, { statusAt, taskId }: TaskPosition): string {
+export function pageToken(filter: object, { statusAt, taskId }: TaskPosition): string {
   const seal = hash('sha256', JSON.stringify([filter, statusAt, taskId]), 'hex').slice(0, 16);
   return Buffer.from(`${statusAt} ${taskId} ${seal}`).toString('base64url');
 }
 
-function positionOf(filter: TaskFilter, token: string): TaskPosition {
+export function positionOf(filter: object, token: string): TaskPosition {
   const [, statusAt, taskId = ''] =
     /^(\d{1,15}) ([\w-]{1,64}) /.exec(Buffer.from(token, 'base64url').toString()) ?? [];
   const position = { statusAt: Number(statusAt), taskId };

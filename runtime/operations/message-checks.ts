@@ -1,5 +1,6 @@
-import type { Part, SendMessageRequest } from '../../machines/protocol/a2a.js';
+import type { Message, Part, SendMessageRequest } from '../../machines/protocol/a2a.js';
 import { quote } from '../../machines/protocol/errors.js';
+import { APPROVER_URI } from '../../machines/protocol/extensions.js';
 import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { Services } from '../services/services.js';
 
@@ -35,19 +36,35 @@ function checkLength(parts: Part[], maxInputChars: number): void {
   throw invalidParams('message.parts', `hold ${characters} characters of text, over ${limit}`);
 }
 
+/** What holds for a message from anyone. */
+export function checkContent(
+  { limits }: Services,
+  message: Pick<Message, 'parts' | 'metadata'>,
+): void {
+  checkLength(message.parts, limits.maxInputChars);
+  // With it, a caller could pass for an approver, or have an agent that quotes them ask another role.
+  if ([message, ...message.parts].some(({ metadata }) => metadata?.[APPROVER_URI] !== undefined)) {
+    throw invalidParams(
+      'message',
+      `must not have the metadata ${APPROVER_URI}, which the server sets`,
+    );
+  }
+}
+
 /** Refuses a well-formed message that this agent does not take. */
 export function checkMessage(
-  { agent, limits }: Services,
-  { message: { parts } }: SendMessageRequest,
+  services: Services,
+  { message }: SendMessageRequest,
   extensions: string[],
 ): void {
-  checkLength(parts, limits.maxInputChars);
-  if (agent.inputModes?.length) checkModes(parts, agent.inputModes);
+  const { agent } = services;
+  checkContent(services, message);
+  if (agent.inputModes?.length) checkModes(message.parts, agent.inputModes);
   const missing = agent.extensions?.find(
     ({ uri, required }) => required && !extensions.includes(uri),
   );
   if (missing) {
-    const message = `this agent needs the extension ${missing.uri}; name it in A2A-Extensions`;
-    throw new ProtocolError('EXTENSION_SUPPORT_REQUIRED', message);
+    const problem = `this agent needs the extension ${missing.uri}; name it in A2A-Extensions`;
+    throw new ProtocolError('EXTENSION_SUPPORT_REQUIRED', problem);
   }
 }

@@ -18,6 +18,7 @@ import { say } from '../../machines/task-terms.js';
 import type { TaskRecord } from '../../storage/records.js';
 import { type Store, StoreAway } from '../../storage/store.js';
 import { Admission, type Admitted } from './admission.js';
+import { Approvals } from './approvals.js';
 import type { Feed } from '../tasks/feed.js';
 import { listTasks } from './listing.js';
 import type { LiveTasks } from '../tasks/live-tasks.js';
@@ -45,6 +46,7 @@ export const endsASend = (state: TaskState): boolean =>
 export class Operations {
   readonly ownData: OwnData;
   readonly pushConfigs: PushConfigs;
+  readonly approvals: Approvals;
   readonly #store: Store;
   readonly #tasks: LiveTasks;
   readonly #feed: Feed;
@@ -60,6 +62,7 @@ export class Operations {
   ) {
     this.ownData = new OwnData(services, erasure);
     this.pushConfigs = new PushConfigs(services, deliveries);
+    this.approvals = new Approvals(services, tasks);
     this.#store = services.store;
     this.#tasks = tasks;
     this.#feed = feed;

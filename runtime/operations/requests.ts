@@ -6,6 +6,10 @@ import {
   TASK_STATES,
   type TaskIdRequest,
 } from '../../machines/protocol/a2a.js';
+import type {
+  AnswerApprovalRequest,
+  ListApprovalsRequest,
+} from '../../machines/protocol/approvals.js';
 import { parserOf, type Shape } from './shape.js';
 
 export const MAX_ID_LENGTH = 1024;
@@ -15,6 +19,7 @@ export const strings: Shape = { type: 'array', items: string };
 export const boolean: Shape = { type: 'boolean' };
 export const struct: Shape = { type: 'object' };
 export const chosenId: Shape = { type: 'string', maxLength: MAX_ID_LENGTH };
+const pageSize: Shape = { type: 'integer', minimum: 1, maximum: 100 };
 const historyLength: Shape = { type: 'integer', minimum: 0 };
 
 export const parts: Shape = {
@@ -104,9 +109,20 @@ export const parseListTasks = parserOf<ListTasksRequest>({
     contextId: chosenId,
     status: stateFilter,
     statusTimestampAfter: { type: 'string', format: 'date-time' },
-    pageSize: { type: 'integer', minimum: 1, maximum: 100 },
+    pageSize,
     pageToken: string,
     historyLength,
     includeArtifacts: boolean,
   },
+});
+
+export const parseListApprovals = parserOf<ListApprovalsRequest>({
+  type: 'object',
+  properties: { pageSize, pageToken: string },
+});
+
+export const parseAnswerApproval = parserOf<AnswerApprovalRequest>({
+  type: 'object',
+  required: ['id', 'parts'],
+  properties: { id: chosenId, parts, messageId: chosenId },
 });

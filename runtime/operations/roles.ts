@@ -25,6 +25,9 @@ export function checkRole(what: string, name: unknown): string {
   throw new A2AConfigError(`${what} must be ${roleName.expects}, not ${shown}`);
 }
 
+export const optionalRole = (what: string, name: unknown): string | undefined =>
+  name === undefined ? undefined : checkRole(what, name);
+
 /** One role, any of several, or nothing if all are welcome. */
 export type RequiredRole = string | readonly string[] | undefined;
 
@@ -38,4 +41,10 @@ export function demandRole(caller: Identity, required: RequiredRole, what: strin
   const names = [required].flat().map((role) => quote(role));
   const message = `${what} needs the role ${names.join(' or ')}, which ${caller.principal} does not have`;
   throw new ProtocolError('ROLE_REQUIRED', message);
+}
+
+/** For the task's own principal, whatever roles they hold, and for an operator in their name. */
+export function notYoursToAnswer(taskId: string, role: string): ProtocolError {
+  const message = `task ${taskId} asks someone else who has the role ${quote(role)}; you can wait for that, or cancel it`;
+  return new ProtocolError('ROLE_REQUIRED', message, { taskId });
 }

@@ -1,6 +1,7 @@
 /** What an agent gives the four calls is outside input too. Each check throws what to tell it. */
 import { inspect } from 'node:util';
 import { isObject } from '../json.js';
+import { optionalRole } from '../operations/roles.js';
 import { checkKeys } from '../option-kinds.js';
 import type { StepOptions } from './contract.js';
 
@@ -40,6 +41,12 @@ function optionsOf(options: unknown, known: string[]): Record<string, unknown> {
 export function deadlineOf(options: unknown, now: number): number | undefined {
   const { timeoutMs } = optionsOf(options, ['timeoutMs']);
   return timeoutMs === undefined ? undefined : now + durationOf('timeoutMs', timeoutMs);
+}
+
+/** When an ask runs out, and whom it is for. */
+export function askTermsOf(options: unknown, now: number): { until?: number; role?: string } {
+  const { role, ...ofWait } = optionsOf(options, ['timeoutMs', 'role']);
+  return { until: deadlineOf(ofWait, now), role: optionalRole('role', role) };
 }
 
 export function checkStep(fn: unknown, options: StepOptions | undefined): void {

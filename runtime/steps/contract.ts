@@ -21,10 +21,10 @@ export interface DurableSteps {
   readonly sleep: (name: string, time: number | Date) => Promise<void>;
 
   /**
-   * Pauses as `input_required` until the caller answers. An `approvalRequest` is asked again until
+   * Pauses as `input_required` until the caller, or a holder of `role`, answers. An `approvalRequest` is asked again until
    * it has a yes or a no.
    */
-  readonly ask: (name: string, question: string | Part[], options?: WaitOptions) => Promise<Answer>;
+  readonly ask: (name: string, question: string | Part[], options?: AskOptions) => Promise<Answer>;
 
   /** Makes a secret URL for an outside system to call. */
   readonly callback: <T = Json>(name: string) => Promise<Callback<T>>;
@@ -54,6 +54,11 @@ export interface StepOptions {
 export interface WaitOptions {
   /** After this long, the wait throws `WaitTimeoutError`. */
   timeoutMs?: number;
+}
+
+export interface AskOptions extends WaitOptions {
+  /** Only a holder of this role can answer, and never the task's own principal. */
+  role?: string;
 }
 
 export interface Answer {

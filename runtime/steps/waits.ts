@@ -1,12 +1,13 @@
 /** `turn.sleep`, `turn.ask` and `turn.callback`. Their arguments count only the first time. */
 import { randomBytes } from 'node:crypto';
 import { type Message, textOf } from '../../machines/protocol/a2a.js';
+import { addressedTo } from '../../machines/protocol/approvals.js';
 import type { Signal, Step, StepNews } from '../../machines/step-log.js';
 import { asksForApproval, verdictOf } from '../agents/subagents/approval.js';
 import { copyJson } from '../json.js';
 import { CALLBACK_TOKEN_PREFIX } from '../../machines/callback-token.js';
 import { partsOf } from '../turn/agent-values.js';
-import { deadlineOf, wakeTimeOf } from './arguments.js';
+import { askTermsOf, deadlineOf, wakeTimeOf } from './arguments.js';
 import { Doze } from './backstage.js';
 import type { Answer, Callback } from './contract.js';
 import type { Pending } from './pending.js';
@@ -21,6 +22,20 @@ function begin(
 ): Pick<Step, 'until' | 'question' | 'token' | 'answers'> {
   replay.record({ type: 'began', step, name, ...terms });
   return { ...terms, answers: [] };
+}
+
+function beginToAsk(
+  replay: Replay,
+  pending: Pending,
+  content: unknown,
+  options: unknown,
+): ReturnType<typeof begin> {
+  const { until, role } = askTermsOf(options, replay.host.clock.now());
+  return begin(replay, pending, {
+    kind: 'ask',
+    question: addressedTo(role, partsOf(content)),
+    until,
+  });
 }
 
 export function sleep(replay: Replay, name: string, time: unknown): Promise<unknown> {
@@ -49,18 +64,12 @@ export function ask(
   messages: Map<number, Received>,
   ...[name, content, options]: [string, unknown, unknown]
 ): Promise<unknown> {
-  const { clock } = replay.host;
   return replay.request('ask', name, (pending, known) => {
     const {
       question = [],
       until = Infinity,
       answers,
-    } = known ??
-    begin(replay, pending, {
-      kind: 'ask',
-      question: partsOf(content),
-      until: deadlineOf(options, clock.now()),
-    });
+    } = known ?? beginToAsk(replay, pending, content, options);
     const [answer] = answers.flatMap(({ at, event }) => {
       const { message, by } = messages.get(event) ?? {};
       const verdict = message && verdictOf(question, message.parts);

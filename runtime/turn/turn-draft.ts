@@ -1,8 +1,9 @@
 import type { Json, JsonObject, Message } from '../../machines/protocol/a2a.js';
+import { roleAskedBy } from '../../machines/protocol/approvals.js';
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY, type OwnLineage } from '../../machines/protocol/lineage.js';
 import { type OutputEvent, RESULT_NAME } from '../../machines/task-log.js';
-import type { Report } from '../../machines/task-terms.js';
+import type { Note, Report } from '../../machines/task-terms.js';
 import type {
   CallerFacts,
   Carry,
@@ -135,7 +136,10 @@ export class TurnDraft {
   /** What the value that `run` returned means for the task. Throws if it cannot be used. */
   async outcomeOf(returned: unknown, state: unknown, memo?: Json): Promise<Outcome> {
     const chosen = returned instanceof ChosenEnding ? returned : undefined;
-    const note = chosen ? { parts: partsOf(chosen.content) } : {};
+    const note: Note = chosen ? { parts: partsOf(chosen.content) } : {};
+    if (chosen?.ending === 'authRequired' && roleAskedBy(note.parts) !== undefined) {
+      throw new Error('turn.authRequired asks the caller; to ask a role, use turn.inputRequired');
+    }
     if (chosen?.ending === 'reject') return { report: { type: 'reject', note } };
 
     const checkpoint = await this.session.change(state);

@@ -95,10 +95,12 @@ export const scopes = {
   principal: (principal: string): string => `principal/${segment(principal)}/`,
   session: (session: string): string => `session/${session}/`,
   ticketRun: (ticketRunId: string): string => `ticket/${segment(ticketRunId)}/`,
+  approver: (role: string): string => `approver/${segment(role)}/`,
 };
 
 export function scopeOf(scope: TaskFilter['scope']): string {
   if (!scope) return scopes.everyone;
+  if ('approver' in scope) return scopes.approver(scope.approver);
   if (!('principal' in scope)) return scopes.ticketRun(scope.ticketRunId);
   const { principal, contextId } = scope;
   if (contextId === undefined) return scopes.principal(principal);

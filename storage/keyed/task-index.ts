@@ -10,7 +10,8 @@ import {
 import { sessionName } from '../names.js';
 import { keys, ordinal, placeOf, prefixes, scopeOf, scopes } from './layout.js';
 import { type Shelf, shelfOf, shelvesOf } from './layout.js';
-import type { TaskFilter, TaskPosition, TaskQuery, TaskRecord } from '../records.js';
+import { approverOf, type TaskFilter, type TaskPosition } from '../records.js';
+import type { TaskQuery, TaskRecord } from '../records.js';
 import { readSummary, total } from './summaries.js';
 import { mustReadTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
@@ -22,6 +23,8 @@ export function scopesOf(task: TaskRecord): string[] {
     scopes.session(sessionName(task)),
   ];
   if (task.ticketRunId !== undefined) all.push(scopes.ticketRun(task.ticketRunId));
+  const approver = approverOf(task);
+  if (approver !== undefined) all.push(scopes.approver(approver));
   return all;
 }
 
@@ -37,7 +40,8 @@ function staysPut(before: Standing, { task, isOwed }: Standing): boolean {
     before.isOwed === isOwed &&
     state === task.state &&
     statusAt === task.statusAt &&
-    ticketRunId === task.ticketRunId
+    ticketRunId === task.ticketRunId &&
+    approverOf(before.task) === approverOf(task)
   );
 }
 

@@ -75,6 +75,8 @@ const TABLES = sql`
     principal text COLLATE "C" NOT NULL,
     session text COLLATE "C" NOT NULL,
     ticket_run text COLLATE "C",
+    -- The role that it waits for, while it does.
+    approver text COLLATE "C",
     state text COLLATE "C" NOT NULL,
     status_at bigint NOT NULL,
     revision int NOT NULL,
@@ -91,6 +93,7 @@ const TABLES = sql`
   CREATE INDEX ON troupe.tasks (principal, state, status_at, id);
   CREATE INDEX ON troupe.tasks (session, state, status_at, id);
   CREATE INDEX ON troupe.tasks (ticket_run, state, status_at, id) WHERE ticket_run IS NOT NULL;
+  CREATE INDEX ON troupe.tasks (approver, state, status_at, id) WHERE approver IS NOT NULL;
   CREATE INDEX ON troupe.tasks (session, place) WHERE place IS NOT NULL;
   CREATE INDEX ON troupe.tasks (session) WHERE is_loose;
   CREATE INDEX ON troupe.tasks (wake_at, id) WHERE wake_at IS NOT NULL;

@@ -2,7 +2,9 @@ import type { AgentCard } from '../../machines/protocol/agent-card.js';
 import type { Caller } from '../../runtime/operations/caller.js';
 import type { Operations } from '../../runtime/operations/operations.js';
 import {
+  parseAnswerApproval,
   parseGetTask,
+  parseListApprovals,
   parseListTasks,
   parseSendMessage,
   parseTaskId,
@@ -42,6 +44,14 @@ function pushMethod(
 /** The methods of A2A 1.0 by name. A binding only finds the method and its params. */
 export const METHODS = {
   // Beyond A2A, and so not in gRPC.
+  ListApprovals: {
+    answer: ({ operations, caller, params }) =>
+      operations.approvals.list(caller, parseListApprovals(params)),
+  },
+  AnswerApproval: {
+    answer: ({ operations, caller, params }) =>
+      operations.approvals.answer(caller, parseAnswerApproval(params)),
+  },
   EraseData: {
     answer: ({ operations, caller, params }) => operations.ownData.erase(caller, params),
   },

@@ -30,6 +30,8 @@ export const REST_ROUTES: [verb: 'get' | 'post' | 'delete', path: string, keyof 
     ['get', `${CONFIGS}/:id`, 'GetTaskPushNotificationConfig'],
     ['delete', `${CONFIGS}/:id`, 'DeleteTaskPushNotificationConfig'],
     ['get', '/extendedAgentCard', 'GetExtendedAgentCard'],
+    ['get', '/approvals', 'ListApprovals'],
+    ['post', '/approvals/:id\\:answer', 'AnswerApproval'],
   ];
 
 /** Clients that have never heard of A2A's own media type check for plain JSON. */

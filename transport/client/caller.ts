@@ -5,7 +5,7 @@ import { TaskView } from '../../machines/client-view.js';
 import { A2AConfigError, messageOf, TroupeError } from '../../machines/protocol/errors.js';
 import { systemClock } from '../../runtime/services/clock.js';
 import { inSpan, type Span, type SpanPlan } from '../../runtime/services/tracing.js';
-import { duration } from '../../runtime/option-kinds.js';
+import { duration, valuesOf } from '../../runtime/option-kinds.js';
 import { clientActors } from './actor-channel.js';
 import { CallIo, type Plan } from './call-io.js';
 import { Discovery } from './discovery.js';
@@ -16,7 +16,7 @@ import {
   A2ATransportError,
 } from './errors.js';
 import { Http } from './http.js';
-import type { ClientSettings } from './options.js';
+import { type ClientSettings, WATCH_OPTIONS } from './options.js';
 import { callEventOf } from './outcome.js';
 import type { WatchOptions } from './remote.js';
 import { SentLineage } from './retry.js';
@@ -127,6 +127,7 @@ export class Caller {
       if (!stop) await onEvent?.(callEventOf(news));
     };
     const view = new TaskView((news) => void report(news).catch(abort));
+    view.waitThrough = valuesOf(WATCH_OPTIONS, options).waitThrough;
 
     const io = new CallIo(plan, this.discovery, view, this.#settings.maxResponseBytes);
     const actor = createActor(io.chart(), {

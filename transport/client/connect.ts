@@ -1,15 +1,11 @@
-import type {
-  ListTasksRequest,
-  ListTasksResponse,
-  SendMessageResponse,
-  Task,
-} from '../../machines/protocol/a2a.js';
+import type { ListTasksResponse, SendMessageResponse, Task } from '../../machines/protocol/a2a.js';
 import { Setback } from '../../machines/client.js';
 import type { TaskView } from '../../machines/client-view.js';
 import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
-import { parseListTasks } from '../../runtime/operations/requests.js';
+import { parseListApprovals, parseListTasks } from '../../runtime/operations/requests.js';
 import { checkKeys, toggle } from '../../runtime/option-kinds.js';
+import { answerTo, verdictParts } from './approvals.js';
 import { Caller } from './caller.js';
 import { conversationWith } from './conversation.js';
 import { type AnyInvokeOptions, draftOf } from './message.js';
@@ -21,7 +17,7 @@ import { type AnyRetryOptions, retryOf } from './retry.js';
 import { checkedData, type Expectation, expectationOf } from './structured.js';
 
 const CALL_KEYS = ['signal', 'timeoutMs'];
-const WATCH_KEYS = [...CALL_KEYS, 'onEvent', 'schema'];
+const WATCH_KEYS = [...CALL_KEYS, 'onEvent', 'schema', 'waitThrough'];
 const INVOKE_KEYS = [
   ...WATCH_KEYS,
   'contextId',
@@ -100,9 +96,9 @@ async function cancel(peer: Peer, id: string, signal: AbortSignal): Promise<Task
   }
 }
 
-function filterOf(filter: ListTasksRequest): ListTasksRequest {
+function filterOf<T>(filter: T, parse: (given: unknown) => T): T {
   try {
-    return parseListTasks(filter);
+    return parse(filter);
   } catch (error) {
     throw new A2AConfigError(`the filter cannot be used: ${messageOf(error)}`);
   }
@@ -172,7 +168,7 @@ export function remoteOf(caller: Caller): Remote {
         (await discovery.peer(signal)).listUsage(query, signal),
       ),
     async listTasks(given = {}, options = {}): Promise<ListTasksResponse> {
-      const filter = filterOf(given);
+      const filter = filterOf(given, parseListTasks);
       return ask(caller, { name: 'listTasks' }, options, async (signal) =>
         (await discovery.peer(signal)).listTasks(filter, signal),
       );
@@ -181,6 +177,23 @@ export function remoteOf(caller: Caller): Remote {
       ask(caller, { name: 'getCard' }, options, async (signal) =>
         extended ? discovery.extendedCard(signal) : structuredClone(await discovery.card(signal)),
       ),
+
+    async listApprovals(given = {}, options = {}) {
+      const page = filterOf(given, parseListApprovals);
+      return ask(caller, { name: 'listApprovals' }, options, async (signal) =>
+        (await discovery.peer(signal)).listApprovals(page, signal),
+      );
+    },
+    approve: async (id, { reason, ...options } = {}) =>
+      remote.answerApproval(id, verdictParts(true, reason), options),
+    deny: async (id, { reason, ...options } = {}) =>
+      remote.answerApproval(id, verdictParts(false, reason), options),
+    async answerApproval(id, content, options = {}) {
+      const answer = answerTo(id, content);
+      return ask(caller, { name: 'answerApproval' }, options, async (signal) =>
+        (await discovery.peer(signal)).answerApproval(answer, signal),
+      );
+    },
 
     conversation: (ids) => conversationWith(remote, ids),
     close: () => caller.close(),

@@ -1,10 +1,11 @@
 import { isPaused } from '../../machines/protocol/a2a.js';
 import { TroupeError } from '../../machines/protocol/errors.js';
-import { A2ATransportError } from './errors.js';
+import { A2ATaskPausedError, A2ATransportError } from './errors.js';
 import type { Conversation, ConversationIds, Remote } from './remote.js';
 
 /** Whether the next message should start a new task, rather than go to this error's. */
 function isTaskOver(error: TroupeError): boolean {
+  if (error instanceof A2ATaskPausedError) return error.role !== undefined;
   if (error.state) return !isPaused(error.state);
   return (
     error instanceof A2ATransportError && /^(TASK_NOT_FOUND|UNSUPPORTED_OP)/.test(error.reason)

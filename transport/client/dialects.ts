@@ -13,6 +13,8 @@ export interface Dialect {
 
 /** The JSON-RPC method in 1.0 and in 0.3, and the HTTP+JSON route. */
 const OPERATIONS = {
+  approvals: ['ListApprovals', 'ListApprovals', 'GET', '/approvals'],
+  answer: ['AnswerApproval', 'AnswerApproval', 'POST', '/approvals/{id}:answer'],
   erase: ['EraseData', 'EraseData', 'POST', '/data:erase'],
   usage: ['ListUsage', 'ListUsage', 'GET', '/usage'],
   send: ['SendMessage', 'message/send', 'POST', '/message:send'],

@@ -1,4 +1,5 @@
 import type { Part, Task } from '../../machines/protocol/a2a.js';
+import { roleAskedBy } from '../../machines/protocol/approvals.js';
 import { type ErrorDetails, TroupeError } from '../../machines/protocol/errors.js';
 
 /** An error about a task that was read. The task stays out of logs, as it may be large. */
@@ -25,10 +26,13 @@ abstract class TaskError extends TroupeError {
 export class A2ATaskPausedError extends TaskError {
   /** The text of what the agent asks. */
   readonly question: string;
+  /** The role that it waits for. If there is one, the answer is not yours to give. */
+  readonly role?: string;
 
   constructor(message: string, task: Task, details: ErrorDetails & { question: string }) {
     super(message, task, details);
     this.question = details.question;
+    this.role = roleAskedBy(task.status.message?.parts);
   }
 }
 

@@ -179,3 +179,11 @@ export function clientSettingsOf(options: ConnectOptions): ClientSettings {
   const interfaceUrl = addressAt(endpoint, 'interfaceUrl', values.interfaceUrl);
   return { ...values, endpoint, cardUrl, interfaceUrl, credential, cardKey, inspect };
 }
+
+export const WATCH_OPTIONS = {
+  waitThrough: {
+    flag: 'wait-through',
+    kind: choice('approvals', 'pauses'),
+    describe: 'Go on waiting while the task waits for a role (approvals), or at any pause (pauses)',
+  },
+} satisfies OptionTable;

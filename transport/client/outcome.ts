@@ -8,6 +8,7 @@ import {
   type Task,
   textOf,
 } from '../../machines/protocol/a2a.js';
+import { roleAskedBy } from '../../machines/protocol/approvals.js';
 import { chunkText } from '../../machines/client-reply.js';
 import type { TaskView } from '../../machines/client-view.js';
 import { A2ARemoteTaskError, A2ATaskPausedError } from './errors.js';
@@ -68,7 +69,9 @@ function errorOf(
     const verb = state === 'TASK_STATE_FAILED' ? 'failed' : `was ${stateName(state)}`;
     return new A2ARemoteTaskError(`task ${task.id} ${verb}${reason}`, task, { messageId });
   }
-  const need = state === 'TASK_STATE_AUTH_REQUIRED' ? 'authorization' : 'input';
+  const role = roleAskedBy(task.status.message?.parts);
+  const own = state === 'TASK_STATE_AUTH_REQUIRED' ? 'authorization' : 'input';
+  const need = role === undefined ? own : `someone with the role ${role}`;
   const details = { messageId, question: words };
   return new A2ATaskPausedError(`task ${task.id} waits for ${need}${reason}`, task, details);
 }

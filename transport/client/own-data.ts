@@ -7,7 +7,7 @@ import type { UsageReport } from '../../runtime/operations/usage.js';
 import { USAGE_COUNTS } from '../../storage/usage.js';
 import { unusable } from './setbacks.js';
 
-function readerOf<T>(shape: Shape): (answer: unknown) => T {
+export function readerOf<T>(shape: Shape): (answer: unknown) => T {
   const parse = parserOf<T>(shape, 'result');
   return (answer) => {
     try {

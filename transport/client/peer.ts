@@ -13,14 +13,21 @@ import {
   type AgentExtension,
   STREAM_REPLAY_URI,
 } from '../../machines/protocol/agent-card.js';
-import { propertyOf } from '../../machines/protocol/errors.js';
-import { IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
+import type {
+  AnswerApprovalRequest,
+  ApprovalAnswer,
+  ListApprovalsRequest,
+  ListApprovalsResponse,
+} from '../../machines/protocol/approvals.js';
+import { A2AConfigError, propertyOf } from '../../machines/protocol/errors.js';
+import { APPROVER_URI, IDEMPOTENT_SEND_URI } from '../../machines/protocol/extensions.js';
 import type { TaskLocator } from '../../machines/protocol/lineage.js';
 import type { EraseRequest, EraseResponse } from '../../runtime/operations/own-data.js';
 import type { UsageReport } from '../../runtime/operations/usage.js';
 import type { UsageQuery } from '../../storage/usage.js';
 import { isObject } from '../../runtime/json.js';
 import { AnswerReader } from './answers.js';
+import { approvalAnswerIn, approvalsIn } from './approvals.js';
 import { type Dialect, type Operation, routeOf, sendParams } from './dialects.js';
 import { eventsOf, STREAM_TYPE } from './event-stream.js';
 import { bodyOf, type Http, type HttpResponse, jsonOrText } from './http.js';
@@ -135,8 +142,29 @@ export class Peer {
     return this.#reader.page(await this.#ask('list', request, signal));
   }
 
+  async listApprovals(
+    request: ListApprovalsRequest,
+    signal: AbortSignal,
+  ): Promise<ListApprovalsResponse> {
+    return approvalsIn(await this.#askAsApprover('approvals', request, signal));
+  }
+
+  async answerApproval(
+    request: AnswerApprovalRequest,
+    signal: AbortSignal,
+  ): Promise<ApprovalAnswer> {
+    return approvalAnswerIn(await this.#askAsApprover('answer', request, signal));
+  }
+
   extendedCard(signal: AbortSignal): Promise<unknown> {
     return this.#ask('extendedCard', {}, signal);
+  }
+
+  #askAsApprover(operation: Operation, params: object, signal: AbortSignal): Promise<unknown> {
+    if (this.extension(APPROVER_URI)) return this.#ask(operation, params, signal);
+    throw new A2AConfigError(
+      `this agent has no approvals: its card does not declare ${APPROVER_URI}`,
+    );
   }
 
   async #ask(operation: Operation, params: object, signal: AbortSignal): Promise<unknown> {

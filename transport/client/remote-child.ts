@@ -1,5 +1,6 @@
 /** What a remote task means to its parent, however the parent follows it. */
 import { isPaused, type JsonObject, type Part, type Task } from '../../machines/protocol/a2a.js';
+import { roleAskedBy } from '../../machines/protocol/approvals.js';
 import { messageOf } from '../../machines/protocol/errors.js';
 import { asksForApproval } from '../../runtime/agents/subagents/approval.js';
 import {
@@ -41,6 +42,8 @@ export function stillAsks(task: Task, pause: Pause): boolean {
 }
 
 export function progressIn(event: CallEvent): string | undefined {
+  const role = event.type === 'status' ? roleAskedBy(event.parts) : undefined;
+  if (role !== undefined) return `Waiting for someone with the role ${role} at its own server.`;
   const isProgress = event.type === 'status' && event.state === 'TASK_STATE_WORKING';
   return (isProgress && event.text) || undefined;
 }

@@ -40,7 +40,14 @@ const [SHORTEST_SLEEP_MS, LONGEST_SLEEP_MS] = [1000, 600_000];
 const STALE_PAUSE_MS = 60_000;
 
 type Sent = { at: number } & ({ outcome: Outcome } | { handle: Handle; answered?: string });
-type Seen = { at: number; outcome?: Outcome; progress?: string; lookMs?: number };
+type Seen = {
+  at: number;
+  outcome?: Outcome;
+  progress?: string;
+  lookMs?: number;
+  /** When it was last seen waiting for a role. Its timeout counts from then. */
+  heldAt?: number;
+};
 
 function isOutage(error: unknown): boolean {
   if (!(error instanceof A2ATransportError)) return false;
@@ -196,7 +203,7 @@ export class RemoteSteps {
 
   async #look(
     { handle, answered, at: since }: Extract<Sent, { handle: Handle }>,
-    { progress, lookMs = LOOK_MS }: Seen,
+    { progress, lookMs = LOOK_MS, heldAt }: Seen,
     signal: AbortSignal,
   ): Promise<Seen> {
     const [turn, child] = [this.#turn, this.#child];
@@ -216,14 +223,16 @@ export class RemoteSteps {
       signal.throwIfAborted(); // if that is for good, the hold has the child canceled
       const at = Date.now();
       if (error instanceof A2ATaskPausedError) {
+        // The parent is the child's own principal, so no answer that it passed on would count.
+        if (error.role !== undefined) return { at, progress, heldAt: at };
         const { timestamp } = error.task.status;
         const isStale = answered && timestamp === answered && at - since < STALE_PAUSE_MS;
-        return isStale ? { at, progress } : { at, outcome: pauseOf(error.task, schema) };
+        return isStale ? { at, progress, heldAt } : { at, outcome: pauseOf(error.task, schema) };
       }
       if (wasCutOff(error)) throw new UnknownOutcome(messageOf(error));
       const isOver = error instanceof A2ATaskTimeoutError;
       if (!isOver && !isOutage(error)) throw await child.failure(error, taskId);
-      if (this.#isLate(at - since)) {
+      if (this.#isLate(at - (heldAt ?? since))) {
         const late = new Error(`it did not finish within ${child.taskTimeoutMs} ms`);
         throw await child.failure(late, taskId);
       }
@@ -232,6 +241,7 @@ export class RemoteSteps {
       return {
         at,
         progress,
+        heldAt,
         lookMs: wasTooShort ? Math.min(lookMs * 2, LONGEST_LOOK_MS) : undefined,
       };
     }

@@ -87,7 +87,9 @@ class RemoteSubagent implements Subagent {
     };
     turn.signal.addEventListener('abort', onAbort);
     try {
-      return outcomeOf(await call({ signal: stop.signal, onEvent, schema }), schema);
+      // The parent is the child's own principal, so no answer that it passed on would count.
+      const options = { signal: stop.signal, onEvent, schema, waitThrough: 'approvals' } as const;
+      return outcomeOf(await call(options), schema);
     } catch (error) {
       if (error instanceof A2ATaskPausedError) return pauseOf(error.task, schema);
       throw await this.#child.failure(

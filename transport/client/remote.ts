@@ -13,6 +13,12 @@ import type {
   TaskState,
 } from '../../machines/protocol/a2a.js';
 import type { AgentCard } from '../../machines/protocol/agent-card.js';
+import type {
+  ApprovalAnswer,
+  ListApprovalsRequest,
+  ListApprovalsResponse,
+} from '../../machines/protocol/approvals.js';
+import type { WaitThrough } from '../../machines/client-view.js';
 import type { Lineage, OwnLineage } from '../../machines/protocol/lineage.js';
 import type { Content } from '../../runtime/agent.js';
 import type { EraseRequest, EraseResponse } from '../../runtime/operations/own-data.js';
@@ -65,6 +71,14 @@ export interface Remote {
   /** The Agent Card as A2A 1.0 has it; with `extended`, the one for authenticated callers. */
   getCard(options?: CallOptions & { extended?: boolean }): Promise<AgentCard>;
 
+  /** One page of the questions that others' tasks have for this caller's roles. */
+  listApprovals(page?: ListApprovalsRequest, options?: CallOptions): Promise<ListApprovalsResponse>;
+  /** Says yes to one of them. It fails with `QUESTION_CHANGED` if that one is no longer open. */
+  approve(id: string, options?: VerdictOptions): Promise<ApprovalAnswer>;
+  deny(id: string, options?: VerdictOptions): Promise<ApprovalAnswer>;
+  /** The same, for a question that wants more than a yes or a no. */
+  answerApproval(id: string, content: Content, options?: CallOptions): Promise<ApprovalAnswer>;
+
   /** Messages that share a context. Give it the ids of an earlier one to carry that on. */
   conversation(ids?: ConversationIds): Conversation;
   /** Ends the waiting of every call and closes the connections. No task is canceled. */
@@ -78,10 +92,17 @@ export interface CallOptions {
   timeoutMs?: number;
 }
 
+export interface VerdictOptions extends CallOptions {
+  /** It goes in the task's history, where the one who asked can read it. */
+  reason?: string;
+}
+
 export interface WatchOptions<S extends Schema | undefined = undefined> extends CallOptions {
   onEvent?: (event: CallEvent) => unknown;
   /** What the result's `data` must fit. */
   schema?: S;
+  /** Goes on waiting while the task waits for a role (`approvals`), or at any pause (`pauses`). */
+  waitThrough?: WaitThrough;
 }
 
 export interface InvokeOptions<S extends Schema | undefined = undefined> extends WatchOptions<S> {

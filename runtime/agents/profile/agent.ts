@@ -44,12 +44,12 @@ export async function modelAgent(
   // A profile that can have no large result gets no tools for one: its model may not take tools.
   if (offers.length > 0) offers.push(...ARTIFACT_TOOLS);
   if (profile.ask) offers.push(ASK_TOOL);
-  const approve = (profile.approve ?? []).flatMap((name) => {
+  const approve = (profile.approve ?? []).flatMap((entry) => {
+    const { tool: name, role } = typeof entry === 'string' ? { tool: entry } : entry;
     const offered = servers.flatMap((server) => server.offeredAs(name));
     // Another tool may have that very name.
-    return offered.length === 0 || offers.some(([one]) => one === name)
-      ? [name, ...offered]
-      : offered;
+    const isItself = offered.length === 0 || offers.some(([one]) => one === name);
+    return (isItself ? [name, ...offered] : offered).map((tool) => ({ tool, role }));
   });
   const toolbox = new Toolbox(offers, approve);
 

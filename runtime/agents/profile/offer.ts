@@ -2,11 +2,11 @@ import { asSchema, type FlexibleSchema, jsonSchema, type Tool as SdkTool } from 
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { A2AConfigError } from '../../../machines/protocol/errors.js';
 import { copyJson, isObject } from '../../json.js';
-import { checkRole, type RequiredRole } from '../../operations/roles.js';
+import { checkRole, optionalRole, type RequiredRole } from '../../operations/roles.js';
 import type { Report, SubagentTool } from '../subagents/delegation.js';
 import type { Transcript, Standing, ToolOutput } from './transcript.js';
 import { storedOutput } from './large-results.js';
-import type { AnyTool, ToolContext } from './tool.js';
+import type { AnyTool, Consent, ToolContext } from './tool.js';
 
 export interface OfferContext extends ToolContext {
   transcript: Transcript;
@@ -21,7 +21,7 @@ export interface Offer<Input = unknown> {
   /** Of a subagent's tool, whose call is not one step but makes steps of its own. */
   kind?: SubagentTool['kind'];
   strict?: boolean;
-  needsApproval?(input: Input, context: OfferContext): boolean | PromiseLike<boolean>;
+  needsApproval?(input: Input, context: OfferContext): Promise<Consent>;
   run(input: Input, context: OfferContext): Promise<Standing>;
 }
 
@@ -75,6 +75,13 @@ async function lastOf(returned: unknown): Promise<unknown> {
   return last;
 }
 
+/** A slip in `{ role }` must not leave the call to the caller's own consent. */
+function consentIn(given: unknown): Consent {
+  return isObject(given)
+    ? { role: checkRole('the role in needsApproval', given.role) }
+    : Boolean(given);
+}
+
 /** One of the profile's own tools. */
 export function offerOf(given: AnyTool): Offer {
   const tool = given as SdkTool<unknown, unknown>;
@@ -84,6 +91,7 @@ export function offerOf(given: AnyTool): Offer {
   if (!['boolean', 'undefined'].includes(typeof given.idempotent)) {
     throw new A2AConfigError('idempotent must be true or false');
   }
+  const consent = consentIn(tool.needsApproval);
   // A tool gets a copy of the messages: what it does to them must not reach the history.
   const contextOf = ({ transcript, ...context }: OfferContext) => ({
     ...context,
@@ -94,12 +102,11 @@ export function offerOf(given: AnyTool): Offer {
     inputSchema: schemaOf(tool.inputSchema),
     strict: tool.strict,
     idempotent: given.idempotent,
-    requireRole:
-      given.requireRole === undefined ? undefined : checkRole('requireRole', given.requireRole),
-    needsApproval: (input, context) =>
+    requireRole: optionalRole('requireRole', given.requireRole),
+    needsApproval: async (input, context) =>
       typeof tool.needsApproval === 'function'
-        ? tool.needsApproval(input, contextOf(context))
-        : Boolean(tool.needsApproval),
+        ? consentIn(await tool.needsApproval(input, contextOf(context)))
+        : consent,
     async run(input, context) {
       const { toolCallId, turn } = context;
       const output = await lastOf(await tool.execute?.(input, contextOf(context)));

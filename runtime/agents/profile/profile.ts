@@ -34,8 +34,8 @@ export interface ModelProfile extends Card, Parent {
   resumable?: boolean;
   tools?: Record<string, AnyTool>;
   mcp?: Record<string, McpServer>;
-  /** The tools and subagents that run only with the caller's consent. */
-  approve?: string[];
+  /** The tools and subagents that run only with consent: the caller's, or that of a `role`. */
+  approve?: (string | { tool: string; role: string })[];
   /** Lets the model pause the task to ask its caller a question. */
   ask?: boolean;
   /** Calls of the model in one task; 20 by default. */

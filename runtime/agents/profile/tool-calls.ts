@@ -1,4 +1,5 @@
 import type { Json } from '../../../machines/protocol/a2a.js';
+import { roleAskedBy } from '../../../machines/protocol/approvals.js';
 import type { Turn } from '../../agent.js';
 import { isBudgetSpent } from '../../budget.js';
 import type { Secrets } from '../../services/secrets.js';
@@ -14,10 +15,10 @@ import { type OfferContext, outputOf, standingOf } from './offer.js';
 import type { Toolbox } from './toolbox.js';
 import type { Standing, ToolCall, Transcript, Wait } from './transcript.js';
 
-const DENIED: Standing = {
-  type: 'execution-denied',
-  reason: 'The caller denied this call, so it did not run.',
-};
+function denial(role: string | undefined): Standing {
+  const who = role === undefined ? 'The caller' : `Someone with the role ${role}`;
+  return { type: 'execution-denied', reason: `${who} denied this call, so it did not run.` };
+}
 
 const LEFT_IN_DOUBT: Standing = {
   type: 'text',
@@ -30,8 +31,10 @@ type Rerun = Extract<Wait, { on: 'rerun' }>;
 
 type Resent = Pick<Rerun, 'child' | 'answer'>;
 
-function rerunRequest({ toolName, input }: ToolCall, reason: string, resent?: Resent): Rerun {
-  const [question, ...rest] = approvalRequest(toolName, input as Json);
+function rerunRequest(call: ToolCall, reason: string, resent?: Resent): Rerun {
+  const { toolName, input } = call;
+  const role = resent ? roleAskedBy(resent.child?.pause.parts) : call.approver;
+  const [question, ...rest] = approvalRequest(toolName, input as Json, { role });
   const again = resent ? 'gives it your last answer again' : 'runs it again';
   const doubt = `A call of ${toolName} was cut off${reason}, so it may or may not have had its effect. A yes ${again}.`;
   const parts = [{ text: `${doubt}\n${question?.text}` }, ...rest];
@@ -118,7 +121,8 @@ export class ToolCalls {
       const approved = verdictOf(wait.parts, parts);
       if (approved === undefined) return wait;
       if (wait.on === 'rerun') return approved ? this.#rerun(call, wait) : this.#leave(call, wait);
-      return approved ? this.#run(call) : DENIED;
+      call.approver = roleAskedBy(wait.parts);
+      return approved ? this.#run(call) : denial(call.approver);
     });
   }
 
@@ -160,8 +164,13 @@ export class ToolCalls {
   #screen(call: ToolCall): Promise<Standing | null> {
     return this.#told(call, this.#turn, async (): Promise<Wait | null> => {
       const context = this.#contextOf(call, this.#turn);
-      if (!(await this.#means.toolbox.needsApproval(call, context))) return null;
-      const parts = approvalRequest(call.toolName, call.input as Json);
+      const consent = await this.#means.toolbox.consentFor(call, context);
+      if (!consent) return null;
+      const parts = approvalRequest(
+        call.toolName,
+        call.input as Json,
+        consent === true ? {} : consent,
+      );
       return { type: 'wait', on: 'approval', parts };
     });
   }

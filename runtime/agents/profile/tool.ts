@@ -11,6 +11,9 @@ export interface ToolContext {
   key?: string;
 }
 
+/** Whose consent a call needs: nobody's, the caller's, or that of a role. */
+export type Consent = boolean | { role: string };
+
 /** Something that a profile's model can call. */
 export interface Tool<Input = JsonObject> {
   description?: string;
@@ -25,7 +28,7 @@ export interface Tool<Input = JsonObject> {
   /** Returns text, JSON or bytes. What it throws is told to the model. */
   execute(input: Input, context: ToolContext): unknown;
   /** The same as naming it in `approve`, for every call or for some. */
-  needsApproval?: boolean | ((input: Input, context: ToolContext) => boolean | Promise<boolean>);
+  needsApproval?: Consent | ((input: Input, context: ToolContext) => Consent | Promise<Consent>);
 }
 
 /** A `Tool`, or a tool of the AI SDK. */

@@ -4,6 +4,7 @@ import { A2AConfigError, messageOf, quote } from '../../../machines/protocol/err
 import type { TurnCaller } from '../../agent.js';
 import { holds } from '../../operations/roles.js';
 import type { Offer, OfferContext, Offers } from './offer.js';
+import type { Consent } from './tool.js';
 import type { ToolCall } from './transcript.js';
 
 /** What every provider accepts. */
@@ -14,13 +15,14 @@ export class Toolbox {
   /** For the model: no validation, so that a call stays as the model wrote it. */
   readonly #declarations: ToolSet = {};
   readonly #offers = new Map<string, Offer>();
-  readonly #approve: string[];
+  /** The tools in `approve`, each with its role if it has one. */
+  readonly #approve = new Map<string, string | undefined>();
 
-  constructor(offers: Offers, approve: string[]) {
-    this.#approve = approve;
+  constructor(offers: Offers, approve: { tool: string; role?: string }[]) {
+    for (const { tool, role } of approve) this.#guard(tool, role);
     for (const [name, offer] of offers) this.#add(name, offer);
     // A slip here would let the tool that was meant run unasked.
-    const unknown = approve.find((name) => !this.#offers.has(name));
+    const unknown = [...this.#approve.keys()].find((name) => !this.#offers.has(name));
     if (unknown === undefined) return;
     const names = [...this.#offers.keys()];
     const hint = names.length > 0 ? `; did you mean ${closest(unknown, names)}?` : '';
@@ -54,11 +56,20 @@ export class Toolbox {
     return { offer, input: parsed.value };
   }
 
-  async needsApproval(call: ToolCall, context: OfferContext): Promise<boolean> {
+  /** A role, from either place, goes before the caller's own consent. */
+  async consentFor(call: ToolCall, context: OfferContext): Promise<Consent> {
     const { offer, input } = await this.prepare(call, context.turn.caller);
-    return (
-      this.#approve.includes(call.toolName) || Boolean(await offer.needsApproval?.(input, context))
-    );
+    const role = this.#approve.get(call.toolName);
+    if (role !== undefined) return { role };
+    return (await offer.needsApproval?.(input, context)) || this.#approve.has(call.toolName);
+  }
+
+  #guard(tool: string, role: string | undefined): void {
+    const earlier = this.#approve.get(tool) ?? role;
+    if (role !== undefined && earlier !== role) {
+      throw new A2AConfigError(`approve gives ${quote(tool)} two roles; a call can wait for one`);
+    }
+    this.#approve.set(tool, earlier);
   }
 
   #add(name: string, offer: Offer): void {

@@ -45,6 +45,8 @@ export interface ToolCall {
   files?: Part[];
   /** What its name stood for when the model made it: `tool`, or a kind of subagent. */
   kind?: string;
+  /** The role that approved it, which must then approve a second run too. */
+  approver?: string;
   /** How often the caller has had it run again. */
   reruns?: number;
 }

@@ -8,6 +8,7 @@ import {
   type Part,
   type Task,
 } from '../../../machines/protocol/a2a.js';
+import { roleAskedBy } from '../../../machines/protocol/approvals.js';
 import { artifactInputOf, partsOf } from '../../turn/agent-values.js';
 import type { Agent, ArtifactInput, Content, Turn } from '../../agent.js';
 import type { OutputSchema } from '../../extensions/output-schema.js';
@@ -154,7 +155,9 @@ class ChildTurn {
     const parts = partsOf(content);
     if (ending === 'reject') throw new Error(`it declined: ${readable(parts)}`);
     if (ending === 'reply' || ending === 'complete') return this.#result(this.#written, parts);
-    const asked = asksForApproval(parts) ? 'approval' : 'question';
+    // No model may answer for a role.
+    const asked =
+      asksForApproval(parts) || roleAskedBy(parts) !== undefined ? 'approval' : 'question';
     this.#conversation.messages.push(this.#messageOf('ROLE_AGENT', parts));
     const paused = { ...this.#conversation, state: this.turn.state, memo };
     const handle = copyJsonObject(paused, 'the paused subagent');

@@ -5,6 +5,7 @@ import { isMilestone, type NumberedEvent } from '../../../machines/task-log.js';
 import { callbackName, receiptName, receiptsIn, segment, sessionName } from '../../names.js';
 import type { CallbackAddress, Carry, Commit, Receipt, TaskFilter } from '../../records.js';
 import type { TaskPosition, TaskQuery, TaskRecord, TurnInput, Waiter } from '../../records.js';
+import { approverOf } from '../../records.js';
 import type { TaskReader } from '../../store.js';
 import { given, type Query, type Sql, sql } from '../sql.js';
 
@@ -17,6 +18,7 @@ export const stateNames = (states: readonly TaskState[]): string[] => [
 
 export function inScope(scope: TaskFilter['scope']): Sql {
   if (!scope) return sql`true`;
+  if ('approver' in scope) return sql`approver = ${segment(scope.approver)}`;
   if (!('principal' in scope)) return sql`ticket_run = ${segment(scope.ticketRunId)}`;
   const { principal, contextId } = scope;
   if (contextId === undefined) return sql`principal = ${segment(principal)}`;
@@ -156,6 +158,7 @@ const TASK_COLUMNS = {
   principal: 'text',
   session: 'text',
   ticket_run: 'text',
+  approver: 'text',
   state: 'text',
   status_at: 'bigint',
   revision: 'int',
@@ -175,11 +178,13 @@ export function taskRow({
   carry,
 }: Commit): Record<keyof typeof TASK_COLUMNS, unknown> {
   const { seat, ticketRunId, wakeAt } = task;
+  const approver = approverOf(task);
   return {
     id: segment(task.taskId),
     principal: segment(task.principal),
     session: sessionName(task),
     ticket_run: ticketRunId === undefined ? null : segment(ticketRunId),
+    approver: approver === undefined ? null : segment(approver),
     state: stateName(task.state),
     status_at: Math.floor(task.statusAt),
     revision: task.revision,
@@ -199,8 +204,8 @@ export function insertTasks(query: Query, commits: Commit[]): void {
   if (commits.length === 0) return;
   void query(sql`
     INSERT INTO troupe.tasks
-    SELECT id, principal, session, ticket_run, state, status_at, revision, log_bytes, place, holds,
-      is_loose, wake_at, record, nullif(input, 'null')::json, carry
+    SELECT id, principal, session, ticket_run, approver, state, status_at, revision, log_bytes,
+      place, holds, is_loose, wake_at, record, nullif(input, 'null')::json, carry
     FROM ${given(commits.map(taskRow), TASK_COLUMNS)}`);
 }
 
@@ -208,8 +213,9 @@ export function updateTasks(query: Query, commits: Commit[]): void {
   if (commits.length === 0) return;
   void query(sql`
     UPDATE troupe.tasks t SET
-      (ticket_run, state, status_at, revision, log_bytes, place, holds, is_loose, wake_at, record) = (
-        given.ticket_run, given.state, given.status_at, given.revision, given.log_bytes,
+      (ticket_run, approver, state, status_at, revision, log_bytes, place, holds, is_loose, wake_at,
+        record) = (
+        given.ticket_run, given.approver, given.state, given.status_at, given.revision, given.log_bytes,
         given.place, given.holds, given.is_loose, given.wake_at, given.record),
       input = CASE WHEN given.input IS NULL THEN t.input ELSE nullif(given.input, 'null')::json END,
       carry = coalesce(given.carry, t.carry)

@@ -66,8 +66,8 @@ export class DatabaseReading extends Reading {
 
   async *tasks(): AsyncIterable<TaskRecord> {
     const mail = await this.#mail();
-    const columns = sql`record, principal, session, ticket_run, state, status_at, revision, place,
-      holds, is_loose, wake_at`;
+    const columns = sql`record, principal, session, ticket_run, approver, state, status_at,
+      revision, place, holds, is_loose, wake_at`;
     type Row = { record: TaskRecord };
     for await (const row of this.#all<Row>(sql`troupe.tasks`, sql`id`, columns)) {
       const { key, record, ...copied } = row;

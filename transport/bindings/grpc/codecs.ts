@@ -70,7 +70,10 @@ function codec<In, Out>(
 
 const Config = sdk.TaskPushNotificationConfig;
 
-export const CODECS: Record<Exclude<keyof typeof METHODS, 'EraseData' | 'ListUsage'>, Codec> = {
+/** gRPC serves only the service that A2A defines. */
+type BeyondA2A = 'EraseData' | 'ListUsage' | 'ListApprovals' | 'AnswerApproval';
+
+export const CODECS: Record<Exclude<keyof typeof METHODS, BeyondA2A>, Codec> = {
   SendMessage: codec(A2AService.sendMessage, sdk.SendMessageRequest, sdk.SendMessageResponse),
   SendStreamingMessage: codec(
     A2AService.sendStreamingMessage,

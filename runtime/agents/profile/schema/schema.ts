@@ -89,6 +89,13 @@ export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {
     { id: text, name: text, description },
     { tags: texts, examples: texts, inputModes: texts, outputModes: texts },
   );
+  const byRole = fields(
+    spell,
+    { tool: text, role },
+    {},
+    (key) =>
+      !['tool', 'role'].includes(key) && 'is an unknown key; write { tool: NAME, role: ROLE }',
+  );
   const local = {
     name: text,
     version: text,
@@ -107,7 +114,7 @@ export function profileSchema({ spell, tools, subagents }: Dialect): z.ZodType {
     resumable: z.boolean(),
     tools,
     mcp: z.record(z.string(), mcpServer(spell)),
-    approve: texts,
+    approve: z.array(chosen((given) => (isObject(given) ? byRole : z.string()))),
     ask: z.boolean(),
     maxSteps: whole(1),
     maxRetries: whole(0),
