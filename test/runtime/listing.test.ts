@@ -68,7 +68,7 @@ test("a page token that is forged, another's, or for other filters is refused", 
 });
 
 test('a page of large tasks ends early, and the next carries on', async () => {
-  const server = await startServer(() => 'x'.repeat(9_000_000));
+  const server = await startServer(() => 'x'.repeat(6_000_000));
   for (let i = 0; i < 3; i++) await server.send('x');
   const first = await server.list({ includeArtifacts: true });
   const second = await server.list({ includeArtifacts: true, pageToken: first.nextPageToken });

@@ -79,7 +79,7 @@ export const CLIENT_OPTIONS = {
   maxResponseBytes: {
     flag: 'max-response-bytes',
     kind: size,
-    // A Troupe server's largest page: 16 MiB, then a task of 128 MiB that shows its last message twice.
+    // A Troupe server's largest page: one task, of 128 MiB and a last message that it shows twice.
     default: '300MiB',
     describe: "The largest response, stream event or sum of a task's artifacts",
   },
