@@ -138,6 +138,10 @@ export class Connections implements BossDatabase {
   async #send<Row>(client: pg.PoolClient, statement: Sql): Promise<Row[]> {
     const values: unknown[] = [];
     const text = statement.render(values).replaceAll('troupe.', `"${this.address.schema}".`);
+    // The statements of one round trip leave together, and wake the database once.
+    const { stream } = client.connection;
+    stream.cork();
+    process.nextTick(() => stream.uncork());
     return (await client.query(text, values).catch(rethrow)).rows as Row[];
   }
 
