@@ -3,6 +3,10 @@ import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { siteAt } from '../../cli/state-site.js';
 import { TASK_STATES } from '../../machines/protocol/a2a.js';
+import { Secrets } from '../../runtime/services/secrets.js';
+import { boundsOf } from '../../runtime/tasks/commit.js';
+import { homeOf } from '../../transport/server/homes.js';
+import { settingsOf } from '../../transport/server/settings.js';
 import { launch, troupe } from '../support/command.js';
 import { never, resumable } from '../support/resumable.js';
 import { resultText } from '../support/rpc.js';
@@ -85,18 +89,33 @@ export function ownDataCommands(newStore: () => TestStore) {
   });
 }
 
+/** Adds copies of the store's oldest task, each in a session of its own, far faster than a server would. */
+async function multiply({ options }: TestStore, copies: number) {
+  const home = (await homeOf(settingsOf(options), new Secrets()))!;
+  const store = await home.open(home.binding!);
+  const [first] = await store.tasks.list({ states: TASK_STATES, order: 'oldest', limit: 1 });
+  const log = await store.tasks.events(first!.taskId, { after: 0, through: first!.lastEvent });
+  const rest = {
+    epoch: 0,
+    events: log!.map(({ event }) => event),
+    checkpoint: { remembered: ['x'], historyBytes: 3 },
+  };
+  const commits = Array.from({ length: copies }, (_, index) => {
+    const task = { ...first!, revision: 1, taskId: `t${index}`, contextId: `c${index}` };
+    return store.tasks.commit({ task, ...rest }, boundsOf(settingsOf({})));
+  });
+  await Promise.all(commits).finally(() => store.close());
+}
+
+/** `tasks` must fill enough of the store's batches for the kill to fall among them. */
 export function killedErasure(newStore: () => TestStore, tasks: number) {
   test('an erasure that is killed half way leaves a sound store, and a repeat ends it', async () => {
     const store = newStore();
-    const { server, bob, carol } = await serveTeam((turn) => turn.remember(turn.text), {
-      ...store.options,
-      auth,
-    });
-    for (let sent = 0; sent < tasks; sent += 100) {
-      await Promise.all(Array.from({ length: 100 }, () => bob.rpc.send('x')));
-    }
+    const { server, bob, carol } = await serveTeam(() => 'x', { ...store.options, auth });
+    await bob.rpc.send('x');
     await carol.rpc.send('kept');
     await server.close();
+    await multiply(store, tasks - 1);
 
     const reader = await (
       await siteAt({ databaseSchema: 'troupe', ...store.options } as any)

@@ -7,7 +7,7 @@ import { newStateDir } from '../support/files.js';
 import { directoryStore, state } from '../support/stores.js';
 import { serveTeam } from '../support/team.js';
 
-killedErasure(directoryStore, 1000);
+killedErasure(directoryStore, 2000);
 
 test('a compaction that is killed loses nothing, and the next takes away what it left', async () => {
   const stateDir = newStateDir();

@@ -4,7 +4,7 @@ import { databaseStore, psql } from '../support/database.js';
 import { serveTeam } from '../support/team.js';
 
 ownDataCommands(databaseStore);
-killedErasure(databaseStore, 2000);
+killedErasure(databaseStore, 4000);
 
 test('beside a running replica, erase has that cancel its turn, and leaves no row but receipts and usage', async () => {
   const store = databaseStore();
