@@ -111,7 +111,7 @@ export type Command =
   | { type: 'stop' }
   /** The server that held the task has died or, if `isShutdown`, is out of time. */
   | ({ type: 'interrupt'; isShutdown?: boolean } & Interruption)
-  /** Another server has queued the task for this one, and had not begun on it. */
+  /** The task comes to this server's queue from a wait, or from a server that had not begun on it. */
   | ({ type: 'join' } & Interruption)
   /** This server has lost the task's session. The next owner decides what becomes of the task. */
   | { type: 'disown' };

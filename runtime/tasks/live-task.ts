@@ -125,7 +125,7 @@ export class LiveTask {
     this.send(command);
     if (turn) this.#takeIn(turn, event);
     if (turn && this.#exceedsLog(0)) this.send({ type: 'abort', note: this.#tooLong() });
-    if (this.isSeated && !wasSeated) this.session?.enqueue(this);
+    if (this.isSeated && !wasSeated) this.#joinQueue();
     return event;
   }
 
@@ -137,6 +137,18 @@ export class LiveTask {
 
   flushed(): Promise<void> {
     return this.#journal.flushed();
+  }
+
+  /** A replica with other code may have begun the turn, and the chart may not let it go on here. */
+  #joinQueue(): void {
+    const { session } = this;
+    if (!session) return;
+    if (this.#stored) {
+      const at = new Date(this.#host.clock.now()).toISOString();
+      const join = { type: 'join', bootId: this.#stored.bootId, at } as const;
+      if (this.accepts(join)) return this.send(join);
+    }
+    session.enqueue(this);
   }
 
   #takeIn(
