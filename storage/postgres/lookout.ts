@@ -122,7 +122,8 @@ export class Lookout {
 
   async #look(): Promise<void> {
     const { shifts, clock, news } = this.#host;
-    const seen = await shifts.persist((shiftId) => clock.reading(() => this.#poll(shiftId)));
+    const pinned = [...this.#host.pins.keys()];
+    const seen = await shifts.persist((id) => clock.reading(() => this.#poll(id, pinned)));
     const { vacancies, hasOrphans, backlog, revisions } = seen;
     if (seen.others !== this.others) news.emit('company', seen.others);
     [this.others, this.#dead, this.vacant] = [seen.others, seen.dead, { vacancies, hasOrphans }];
@@ -130,7 +131,7 @@ export class Lookout {
     this.#backlogInAll = (backlog ?? []).reduce((sum, [, tasks]) => sum + tasks, 0);
     const earlier = this.#revisions;
     // A task that has been erased is at no revision, and its readers must hear of that too.
-    const gone = Array.from(this.#host.pins.keys(), (taskId) => [taskId, 0] as const);
+    const gone = pinned.map((taskId) => [taskId, 0] as const);
     this.#revisions = new Map([...gone, ...(revisions ?? [])]);
     for (const [taskId, revision] of this.#revisions) {
       if (earlier.get(taskId) !== revision) news.emit('changed', taskId);
@@ -142,9 +143,8 @@ export class Lookout {
     if (vacancies > 0) news.emit('vacant');
   }
 
-  async #poll(shiftId: string): Promise<Sighting> {
-    const { query, pins } = this.#host;
-    const [seen] = await query<Sighting>(sql`
+  async #poll(shiftId: string, pinned: string[]): Promise<Sighting> {
+    const [seen] = await this.#host.query<Sighting>(sql`
       WITH loose AS (
         SELECT t.session, t.principal, t.state, s.owner IS NOT DISTINCT FROM ${shiftId} AS is_here
         FROM troupe.tasks t JOIN troupe.sessions s ON s.name = t.session WHERE t.is_loose)
@@ -159,7 +159,7 @@ export class Lookout {
           SELECT principal, count(*) FROM loose WHERE state = 'submitted' AND NOT is_here
           GROUP BY principal) AS counted) AS backlog,
         (SELECT json_agg(json_build_array(id, revision)) FROM troupe.tasks
-         WHERE id = ANY (${Array.from(pins.keys(), segment)})) AS revisions
+         WHERE id = ANY (${pinned.map(segment)})) AS revisions
       FROM (${VACANCIES}) AS vacant`);
     if (!seen) throw new TypeError('an aggregate gave no row');
     return seen;

@@ -1,5 +1,5 @@
 import { StoreAway } from '../store.js';
-import type { Connections } from './connections.js';
+import { type Connections, Outage } from './connections.js';
 import { applicationName } from './roster.js';
 import type { Shifts } from './shift.js';
 import { type Query, sql } from './sql.js';
@@ -34,16 +34,29 @@ export class Writer {
   }
 
   #once<T>(shiftId: string, work: (query: Query) => Promise<T>): Promise<T> {
+    /** The transaction whose commit was sent, until it is known not to have landed. */
     let sent: { count: number; result: T } | undefined;
     const attempt = async (query: Query): Promise<T> => {
       const counted = this.#count(query, shiftId);
       counted.catch(() => {});
       if (sent && (await counted) > sent.count) return sent.result;
+      sent = undefined;
       const result = await work(query);
       sent = { count: await counted, result };
       return result;
     };
-    return this.#shifts.persist(() => this.#connection.transact(attempt), shiftId);
+    return this.#shifts.persist(async () => {
+      const inDoubt = sent;
+      try {
+        return await this.#connection.transact(attempt);
+      } catch (error) {
+        if (error instanceof Outage || error instanceof StoreAway) throw error;
+        // A look-up that fails, as on a lock_timeout, says nothing of what it was to look up.
+        if (inDoubt && sent === inDoubt) throw new Outage(error);
+        sent = undefined;
+        throw error;
+      }
+    }, shiftId);
   }
 
   async #count(query: Query, shiftId: string): Promise<number> {
