@@ -81,6 +81,7 @@ export {
   type Profile,
   type ProfileOptions,
 } from './runtime/agents/profile/profile.js';
+export { loadProfile } from './runtime/loading/load-profile.js';
 export { defineTool, type Tool, type ToolContext } from './runtime/agents/profile/tool.js';
 export { approvalRequest, parseApproval } from './runtime/agents/subagents/approval.js';
 

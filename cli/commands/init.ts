@@ -9,7 +9,7 @@ export const initCommand: CommandModule<object, { folder: string; profile: boole
       .option('profile', {
         type: 'boolean',
         default: false,
-        describe: 'Write a profile, which is a model with tools',
+        describe: 'Write a YAML profile, which is a model with tools',
       })
       .epilogue('No file that exists is changed.'),
   async handler({ folder, profile }) {

@@ -4,7 +4,7 @@ import { dirname, relative, resolve } from 'node:path';
 import { build, type Message, type Plugin } from 'esbuild';
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
-import { ProfileSource } from '../loading/profile-source.js';
+import { ProfileSource } from '../../runtime/loading/profile-source.js';
 
 export interface Sources {
   /** Absolute paths. */

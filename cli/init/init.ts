@@ -6,7 +6,6 @@ import { shellWord } from '../../storage/lmdb/directory-files.js';
 import { terminalText } from '../../transport/server/terminal-text.js';
 import { type Starter, STARTERS } from './starters.js';
 
-const AGENT_FILE = 'agent.ts';
 const TEST_FILE = 'agent.test.ts';
 
 /** State, secrets, and what npm installs. */
@@ -30,12 +29,13 @@ function textIn(path: string): string {
 }
 
 /** Writes what is missing, and returns a line about each file. */
-function writeFiles(folder: string, { agent, test, env }: Starter): string[] {
+function writeFiles(folder: string, { sources, test, env }: Starter): string[] {
   const put = (name: string, content: string): string =>
     create(join(folder, name), content) ? `Wrote ${name}` : `Kept your ${name}`;
   mkdirSync(folder, { recursive: true });
-  const lines = [put(AGENT_FILE, agent)];
-  const isOurs = textIn(join(folder, AGENT_FILE)) === agent;
+  const files = Object.entries(sources);
+  const lines = files.map(([name, content]) => put(name, content));
+  const isOurs = files.every(([name, content]) => textIn(join(folder, name)) === content);
   if (isOurs || existsSync(join(folder, TEST_FILE))) lines.push(put(TEST_FILE, test));
   else lines.push(`Left out ${TEST_FILE}, which tests another agent than yours`);
   lines.push(put('.env.example', env));
@@ -49,7 +49,7 @@ function writeFiles(folder: string, { agent, test, env }: Starter): string[] {
 
 /** What stands between these files and their running. */
 function installsFor(folder: string, { packages }: Starter): string[] {
-  const folders = createRequire(resolve(folder, AGENT_FILE)).resolve.paths('a2a-troupe') ?? [];
+  const folders = createRequire(resolve(folder, TEST_FILE)).resolve.paths('a2a-troupe') ?? [];
   const has = (name: string): boolean => folders.some((one) => existsSync(join(one, name)));
   if (!has('a2a-troupe'))
     return ['# First install a2a-troupe here, from its git URL or its tarball.'];
@@ -73,7 +73,7 @@ export function init(folder: string, kind: keyof typeof STARTERS): string {
     ...(resolve(folder) === resolve() ? [] : [`cd ${shellWord(folder.replace(/^-/, './-'))}`]),
     ...installsFor(folder, starter),
     ...(needsKey ? ["cp .env.example .env    # and put your model's key in it"] : []),
-    `${TROUPE} dev ${AGENT_FILE}`,
+    `${TROUPE} dev ${starter.main}`,
   ];
   const later = [
     `${TROUPE} send ${shellWord(starter.message)} -a http://127.0.0.1:8000`,

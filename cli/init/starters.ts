@@ -1,7 +1,9 @@
 /** What `troupe init` writes. */
 
 export interface Starter {
-  agent: string;
+  /** The file to serve, which is one of `sources`. */
+  main: string;
+  sources: Record<string, string>;
   test: string;
   env: string;
   /** What the files need beyond Troupe. It depends on each, so with npm they are already there. */
@@ -61,13 +63,25 @@ test('no crash loses the reminder or sends it twice', async () => {
 });
 `;
 
-const PROFILE = `import { defineProfile, defineTool } from 'a2a-troupe';
+const PROFILE = `profiles:
+  notebook:
+    description: Takes notes
+    # The model is the one that TROUPE_MODEL names, unless you give a model here.
+    instructions: Save what you are told as a note, and say that you have.
+    resumable: true
+    history: true
+    tools: ./tools.ts
+
+export: [notebook]
+`;
+
+const TOOLS = `import { defineTool } from 'a2a-troupe';
 import { z } from 'zod';
 
 /** Stands for an outside service. */
-export const notes = new Map<string, string>();
+const notes = new Map<string, string>();
 
-const save_note = defineTool({
+export const save_note = defineTool({
   description: 'Saves a note, in place of any with that title',
   inputSchema: z.object({ title: z.string(), text: z.string() }),
   // Saving it twice does no harm, so a call that a crash cuts off is made again.
@@ -77,22 +91,13 @@ const save_note = defineTool({
     return \`Saved \${title}\`;
   },
 });
-
-// The model is the one that TROUPE_MODEL names, unless you give a model here.
-export default defineProfile({
-  description: 'Takes notes',
-  instructions: 'Save what you are told as a note, and say that you have.',
-  resumable: true,
-  history: true,
-  tools: { save_note },
-});
 `;
 
 const PROFILE_TEST = `import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { loadProfile } from 'a2a-troupe';
 import { crashAtEveryStep, testAgent } from 'a2a-troupe/testing';
 import { MockLanguageModelV3, simulateReadableStream } from 'ai/test';
-import notebook, { notes } from './agent.js';
 
 const usage = {
   inputTokens: { total: 10, noCache: 10, cacheRead: 0, cacheWrite: 0 },
@@ -120,21 +125,18 @@ const model = new MockLanguageModelV3({
 });
 
 test('the note that the model asks for is saved', async () => {
-  notes.clear();
-  const agent = await testAgent(notebook, { model });
-  assert.equal((await agent.invoke('Note that I need milk')).text, 'Noted.');
-  assert.equal(notes.get('Shopping'), 'Milk');
+  const agent = await testAgent(await loadProfile('agent.yaml'), { model });
+  const { text, steps } = await agent.send('Note that I need milk');
+  assert.equal(text, 'Noted.');
+  assert.equal(steps.find(({ kind }) => kind === 'tool')?.result, 'Saved Shopping');
 });
 
 // To see this fail, take idempotent: true from the tool.
-test('no crash loses the note', async () => {
+test('no crash leaves the note in doubt', async () => {
+  const notebook = await loadProfile('agent.yaml');
   await crashAtEveryStep(
     notebook,
-    async (agent) => {
-      notes.clear();
-      await agent.invoke('Note that I need milk');
-      return notes;
-    },
+    async (agent) => (await agent.invoke('Note that I need milk')).text,
     { model },
   );
 });
@@ -153,14 +155,16 @@ ANTHROPIC_API_KEY=
 
 export const STARTERS = {
   agent: {
-    agent: AGENT,
+    main: 'agent.ts',
+    sources: { 'agent.ts': AGENT },
     test: AGENT_TEST,
     env: ENV,
     packages: ['jiti@2'],
     message: 'Water the plants',
   },
   profile: {
-    agent: PROFILE,
+    main: 'agent.yaml',
+    sources: { 'agent.yaml': PROFILE, 'tools.ts': TOOLS },
     test: PROFILE_TEST,
     env: PROFILE_ENV,
     packages: ['jiti@2', 'zod@4', 'ai@6'],

@@ -1,12 +1,12 @@
 import { parse, resolve as resolvePath } from 'node:path';
-import { A2AConfigError } from '../../machines/protocol/errors.js';
 import { cardFieldsOf } from '../../runtime/turn/agent-values.js';
 import type { Agent } from '../../runtime/agent.js';
 import { isProfile } from '../../runtime/agents/profile/profile.js';
+import { pickEntry } from '../../runtime/loading/entry.js';
+import { checkIsFile, exportsOf, importFile } from '../../runtime/loading/import-file.js';
 import { Secrets } from '../../runtime/services/secrets.js';
 import { agentOf, type Servable } from '../../transport/server/servable.js';
 import { isServable } from '../../transport/server/set-members.js';
-import { checkIsFile, exportsOf, importFile } from './import-file.js';
 
 export interface LoadedAgent {
   agent: Agent;
@@ -30,34 +30,13 @@ export interface AgentFile {
 
 const PROFILE_FILE = /\.(ya?ml|jsonc?)$/i;
 
-function pick<T extends object>(
-  file: string,
-  exported: Map<string, T>,
-  entry?: string,
-): [string, T] {
-  // An a2a profile is refused, with the reason, only if it is asked for or there is nothing else.
-  const local = [...exported].flatMap(([name, value]) => ('a2a' in value ? [] : [name]));
-  const names = local.length > 0 ? local : [...exported.keys()];
-  const chosen = entry ?? (names.length === 1 ? names[0] : 'default');
-  const value = chosen === undefined ? undefined : exported.get(chosen);
-  if (chosen !== undefined && value) return [chosen, value];
-  if (names.length === 0) {
-    throw new A2AConfigError(
-      `${file} exports no agent${entry ? ` named ${entry}` : ''}; ` +
-        'an agent is an exported object with a description and a run function, or a profile',
-    );
-  }
-  const problem = entry ? `has no agent named ${entry}` : 'exports several agents';
-  throw new A2AConfigError(`${file} ${problem}; give --entry one of: ${names.join(', ')}`);
-}
-
 async function openModule(file: string): Promise<AgentFile> {
   const path = resolvePath(file);
   const exported = exportsOf(await importFile(file), isServable);
   return {
     exports: (entry) => exported.has(entry),
     async take(wanted) {
-      const [entry, servable] = pick(file, exported, wanted);
+      const [entry, servable] = pickEntry(file, exported, wanted);
       return { file: path, entry, servable };
     },
   };
@@ -65,15 +44,12 @@ async function openModule(file: string): Promise<AgentFile> {
 
 async function openProfiles(file: string): Promise<AgentFile> {
   const path = resolvePath(file);
-  const { ProfileFile } = await import('./profile-file.js');
+  const { ProfileFile } = await import('../../runtime/loading/profile-file.js');
   const profiles = new ProfileFile(file);
   return {
     exports: (entry) => profiles.exported.has(entry),
     async take(wanted) {
-      if (wanted !== undefined && profiles.has(wanted) && !profiles.exported.has(wanted)) {
-        throw new A2AConfigError(`${file} does not export ${wanted}; add it to export to serve it`);
-      }
-      const [entry] = pick(file, profiles.exported, wanted);
+      const entry = profiles.entryFor(wanted);
       const servable = await profiles.load(entry);
       return { file: path, entry, servable, modules: profiles.modulesOf(entry) };
     },

@@ -5,7 +5,7 @@ import { isObject } from '../../runtime/json.js';
 import { checkRole } from '../../runtime/operations/roles.js';
 import { checkKeys } from '../../runtime/option-kinds.js';
 import type { CallerCredential } from '../../transport/auth/shared-secret.js';
-import { readYamlFile } from '../loading/yaml-file.js';
+import { readYamlFile } from '../../runtime/loading/yaml-file.js';
 
 /** One role may be written without the brackets of a list. */
 function rolesOf(roles: unknown): string[] {

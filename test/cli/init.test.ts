@@ -18,7 +18,7 @@ test('it writes four files and prints the next commands; a second time it change
   expect(stdout).toMatch(/cd 'my agent'\n.*install a2a-troupe.*\n  npx --no troupe dev agent.ts\n/);
 
   const before = contentsOf(made);
-  expect((await init(made, '--profile')).stdout).not.toContain('Wrote');
+  expect((await init(made)).stdout).not.toContain('Wrote');
   expect(contentsOf(made)).toEqual(before);
 });
 

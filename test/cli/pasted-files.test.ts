@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { ProfileFile } from '../../cli/loading/profile-file.js';
+import { ProfileFile } from '../../runtime/loading/profile-file.js';
 import { readCredentialsFile } from '../../cli/serving/credentials-file.js';
 import { folder } from '../support/files.js';
 

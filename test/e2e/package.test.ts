@@ -40,11 +40,11 @@ test('the installed command serves an agent from a state directory', async () =>
 });
 
 test.for([
-  ['agent', [], ', { idempotent: true }'],
-  ['profile', ['--profile'], 'idempotent: true,'],
+  ['agent', [], 'agent.ts', ', { idempotent: true }'],
+  ['profile', ['--profile'], 'tools.ts', 'idempotent: true,'],
 ] as const)(
   'the %s that init writes has sound types, and a test that passes until its step is not idempotent',
-  async ([, flags, idempotent]) => {
+  async ([, flags, code, idempotent]) => {
     const { cwd, troupe } = projectWith({});
     const run = (program: string, ...args: string[]) =>
       launch(args, { cwd, program: [program] }).ended;
@@ -53,14 +53,14 @@ test.for([
     expect(stdout).toContain('npx --no jiti agent.test.ts');
     const bin = (name: string) => join(ROOT, 'node_modules', '.bin', name);
     const strict = '--strict --noEmit --skipLibCheck --types node --module nodenext'.split(' ');
-    expect(await run(bin('tsc'), ...strict, 'agent.test.ts')).toMatchObject({
+    expect(await run(bin('tsc'), ...strict, 'agent.test.ts', code)).toMatchObject({
       code: 0,
       stdout: '',
     });
     const passed = await run(bin('jiti'), 'agent.test.ts');
     expect(passed).toMatchObject({ code: 0, stdout: expect.stringMatching(/pass 2\b/) });
 
-    const agent = join(cwd, 'agent.ts');
+    const agent = join(cwd, code);
     writeFileSync(agent, readFileSync(agent, 'utf8').replace(idempotent, ''));
     const failed = await run(bin('jiti'), 'agent.test.ts');
     expect(failed).toMatchObject({ code: 1, stdout: expect.stringContaining('is left in doubt') });

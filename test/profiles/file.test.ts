@@ -1,7 +1,7 @@
 import { appendFileSync, existsSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { ProfileFile } from '../../cli/loading/profile-file.js';
+import { ProfileFile } from '../../runtime/loading/profile-file.js';
 import { troupe, troupeServe } from '../support/command.js';
 import { folder, newStateDir, ROOT } from '../support/files.js';
 import { call, startModel } from '../support/model.js';

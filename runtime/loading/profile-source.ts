@@ -9,8 +9,8 @@ import {
   visit,
 } from 'yaml';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
-import { snakeCase } from '../../runtime/json.js';
-import type { Path } from '../../runtime/agents/profile/schema/fields.js';
+import { snakeCase } from '../json.js';
+import type { Path } from '../agents/profile/schema/fields.js';
 import { codeOf, INVISIBLE } from './pasting.js';
 import { readYamlFile } from './yaml-file.js';
 

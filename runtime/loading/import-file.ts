@@ -1,10 +1,11 @@
 import { statSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { createJiti } from 'jiti';
-import * as troupe from '../../index.js';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
-import { isObject } from '../../runtime/json.js';
-import { Secrets } from '../../runtime/services/secrets.js';
+import { isObject } from '../json.js';
+import { Secrets } from '../services/secrets.js';
 
 export function checkIsFile(file: string, what: string): void {
   try {
@@ -29,7 +30,8 @@ function unlessStuck<T>(loading: Promise<T>): Promise<T> {
 export async function importFile(file: string): Promise<Record<string, unknown>> {
   const path = resolve(file);
   // The file gets this very copy of the package, so it needs no install of its own.
-  const virtualModules = { 'a2a-troupe': troupe };
+  const own = pathToFileURL(createRequire(import.meta.url).resolve('a2a-troupe'));
+  const virtualModules = { 'a2a-troupe': (await import(own.href)) as unknown };
   try {
     const jiti = createJiti(path, { virtualModules, tsconfigPaths: true });
     const module = await unlessStuck(jiti.import(path));

@@ -1,18 +1,19 @@
 import { dirname, resolve } from 'node:path';
 import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
+import { A2AConfigError, messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
 import type {
   CodingProfile,
   McpServer,
   ModelProfile,
   Profile,
   RemoteProfile,
-} from '../../runtime/agents/profile/profile.js';
-import type { AnyTool } from '../../runtime/agents/profile/tool.js';
-import { isObject, snakeCase } from '../../runtime/json.js';
-import { fields, Mistake, parse, type Path } from '../../runtime/agents/profile/schema/fields.js';
-import { type Dialect, profileSchema } from '../../runtime/agents/profile/schema/schema.js';
+} from '../agents/profile/profile.js';
+import type { AnyTool } from '../agents/profile/tool.js';
+import { isObject, snakeCase } from '../json.js';
+import { fields, Mistake, parse, type Path } from '../agents/profile/schema/fields.js';
+import { type Dialect, profileSchema } from '../agents/profile/schema/schema.js';
+import { pickEntry } from './entry.js';
 import { checkIsFile, exportsOf, importFile } from './import-file.js';
 import { ProfileSource } from './profile-source.js';
 
@@ -52,6 +53,7 @@ function mapValues<From, To>(
 /** A YAML or JSON file of profiles. Every path in it is relative to its folder. */
 export class ProfileFile {
   readonly exported: Map<string, Written>;
+  readonly #file: string;
   readonly #source: ProfileSource;
   readonly #folder: string;
   readonly #written: Map<string, Written>;
@@ -59,6 +61,7 @@ export class ProfileFile {
 
   /** Checks the whole file, and runs none of its code. */
   constructor(file: string) {
+    this.#file = file;
     this.#source = new ProfileSource(file);
     this.#folder = dirname(resolve(file));
     try {
@@ -75,8 +78,13 @@ export class ProfileFile {
     }
   }
 
-  has(name: string): boolean {
-    return this.#written.has(name);
+  /** The name of the profile to serve. `option` is how the caller spells the choice. */
+  entryFor(wanted: string | undefined, option?: string): string {
+    const file = this.#file;
+    if (wanted !== undefined && this.#written.has(wanted) && !this.exported.has(wanted)) {
+      throw new A2AConfigError(`${file} does not export ${wanted}; add it to export to serve it`);
+    }
+    return pickEntry(file, this.exported, wanted, option)[0];
   }
 
   /** Loads a profile's tools, and those of its subagents. */
