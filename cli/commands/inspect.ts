@@ -20,6 +20,6 @@ export const inspectCommand: CommandModule<object, SiteArguments> = {
     const site = await siteOf(argv);
     const { openConsole } = await import('../../transport/console/listener.js');
     const store = await site.follow();
-    process.stdout.write(`${await openConsole({ name: site.name, store: () => store }, port)}\n`);
+    process.stdout.write(`${await openConsole([{ name: site.name, store: () => store }], port)}\n`);
   },
 };

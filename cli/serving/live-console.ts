@@ -16,13 +16,16 @@ export class LiveConsole {
 
   /** Takes a set that has not started, so that a port in use is found before recovery. */
   async open(set: ServiceSet): Promise<string> {
-    const [service] = set.services;
-    if (!service) throw new RangeError('a set has at least one agent');
     const { port, statelyUrl } = this.#options;
-    const name = service.agent.name ?? DEFAULT_NAME;
-    const live = { service, actors: this.actors, statelyUrl };
+    const names = set.services.flatMap(({ name }) => name ?? []);
+    const subjects = set.services.map((service) => ({
+      name: service.name ?? service.agent.name ?? DEFAULT_NAME,
+      set: names,
+      store: () => service.operator().store,
+      live: { service, actors: this.actors, statelyUrl },
+    }));
     try {
-      return await openConsole({ name, store: () => service.operator().store, live }, port);
+      return await openConsole(subjects, port);
     } catch (error) {
       await set.abandon();
       throw error;

@@ -22,6 +22,7 @@ test('a tab that is open on the console of troupe dev follows the next server by
 
   writeFileSync(join(cwd, 'agent.ts'), named('Younger'));
   await expectText(page.locator('body')).toContain('Younger');
+  await expectText(page.locator('.masthead .badge')).toBe('Live');
   const { id } = await rpcClient(url!, {}).send('hi');
   await expect.poll(() => page.content()).toContain(id.slice(-6));
 });

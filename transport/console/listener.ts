@@ -2,17 +2,17 @@ import { createServer } from 'node:http';
 import { Router } from '@koa/router';
 import Koa, { type Middleware } from 'koa';
 import { messageOf } from '../../machines/protocol/errors.js';
-import { ProtocolError } from '../../machines/protocol/protocol-error.js';
+import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { Listener } from '../server/listener.js';
 import { addActions } from './actions.js';
 import { guard, newToken } from './guard.js';
 import { addPages } from './pages.js';
 import { addReads } from './reads.js';
 import { addStreams } from './streams.js';
-import type { Subject } from './subject.js';
+import type { Live, Subject } from './subject.js';
 
 /** In plain words, and with the cause: whoever has the token may read the whole store anyway. */
-function answerErrors({ live }: Subject): Middleware {
+function answerErrors(live: Live | undefined): Middleware {
   return async (ctx, next) => {
     try {
       await next();
@@ -24,16 +24,38 @@ function answerErrors({ live }: Subject): Middleware {
   };
 }
 
-/** Serves the console on loopback for the rest of the process's life. Resolves with its URL. */
-export async function openConsole(subject: Subject, port: number): Promise<string> {
-  const token = newToken();
+function apiOf(subject: Subject): Middleware {
   const router = new Router();
-  await addPages(router, subject.live);
   addReads(router, subject);
   addStreams(router, subject.live);
   if (subject.live) addActions(router, subject.live.service);
+  return router.routes() as Middleware;
+}
 
-  const app = new Koa().use(answerErrors(subject)).use(guard(token)).use(router.routes());
+/** Among the agents of a set, a request is about the one that `?agent=` names, or else the first. */
+function chosenAmong(subjects: Subject[]): Middleware {
+  const apis = subjects.map((subject) => ({ name: subject.name, api: apiOf(subject) }));
+  return (ctx, next) => {
+    const wanted = ctx.URL.searchParams.get('agent');
+    const chosen = apis.find(({ name }) => wanted === null || name === wanted);
+    if (chosen) return chosen.api(ctx, next);
+    throw invalidParams('agent', `must be one of: ${apis.map(({ name }) => name).join(', ')}`);
+  };
+}
+
+/** Serves the console on loopback for the rest of the process's life. Resolves with its URL. */
+export async function openConsole(subjects: Subject[], port: number): Promise<string> {
+  const token = newToken();
+  // The pages and the secrets are the same for all.
+  const live = subjects[0]?.live;
+  const pages = new Router();
+  await addPages(pages, live);
+
+  const app = new Koa()
+    .use(answerErrors(live))
+    .use(guard(token))
+    .use(pages.routes())
+    .use(chosenAmong(subjects));
   // All that is left for Koa to report is a browser that hung up.
   app.silent = true;
   const handle = app.callback();

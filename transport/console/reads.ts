@@ -14,8 +14,8 @@ import { holdsSlot, type Overview, type Sessions } from './views.js';
 const LOG_PAGE_BYTES = 1024 * 1024;
 const SHOWN = { principals: 200, sessions: 100, queued: 10 };
 
-function overviewOf({ name, live }: Subject): Overview {
-  const known = { subject: name, now: Date.now() };
+function overviewOf({ name, set = [], live }: Subject): Overview {
+  const known = { subject: name, ...(set.length > 1 && { set }), now: Date.now() };
   if (!live) return known;
   const { service } = live;
   const { slots, others } = service.operator().activity();

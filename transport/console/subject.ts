@@ -5,6 +5,8 @@ import type { Service } from '../server/service.js';
 /** What a console looks at: a running server, or a state directory alone. */
 export interface Subject {
   name: string;
+  /** The names of all the agents, if it is one of a set. */
+  set?: string[];
   /** Throws a `ProtocolError` while a server is starting, and once it has stopped. */
   store(): StoreReader;
   live?: Live;

@@ -14,6 +14,8 @@ export interface Slots {
 export interface Overview {
   /** The agent's name, or the state directory's path. */
   subject: string;
+  /** The agents to choose from, if there are several. */
+  set?: string[];
   /** By the server's clock, which made every other time. The browser's may be another machine's. */
   now: number;
   /** Left out for a state directory, which can only be read. */

@@ -2,13 +2,34 @@
 import type { VNode } from 'preact';
 import { urlOf } from '../state/api.js';
 
-export function Brand({ subject }: { subject?: string }): VNode {
+function AgentChoice({ subject, set }: { subject?: string; set: string[] }): VNode {
+  // The first is what a URL without a choice shows, so that each agent has one address.
+  const open = (agent: string): void => {
+    const url = new URL(urlOf('./', { agent }), location.href);
+    if (agent === set[0]) url.searchParams.delete('agent');
+    location.assign(url);
+  };
+  return (
+    <select
+      aria-label="Agent"
+      autocomplete="off"
+      value={subject}
+      onChange={({ currentTarget }) => open(currentTarget.value)}
+    >
+      {set.map((name) => (
+        <option key={name}>{name}</option>
+      ))}
+    </select>
+  );
+}
+
+export function Brand({ subject, set }: { subject?: string; set?: string[] }): VNode {
   return (
     <div class="brand">
       <img src={urlOf('icon.svg')} alt="" width={22} height={22} />
       <strong>Troupe</strong>
       <span class="subject" title={subject}>
-        {subject}
+        {set ? <AgentChoice subject={subject} set={set} /> : subject}
       </span>
     </div>
   );

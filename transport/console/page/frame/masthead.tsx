@@ -18,7 +18,7 @@ export function Masthead(): VNode {
   const isSessions = place.value.view === 'sessions';
   return (
     <header class="masthead">
-      <Brand subject={overview.value?.subject} />
+      <Brand subject={overview.value?.subject} set={overview.value?.set} />
       <nav class="tabs" aria-label="Views">
         <a href={hrefOf({ view: '' })} aria-current={!isSessions}>
           Tasks

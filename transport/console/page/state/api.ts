@@ -25,9 +25,15 @@ export class Refusal extends Error {
   }
 }
 
+const inTheUrl = new URLSearchParams(location.search);
+
+/** Of a set. It is not in the fragment: all that a page holds is one agent's, so another is loaded anew. */
+export const chosenAgent = inTheUrl.get('agent');
+
 export function urlOf(path: string, query: Record<string, string> = {}): string {
-  const token = new URLSearchParams(location.search).get('token') ?? '';
-  return `${path}?${new URLSearchParams({ ...query, token })}`;
+  const token = inTheUrl.get('token') ?? '';
+  const chosen = chosenAgent === null ? undefined : { agent: chosenAgent };
+  return `${path}?${new URLSearchParams({ ...chosen, ...query, token })}`;
 }
 
 async function answerOf<T>(response: Response): Promise<T> {

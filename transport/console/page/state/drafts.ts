@@ -1,5 +1,6 @@
 /** What the operator has typed and not sent, by task. A draft outlasts a reload of its tab. */
 import { signal } from '@preact/signals';
+import { chosenAgent } from './api.js';
 
 export interface Question {
   /** That of the agent's message. */
@@ -15,7 +16,7 @@ export interface Draft {
   question?: Question;
 }
 
-const KEY = 'drafts';
+const KEY = chosenAgent === null ? 'drafts' : `drafts of ${chosenAgent}`;
 
 const drafts = signal(
   JSON.parse(sessionStorage.getItem(KEY) ?? '{}') as Record<string, Draft | undefined>,

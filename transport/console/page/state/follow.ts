@@ -38,6 +38,11 @@ async function readNow(): Promise<void> {
     if (task && 'taskId' in task && task.taskId !== next.place.task) {
       return go({ task: task.taskId }, 'replaceState');
     }
+    // Under `troupe dev` the next server answers at the same address, with the same token.
+    if (outage.peek()?.type === 'shutdown' && isClosing && !next.overview.live?.refusal) {
+      isClosing = false;
+      void followUntilShutdown();
+    }
     batch(() => {
       reading.value = next;
       if (!isClosing) outage.value = undefined;
