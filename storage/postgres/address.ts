@@ -46,6 +46,7 @@ export class Address {
     if (code === '42501') {
       return `${this.#user} needs CREATE on the database, or must own the schema ${this.schema}`;
     }
+    if (code === '53300') return 'allow max_connections nine for each agent of each replica';
     if (code === '25006') return 'give the URL of the primary, not of a standby';
     if (/certificate/i.test(problem)) {
       return "add sslrootcert=FILE to the URL with the authority's certificate, and check the host";

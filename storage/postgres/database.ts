@@ -32,6 +32,15 @@ export async function bytesOf(query: Query, { schema }: Address): Promise<number
   return row?.bytes ?? 0;
 }
 
+/** The agents of a set that have their schemas under this one's name. */
+export async function membersOf(query: Query, { schema }: Address): Promise<string[]> {
+  const prefix = memberSchema(schema, '');
+  const rows = await query<{ name: string }>(sql`
+    SELECT schemaname AS name FROM pg_tables
+    WHERE tablename = 'manifest' AND starts_with(schemaname, ${prefix}) ORDER BY schemaname`);
+  return rows.map(({ name }) => name.slice(prefix.length));
+}
+
 /** Runs `work` on connections of its own, and explains a failure. */
 async function briefly<T>(address: Address, work: (pool: Connections) => Promise<T>): Promise<T> {
   const pool = new Connections(address, UNHURRIED);
@@ -64,14 +73,8 @@ export class Database implements Home {
     return new Database(address, manifest?.binding);
   }
 
-  async members(): Promise<string[]> {
-    const prefix = memberSchema(this.address.schema, '');
-    const rows = await briefly(this.address, ({ query }) =>
-      query<{ schema: string }>(sql`
-        SELECT schemaname AS schema FROM pg_tables
-        WHERE tablename = 'manifest' AND starts_with(schemaname, ${prefix}) ORDER BY schemaname`),
-    );
-    return rows.map(({ schema }) => schema.slice(prefix.length));
+  members(): Promise<string[]> {
+    return briefly(this.address, ({ query }) => membersOf(query, this.address));
   }
 
   async read(): Promise<ReadOnlyStore> {

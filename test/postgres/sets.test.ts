@@ -25,6 +25,11 @@ test('replicas of a set share each agent, in a schema of its own', async () => {
   expect(resultText(await b.at('Number-2').send('hi', session))).toBe('two 1');
   expect(await psql(`SELECT FROM ${where.databaseSchema}__number_2.tasks`)).toHaveLength(1);
   await expect(startServer(agents.one, where)).rejects.toThrow('a set of agents (number_2, one)');
+  const env = { TROUPE_DATABASE_URL: where.databaseUrl };
+  const info = await inShell(`troupe state info --database-schema ${where.databaseSchema}`, {
+    env,
+  });
+  expect(info.stderr).toMatch(/--database-schema one of: \w+__number_2, \w+__one/);
 });
 
 test("the refusal's advice takes one agent's schema into a set", async () => {

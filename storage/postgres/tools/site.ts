@@ -1,13 +1,13 @@
 import pg from 'pg';
 import { A2AConfigError, messageOf, TroupeError } from '../../../machines/protocol/errors.js';
-import { FORMAT, type ReadOnlyStore } from '../../home.js';
+import { FORMAT, memberSchema, type ReadOnlyStore } from '../../home.js';
 import { censusOf, type StateInfo } from '../../tools/info.js';
 import { type OnDamage, refuse } from '../../damage.js';
 import { checkEmpty, type Load, OutcomeUnknown } from '../../tools/site.js';
 import type { Site } from '../../tools/site.js';
 import { Address } from '../address.js';
 import { BEGIN, Connections, isConflict, Outage } from '../connections.js';
-import { Database } from '../database.js';
+import { Database, membersOf } from '../database.js';
 import { HEARTBEAT_SECONDS } from '../roster.js';
 import { migrate, readManifest } from '../schema.js';
 import { type Query, type Sql, sql } from '../sql.js';
@@ -49,7 +49,7 @@ export class DatabaseSite implements Site {
     const address = this.#address;
     return this.#transaction(SNAPSHOT, async (query) => {
       const { format, binding } = (await readManifest(query, address)) ?? {};
-      if (!format || !binding) throw this.#unused();
+      if (!format || !binding) throw this.#unused(await membersOf(query, address));
       return work(new DatabaseReading(address, query, { format, binding }, onDamage));
     });
   }
@@ -65,7 +65,7 @@ export class DatabaseSite implements Site {
 
   async follow(): Promise<ReadOnlyStore> {
     const database = await Database.find(this.#address.url, this.#address.schema);
-    if (!database.binding) throw this.#unused();
+    if (!database.binding) throw this.#unused(await database.members());
     return database.read();
   }
 
@@ -108,7 +108,13 @@ export class DatabaseSite implements Site {
     await check();
   }
 
-  #unused(): A2AConfigError {
+  #unused(members: string[]): A2AConfigError {
+    const schemas = members.map((name) => memberSchema(this.#address.schema, name)).join(', ');
+    if (schemas) {
+      return new A2AConfigError(
+        `${this.name} stands for a set of agents; give --database-schema one of: ${schemas}`,
+      );
+    }
     return new A2AConfigError(
       `${this.name} holds no state, since nothing has served it; check the URL and --database-schema`,
     );
