@@ -17,16 +17,20 @@ export const DATABASE_OPTIONS = {
   databaseSchema: STORAGE_OPTIONS.databaseSchema,
 };
 
+export const ACCESS_OPTIONS = { allowGroupAccess: STORAGE_OPTIONS.allowGroupAccess };
+
 export interface SiteArguments {
   dir: string | undefined;
 }
 
-export type Place = { stateDir: string } | { databaseUrl: string; databaseSchema: string };
+export type Place =
+  { stateDir: string; allowGroupAccess: boolean } | { databaseUrl: string; databaseSchema: string };
 
 export function withSite<T>(
   yargs: Argv<T>,
   describe = 'The state directory, or a backup',
 ): Argv<Omit<T, 'dir'> & SiteArguments> {
+  declareFlags(yargs, 'Options:', ACCESS_OPTIONS);
   declareFlags(yargs, 'Database, without a directory:', DATABASE_OPTIONS);
   return yargs.positional('dir', { type: 'string', describe });
 }
@@ -39,7 +43,7 @@ export function placeOf(dir: string | undefined, argv: Record<string, unknown>):
     }
     const { flag } = Object.values(DATABASE_OPTIONS).find(({ flag }) => flag in argv) ?? {};
     if (flag) throw new UsageError(`give a state directory or --${flag}, not both`);
-    return { stateDir: dir };
+    return { stateDir: dir, ...readFlags(ACCESS_OPTIONS, argv) };
   }
   const flags = readFlags(DATABASE_OPTIONS, argv);
   const databaseUrl = databaseUrlFrom(flags);
@@ -56,7 +60,7 @@ export function siteOf(argv: SiteArguments & Record<string, unknown>): Promise<S
 export async function siteAt(place: Place): Promise<Site> {
   if ('stateDir' in place) {
     const { directorySite } = await import('../storage/lmdb/tools/site.js');
-    return directorySite(place.stateDir);
+    return directorySite(place.stateDir, place);
   }
   const { withDatabasePeers } = await import('../transport/server/database-peers.js');
   const { DatabaseSite } = await withDatabasePeers(

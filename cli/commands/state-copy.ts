@@ -1,6 +1,8 @@
-import type { CommandModule } from 'yargs';
+import type { Argv, CommandModule } from 'yargs';
 import { interruption, UsageError } from '../exit.js';
+import { declareFlags, readFlags } from '../flags.js';
 import { inUnits, printerFor, withOutputFlag } from '../state-output.js';
+import { ACCESS_OPTIONS } from '../state-site.js';
 
 const TARGET = { type: 'string', describe: 'A directory that is new or empty' } as const;
 
@@ -8,6 +10,8 @@ interface Directories {
   dir: string | undefined;
   backup: string | undefined;
 }
+
+const withFlags = (yargs: Argv): Argv => declareFlags(withOutputFlag(yargs), 'Options:', ACCESS_OPTIONS);
 
 const isPath = (word: string | undefined): word is string => word?.includes('://') === false;
 
@@ -22,7 +26,7 @@ function lacksDirectory(usage: string, program: string): UsageError {
 async function copy(source: string, target: string, argv: Record<string, unknown>): Promise<void> {
   const print = printerFor(argv);
   const { copyState } = await import('../../storage/lmdb/tools/copy.js');
-  const copied = await copyState(source, target, interruption());
+  const copied = await copyState(source, target, interruption(), readFlags(ACCESS_OPTIONS, argv));
   const { commit, tasks, sessions, bytes } = copied;
   print(copied, [
     `${target} holds ${source} as of commit ${commit}: ` +
@@ -34,7 +38,7 @@ export const stateBackupCommand: CommandModule<object, Directories> = {
   command: 'backup [dir] [backup]',
   describe: 'Make one consistent copy of a state directory',
   builder: (yargs) =>
-    withOutputFlag(yargs)
+    withFlags(yargs)
       .positional('dir', { type: 'string', describe: 'The state directory, or a backup' })
       .positional('backup', TARGET),
   async handler(argv) {
@@ -50,7 +54,7 @@ export const stateRestoreCommand: CommandModule<object, Directories> = {
   command: 'restore [backup] [dir]',
   describe: 'Make a new state directory from a backup',
   builder: (yargs) =>
-    withOutputFlag(yargs)
+    withFlags(yargs)
       .positional('backup', { type: 'string', describe: 'The backup' })
       .positional('dir', TARGET),
   async handler(argv) {
@@ -66,7 +70,7 @@ export const stateCompactCommand: CommandModule<object, Pick<Directories, 'dir'>
   command: 'compact [dir]',
   describe: "Write a stopped server's state directory afresh, leaving no trace of what was erased",
   builder: (yargs) =>
-    withOutputFlag(yargs).positional('dir', { type: 'string', describe: 'The state directory' }),
+    withFlags(yargs).positional('dir', { type: 'string', describe: 'The state directory' }),
   async handler(argv) {
     const { dir } = argv;
     if (!isPath(dir)) {
@@ -76,7 +80,7 @@ export const stateCompactCommand: CommandModule<object, Pick<Directories, 'dir'>
     }
     const print = printerFor(argv);
     const { compactState } = await import('../../storage/lmdb/tools/copy.js');
-    const sizes = await compactState(dir, interruption());
+    const sizes = await compactState(dir, interruption(), readFlags(ACCESS_OPTIONS, argv));
     print(sizes, [
       `${dir} is compacted, from ${inUnits(sizes.bytesBefore)} to ${inUnits(sizes.bytes)}`,
     ]);

@@ -32,7 +32,7 @@ export interface ServeFlags {
 /** It spells out what a variable gave, since that may have been set for the server alone. */
 function rebindCommand(
   { file, entry, loaded: { model } }: ChosenAgent,
-  { stateDir, databaseSchema }: Whereabouts,
+  { stateDir, databaseSchema, allowGroupAccess }: Whereabouts,
   database: ServeFlags['database'],
 ): string {
   // A word that starts with a dash would be read as a flag.
@@ -46,6 +46,7 @@ function rebindCommand(
     if (value === undefined) return [];
     return value.startsWith('-') ? [`--${flag}=${value}`] : [`--${flag}`, value];
   });
+  if (allowGroupAccess) flags.push('--allow-group-access');
   return ['troupe', 'state', 'rebind', ...paths, ...flags].map(shellWord).join(' ');
 }
 

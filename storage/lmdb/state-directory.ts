@@ -7,6 +7,7 @@ import { migrateFromFormat1 } from '../keyed/format-1.js';
 import { keyedStore } from '../keyed/keyed-store.js';
 import { keys } from '../keyed/layout.js';
 import {
+  type Access,
   checkPrivate,
   checkRoom,
   DATA_FILE,
@@ -29,11 +30,13 @@ export class StateDirectory implements Home {
   readonly name: string;
   /** For all that follows `open`, when an agent may have changed the working directory. */
   readonly #absolute: string;
+  readonly #access: Access;
   #lock?: DirectoryLock;
   #manifest?: Manifest;
 
   /** Checks and locks. */
-  constructor(path: string) {
+  constructor(path: string, access: Access = {}) {
+    this.#access = access;
     this.path = path;
     this.#absolute = resolve(path);
     this.name = `state directory ${path}`;
@@ -41,7 +44,7 @@ export class StateDirectory implements Home {
       const stats = statSync(path, { throwIfNoEntry: false });
       if (!stats) return;
       if (!stats.isDirectory()) throw new A2AConfigError(`state directory ${path} is a file`);
-      checkPrivate(path);
+      checkPrivate(path, access);
       if (existsSync(join(path, LOCK_FILE))) this.#lock = new DirectoryLock(path);
       this.#inspect();
     } catch (error) {
@@ -129,7 +132,7 @@ export class StateDirectory implements Home {
     for (let made = this.#absolute; first && made.startsWith(first); made = dirname(made)) {
       syncDirectory(dirname(made));
     }
-    checkPrivate(this.path);
+    checkPrivate(this.path, this.#access);
     this.#lock = new DirectoryLock(this.path);
     this.#inspect(); // again, because until now another process was free to create it
     return this.#lock;

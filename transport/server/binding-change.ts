@@ -65,6 +65,7 @@ function forProgram(settings: Settings, change: BindingChange): Spelling {
     stateDir === undefined
       ? `databaseUrl, databaseSchema: ${JSON.stringify(databaseSchema)}`
       : `stateDir: ${JSON.stringify(stateDir)}`,
+    settings.allowGroupAccess && 'allowGroupAccess: true',
     binding !== undefined && `binding: ${JSON.stringify(binding)}`,
     change.pausedTasks > 0 && 'paused: "keep"',
     change.mustDropSessions && 'dropSessions: true',

@@ -1,11 +1,12 @@
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import type { Home } from '../../storage/home.js';
+import type { Access } from '../../storage/lmdb/directory-files.js';
 import { StateDirectory } from '../../storage/lmdb/state-directory.js';
 import { withDatabasePeers } from './database-peers.js';
 import type { Settings } from './settings.js';
 
-export type Whereabouts = Pick<Settings, 'stateDir' | 'databaseUrl' | 'databaseSchema'>;
+export type Whereabouts = Pick<Settings, 'stateDir' | 'databaseUrl' | 'databaseSchema'> & Access;
 
 /** A shorter password would be found in ordinary words. The whole URL is a secret in any case. */
 const SHORTEST_SECRET = 6;
@@ -18,7 +19,7 @@ export function isDurable({ stateDir, databaseUrl }: Whereabouts): boolean {
 export async function homeOf(where: Whereabouts, secrets: Secrets): Promise<Home | undefined> {
   const { stateDir, databaseUrl, databaseSchema } = where;
   if (databaseUrl === undefined) {
-    return stateDir === undefined ? undefined : new StateDirectory(stateDir);
+    return stateDir === undefined ? undefined : new StateDirectory(stateDir, where);
   }
   if (stateDir !== undefined) {
     throw new A2AConfigError('a state directory and a database URL are both given; use one');

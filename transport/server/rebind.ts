@@ -14,7 +14,7 @@ import { type ServeOptions, settingsOf } from './settings.js';
 /** It needs `stateDir` or `databaseUrl`. */
 export interface RebindOptions extends Pick<
   ServeOptions,
-  'binding' | 'stateDir' | 'databaseUrl' | 'databaseSchema'
+  'binding' | 'stateDir' | 'allowGroupAccess' | 'databaseUrl' | 'databaseSchema'
 > {
   /**
    * Whether the changed agent can answer for tasks that are paused, kept in a queue or in the middle
@@ -71,8 +71,8 @@ async function planOf(
  * changes nothing unless it has been told all that it needs. Finished tasks are always kept.
  */
 export async function rebind(servable: Servable, options: RebindOptions): Promise<Rebound> {
-  const { stateDir, databaseUrl, databaseSchema, paused, dropSessions } = options;
-  const limits = settingsOf({ stateDir, databaseUrl, databaseSchema });
+  const { stateDir, allowGroupAccess, databaseUrl, databaseSchema, paused, dropSessions } = options;
+  const limits = settingsOf({ stateDir, allowGroupAccess, databaseUrl, databaseSchema });
   const secrets = new Secrets();
   const agent = await standInFor(servable);
   const binding = bindingOf(agent, options.binding);

@@ -1,10 +1,23 @@
-import { choice, duration, type OptionTable, size, text } from '../../runtime/option-kinds.js';
+import {
+  choice,
+  duration,
+  type OptionTable,
+  size,
+  text,
+  toggle,
+} from '../../runtime/option-kinds.js';
 
 export const STORAGE_OPTIONS = {
   stateDir: {
     flag: 'state-dir',
     kind: text('DIR'),
     describe: 'Keep tasks and sessions in this directory; without it they live in memory',
+  },
+  allowGroupAccess: {
+    flag: 'allow-group-access',
+    kind: toggle,
+    default: 'false',
+    describe: "Take a state directory that its group can use, as under Kubernetes' fsGroup",
   },
   databaseSchema: {
     flag: 'database-schema',

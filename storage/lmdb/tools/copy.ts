@@ -6,7 +6,7 @@ import { messageOf, TroupeError } from '../../../machines/protocol/errors.js';
 import { checkDataFile } from '../data-file/check.js';
 import { type OnDamage, refuse } from '../../damage.js';
 import { HiddenCommit } from '../data-file/header.js';
-import { checkPrivate, DATA_FILE } from '../directory-files.js';
+import { type Access, checkPrivate, DATA_FILE } from '../directory-files.js';
 import { DirectoryLock } from '../lock.js';
 import { requireManifest } from '../read-only.js';
 import { seal } from '../seal.js';
@@ -63,10 +63,15 @@ function planOfCopy(reading: DirectoryReading, signal?: AbortSignal): Plan {
 const dataBytes = (directory: string): number => statSync(join(directory, DATA_FILE)).size;
 
 /** Copies the latest commit of `source`, if it is sound, to a directory that is new or empty. */
-export function copyState(source: string, target: string, signal?: AbortSignal): Promise<Copied> {
+export function copyState(
+  source: string,
+  target: string,
+  signal?: AbortSignal,
+  access?: Access,
+): Promise<Copied> {
   return readDirectory(source, refuseUnlessMended, async (reading) => {
     const { snapshot, store } = reading;
-    await makeDirectory(target, planOfCopy(reading, signal));
+    await makeDirectory(target, { ...access, ...planOfCopy(reading, signal) });
     return {
       commit: snapshot.header.commit,
       tasks: await store.tasks.count({ states: TASK_STATES }),
@@ -83,11 +88,12 @@ export function copyState(source: string, target: string, signal?: AbortSignal):
 export async function compactState(
   directory: string,
   signal?: AbortSignal,
+  access: Access = {},
 ): Promise<{ bytesBefore: number; bytes: number }> {
   let lock: DirectoryLock | undefined;
   try {
     requireManifest(directory);
-    checkPrivate(directory);
+    checkPrivate(directory, access);
     lock = new DirectoryLock(directory);
     lock.sign();
     const bytesBefore = await readDirectory(directory, refuseUnlessMended, async (reading) => {

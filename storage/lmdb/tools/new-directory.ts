@@ -6,12 +6,18 @@ import { A2AConfigError, quote } from '../../../machines/protocol/errors.js';
 import type { Manifest } from '../../home.js';
 import type { Keyspace } from '../../keyed/keyspace.js';
 import { checkPrivate, checkRoom, DATA_FILE, LMDB_READERS_FILE } from '../directory-files.js';
-import { LOCK_FILE, MANIFEST_FILE, RESERVE_FILE, SEAL_FILE } from '../directory-files.js';
+import {
+  type Access,
+  LOCK_FILE,
+  MANIFEST_FILE,
+  RESERVE_FILE,
+  SEAL_FILE,
+} from '../directory-files.js';
 import { LmdbKeyspace } from '../keyspace.js';
 import { DirectoryLock } from '../lock.js';
 import { syncDirectory, writeManifest } from '../manifest.js';
 
-export interface Plan {
+export interface Plan extends Access {
   manifest: Manifest;
   write(rows: Keyspace): Promise<void>;
   /** Sees the directory under its hidden name, and may refuse it by throwing. */
@@ -81,7 +87,7 @@ async function intoNew(target: string, plan: Plan): Promise<void> {
 async function intoEmpty(target: string, plan: Plan): Promise<void> {
   const checkStore = existsSync(join(target, MANIFEST_FILE)) && plan.checkReplaceable;
   checkVacant(target, checkStore ? [...HARMLESS, ...STORE_FILES] : HARMLESS);
-  checkPrivate(target);
+  checkPrivate(target, plan);
   const lock = new DirectoryLock(target);
   try {
     if (checkStore) await checkStore();

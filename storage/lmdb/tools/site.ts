@@ -5,6 +5,7 @@ import { Transaction } from '../../keyed/transaction.js';
 import { censusOf, type StateInfo } from '../../tools/info.js';
 import { checkEmpty, type Load, type Site } from '../../tools/site.js';
 import { refuse } from '../../damage.js';
+import type { Access } from '../directory-files.js';
 import { openReadOnly } from '../read-only.js';
 import { isSealed } from '../seal.js';
 import { advise } from '../soundness.js';
@@ -23,8 +24,13 @@ function describe(directory: string): Promise<StateInfo> {
   });
 }
 
-function fill(directory: string, { binding, batches, approve }: Load): Promise<void> {
+function fill(
+  directory: string,
+  { binding, batches, approve }: Load,
+  access?: Access,
+): Promise<void> {
   return makeDirectory(directory, {
+    ...access,
     manifest: { format: FORMAT, binding },
     checkReplaceable: () =>
       readDirectory(directory, refuse, (reading) => checkEmpty(directory, reading)),
@@ -41,12 +47,12 @@ function fill(directory: string, { binding, batches, approve }: Load): Promise<v
   });
 }
 
-export function directorySite(directory: string): Site {
+export function directorySite(directory: string, access?: Access): Site {
   return {
     name: directory,
     ...directorySource(directory),
     describe: () => describe(directory),
     follow: () => openReadOnly(directory),
-    fill: (load) => fill(directory, load),
+    fill: (load) => fill(directory, load, access),
   };
 }
