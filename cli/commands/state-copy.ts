@@ -11,7 +11,8 @@ interface Directories {
   backup: string | undefined;
 }
 
-const withFlags = (yargs: Argv): Argv => declareFlags(withOutputFlag(yargs), 'Options:', ACCESS_OPTIONS);
+const withFlags = (yargs: Argv): Argv =>
+  declareFlags(withOutputFlag(yargs), 'Options:', ACCESS_OPTIONS);
 
 const isPath = (word: string | undefined): word is string => word?.includes('://') === false;
 

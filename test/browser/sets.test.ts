@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { expectTitles, useBrowser } from '../support/browser.js';
+import { expectText, expectTitles, useBrowser } from '../support/browser.js';
 import { launch } from '../support/command.js';
 import { folder } from '../support/files.js';
-import { resultText, rpcClient } from '../support/rpc.js';
+import { rpcClient } from '../support/rpc.js';
 
 const open = useBrowser();
 
@@ -32,8 +32,7 @@ test('the console of a set shows, and sends to, the agent that is chosen, across
   await page.locator('textarea').fill('from the console');
   await page.getByRole('button', { name: /^Send/ }).click();
   await expectTitles(page).toEqual(['from the console', 'for the second']);
-  await expect
-    .poll(async () => resultText((await second.list({ includeArtifacts: true })).tasks[0]))
-    .toBe('changed');
-  expect((await first.list()).tasks).toHaveLength(1);
+  await expectText(page.locator('.task .panel')).toContain('changed');
+  await page.getByLabel('Agent', { exact: true }).selectOption('one');
+  await expectTitles(page).toEqual(['for the first']);
 }, 120_000);
