@@ -193,6 +193,27 @@ export function storeContract(
     expect(await store.outbox.owed()).toEqual([]);
   });
 
+  test('a task is listed under the role that it waits for, and only while it does', async () => {
+    const { put, ids, store } = await open();
+    const asking = (approver?: string) => ({
+      task: { snapshot: { context: { approver } }, statusAt: 1 },
+    });
+    const waitingFor = (approver: string) => ids({ scope: { approver } });
+    for (const [id, role] of [
+      ['a', 'x'],
+      ['b', 'x/ü y'],
+      ['c', undefined],
+      ['d', 'x'],
+    ]) {
+      await put(id!, 'input_required', asking(role));
+    }
+    expect([await waitingFor('x'), await waitingFor('x/ü y')]).toEqual([['a', 'd'], ['b']]);
+    await put('a', 'input_required', asking('x/ü y'));
+    await put('b', 'working', asking());
+    expect([await waitingFor('x'), await waitingFor('x/ü y')]).toEqual([['d'], ['a']]);
+    expect(await store.tasks.count({ scope: { approver: 'x' }, states: TASK_STATES })).toBe(1);
+  });
+
   test('a terminal task never changes', async () => {
     const { put } = await open();
     await put('t', 'canceled');

@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { text as textOf } from 'node:stream/consumers';
 import { setTimeout } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { approvalRequest } from '../../index.js';
 import { KEEP_STEPS_URI } from '../../machines/protocol/extensions.js';
 import { sumOf, Tally } from '../../storage/tools/lines.js';
 import { everyStepAgent, writeEveryKindOfStep } from '../fixtures/every-kind-of-step.js';
@@ -20,6 +21,7 @@ import { resumable } from '../support/resumable.js';
 import { resultText, stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 import { directoryStore, linesOf, state, type TestStore } from '../support/stores.js';
+import { serveTeam } from '../support/team.js';
 
 const ECHO = { 'agent.mjs': "export default { description: 'x', run: (t) => t.text };" };
 const dataOf = (task) => task.artifacts.at(-1).parts[0].data;
@@ -78,6 +80,25 @@ export function describeMoving(newStore: () => TestStore) {
   }
 
   describe('a move', () => {
+    test("keeps a question for its role, and its caller's roles for the next turn", async () => {
+      const agent = (turn) =>
+        turn.memo
+          ? turn.caller.roles.join()
+          : turn.inputRequired(approvalRequest('pay', 7, { role: 'approver' }), 1);
+      const source = directoryStore();
+      const before = await serveTeam(agent, source.options);
+      const { id: taskId } = await before.bob.rpc.send('x');
+      const waiting = await before.alice.listApprovals();
+      await before.server.close();
+      const target = await moved(source);
+      expect((await state(target, 'verify')).code).toBe(0);
+      const { alice, bob } = await serveTeam(agent, target.options);
+      expect(await alice.listApprovals()).toEqual(waiting);
+      expect((await bob.rpc.trySend('yes', { taskId })).status).toBe(403);
+      await alice.approve(waiting.approvals[0]!.id);
+      expect((await bob.watchTask(taskId)).text).toBe('writer');
+    });
+
     test.each(['format-1', 'format-2', 'format-2/steps'])(
       'of %s, and back into a directory, changes no record',
       async (name) => {

@@ -41,9 +41,22 @@ const common = {
   pick: fc.nat(99),
 };
 const contextId = fc.constantFrom('c1', 'c2');
-const commandOf = (type: fc.Arbitrary<string>, more = {}) => fc.record({ ...common, type, ...more });
+const commandOf = (type: fc.Arbitrary<string>, more = {}) =>
+  fc.record({ ...common, type, ...more });
 
-const ON_A_TASK = ['get', 'subscribe', 'cancel', 'message', 'stream', 'retry', 'peek', 'setConfig', 'getConfig', 'listConfigs', 'deleteConfig'];
+const ON_A_TASK = [
+  'get',
+  'subscribe',
+  'cancel',
+  'message',
+  'stream',
+  'retry',
+  'peek',
+  'setConfig',
+  'getConfig',
+  'listConfigs',
+  'deleteConfig',
+];
 
 const start = commandOf(fc.constant('start'), {
   contextId,
@@ -52,13 +65,27 @@ const start = commandOf(fc.constant('start'), {
 const command = fc.oneof(
   { weight: 2, arbitrary: start },
   { weight: 9, arbitrary: commandOf(fc.constantFrom(...ON_A_TASK)) },
-  { weight: 1, arbitrary: commandOf(fc.constant('list'), { contextId: fc.option(contextId, { nil: undefined, freq: 2 }) }) },
+  {
+    weight: 1,
+    arbitrary: commandOf(fc.constant('list'), {
+      contextId: fc.option(contextId, { nil: undefined, freq: 2 }),
+    }),
+  },
   { weight: 2, arbitrary: commandOf(fc.constant('listApprovals')) },
   { weight: 5, arbitrary: commandOf(fc.constant('answerApproval')) },
-  { weight: 2, arbitrary: commandOf(fc.constant('erase'), { scope: fc.constantFrom('task', 'context', 'principal'), namesOwner: fc.boolean() }) },
+  {
+    weight: 2,
+    arbitrary: commandOf(fc.constant('erase'), {
+      scope: fc.constantFrom('task', 'context', 'principal'),
+      namesOwner: fc.boolean(),
+    }),
+  },
 );
 const history = fc
-  .tuple(fc.array(start, { minLength: 2, maxLength: 3 }), fc.array(command, { minLength: 10, maxLength: 25, size: 'max' }))
+  .tuple(
+    fc.array(start, { minLength: 2, maxLength: 3 }),
+    fc.array(command, { minLength: 10, maxLength: 25, size: 'max' }),
+  )
   .map((parts) => parts.flat());
 
 interface Known {
@@ -74,12 +101,18 @@ interface Known {
   open?: string;
 }
 
-const stateFor = ({ fate, asks }: Known) => fate ?? (asks.length > 0 ? 'input_required' : 'completed');
-const headersOf = (principal: string, roles: string[] = []) => ({ 'x-caller': JSON.stringify({ principal, roles }) });
+const stateFor = ({ fate, asks }: Known) =>
+  fate ?? (asks.length > 0 ? 'input_required' : 'completed');
+const headersOf = (principal: string, roles: string[] = []) => ({
+  'x-caller': JSON.stringify({ principal, roles }),
+});
 
 type Outcome = { result?: any; error?: string };
 const outcomeOf = (doing: Promise<unknown>): Promise<Outcome> =>
-  doing.then((result) => ({ result }), (error) => ({ error: `${error.name}: ${error.message}` }));
+  doing.then(
+    (result) => ({ result }),
+    (error) => ({ error: `${error.name}: ${error.message}` }),
+  );
 
 async function firstOf(events: AsyncIterable<unknown>) {
   for await (const event of events) return event;
@@ -116,7 +149,9 @@ class Play {
     this.#caller = { name: this.#own(who), roles: roles.map((role) => this.#own(role)), binding };
     this.#stage.how.headers = headersOf(this.#caller.name, this.#caller.roles);
     const task = this.#tasks[given.pick % this.#tasks.length]!;
-    const told = await (ON_A_TASK.includes(type) ? this.#actOn(type, task) : this[type](given, task));
+    const told = await (ON_A_TASK.includes(type)
+      ? this.#actOn(type, task)
+      : this[type](given, task));
     for (const { owner, secret } of this.#tasks) {
       if (owner !== this.#caller.name) expect(JSON.stringify(told ?? null)).not.toContain(secret);
     }
@@ -127,17 +162,28 @@ class Play {
     const [secret, asks] = [randomUUID(), given.map((role) => role && this.#own(role))];
     const text = JSON.stringify({ secret, asks });
     const { task } = await this.#client.send({ message: message(text, { contextId }) });
-    this.#tasks.push({ id: task.id, owner: this.#caller.name, contextId, secret, asks, answerers: [] });
+    this.#tasks.push({
+      id: task.id,
+      owner: this.#caller.name,
+      contextId,
+      secret,
+      asks,
+      answerers: [],
+    });
     return task;
   }
 
   async list({ contextId }) {
     // 0.3 has no listing.
-    const client = this.#caller.binding === '0.3' ? this.#stage.clients.get('JSONRPC')! : this.#client;
+    const client =
+      this.#caller.binding === '0.3' ? this.#stage.clients.get('JSONRPC')! : this.#client;
     const page = await client.list({ contextId, includeArtifacts: true });
     const listed = (page.tasks ?? []).filter((task) => task.contextId !== 'peeks');
     const own = this.#tasks.filter(
-      (task) => task.owner === this.#caller.name && task.fate !== 'erased' && (contextId ?? task.contextId) === task.contextId,
+      (task) =>
+        task.owner === this.#caller.name &&
+        task.fate !== 'erased' &&
+        (contextId ?? task.contextId) === task.contextId,
     );
     expect(listed.map(({ id }) => id).sort()).toEqual(own.map(({ id }) => id).sort());
     expect(page.totalSize ?? 0).toBe(page.tasks?.length ?? 0);
@@ -169,7 +215,11 @@ class Play {
     const outcome = await outcomeOf(answer(id));
     if (isOwner || task.open !== id) {
       expect(outcome.error).toContain(isOwner ? 'ROLE_REQUIRED' : 'QUESTION_CHANGED');
-      this.#stage.tally.add(isOwner ? `own approval ${roles.includes(role) ? 'with' : 'without'} the role` : 'late approval');
+      this.#stage.tally.add(
+        isOwner
+          ? `own approval ${roles.includes(role) ? 'with' : 'without'} the role`
+          : 'late approval',
+      );
     } else {
       expect(outcome.result.by).toBe(`user:${name}`);
       this.#answered(task);
@@ -201,7 +251,10 @@ class Play {
     const whose = isNamed || scope === 'task' ? target.owner : name;
     const told = await erase(target.id);
     for (const task of this.#tasks.filter(({ owner }) => owner === whose)) {
-      const isIn = scope === 'task' ? task === target : scope === 'principal' || task.contextId === target.contextId;
+      const isIn =
+        scope === 'task'
+          ? task === target
+          : scope === 'principal' || task.contextId === target.contextId;
       if (isIn) Object.assign(task, { fate: 'erased', open: undefined });
     }
     this.#stage.tally.add(whose === name ? 'erased their own' : 'erased by an admin');
@@ -231,9 +284,12 @@ class Play {
       cancel: (id) => client.cancel({ id }),
       message: (id) => client.send(yes(id)),
       stream: (id) => firstOf(client.stream(yes(id))),
-      retry: (taskId) => client.send({ message: message('x', { metadata: { [KEEP_STEPS_URI]: { taskId } } }) }),
+      retry: (taskId) =>
+        client.send({ message: message('x', { metadata: { [KEEP_STEPS_URI]: { taskId } } }) }),
       peek: async (peek) => {
-        const sent = await client.send({ message: message(JSON.stringify({ peek }), { contextId: 'peeks' }) });
+        const sent = await client.send({
+          message: message(JSON.stringify({ peek }), { contextId: 'peeks' }),
+        });
         return sent.task.artifacts[0].parts;
       },
       setConfig: (taskId) => client.setConfig({ taskId, id: 'hook', url: this.#stage.hook }),
@@ -257,7 +313,12 @@ class Play {
     return outcome;
   }
 
-  async #asIfUnknown(type: string, id: string, unknown: string, act: (id: string) => Promise<unknown>) {
+  async #asIfUnknown(
+    type: string,
+    id: string,
+    unknown: string,
+    act: (id: string) => Promise<unknown>,
+  ) {
     const outcome = await outcomeOf(act(id));
     const expected = JSON.stringify(await outcomeOf(act(unknown))).replaceAll(unknown, id);
     expect(JSON.stringify(outcome)).toBe(expected);
@@ -283,9 +344,13 @@ class Play {
     const owner = rpcClient(this.#stage.url, headersOf(task.owner));
     const read = () => owner.call('GetTask', { id: task.id });
     let { result, reason } = await read();
-    while (result && ['submitted', 'working'].includes(stateOf(result))) ({ result, reason } = await read());
+    while (result && ['submitted', 'working'].includes(stateOf(result)))
+      ({ result, reason } = await read());
     if (task.fate === 'erased') return expect(reason).toBe('TASK_NOT_FOUND');
-    expect([stateOf(result), result.metadata.answerers ?? []]).toEqual([stateFor(task), task.answerers]);
+    expect([stateOf(result), result.metadata.answerers ?? []]).toEqual([
+      stateFor(task),
+      task.answerers,
+    ]);
     const [role] = task.asks;
     if (task.fate || !role) return undefined;
     const id = `${task.id}.${result.status.message.messageId}`;
