@@ -10,6 +10,9 @@ import { printerFor } from '../state-output.js';
 import type { Place } from '../state-site.js';
 import { ERASE_FLAGS } from './flags.js';
 
+/** Stands for the owner of a task that is not there. */
+const ANYONE = 'any principal';
+
 function subjectOf({ principal, contextId, taskId }: ErasureTarget): string {
   if (taskId !== undefined) return `task ${JSON.stringify(taskId)} of ${principal}`;
   return contextId === undefined
@@ -21,7 +24,7 @@ function linesOf(verb: string, what: EraseResponse): string[] {
   const { principal, tasks, sessions, unfinished, keptContextId } = what;
   const subject = subjectOf(what);
   if (tasks + sessions === 0) {
-    const lacksKind = !principal.includes(':') && principal !== 'anonymous';
+    const lacksKind = !principal.includes(':') && ![ANYONE, 'anonymous'].includes(principal);
     const hint = lacksKind ? `; a principal has its kind first, as in user:${principal}` : '';
     return [`nothing is stored for ${subject}${hint}`];
   }
@@ -58,7 +61,7 @@ class Dialogue {
   exitCode = 0;
   readonly #flags: { yes?: boolean; dryRun?: boolean };
   readonly #print: ReturnType<typeof printerFor>;
-  #plan?: EraseResponse;
+  #keptContextId?: string;
 
   constructor(argv: Arguments) {
     const { all, yes, dryRun, ...named } = readClientFlags(ERASE_FLAGS, argv);
@@ -73,7 +76,8 @@ class Dialogue {
 
   /** Resolves with what is to go, if anything is. */
   async propose(plan: EraseResponse): Promise<ErasureTarget | undefined> {
-    const { principal, contextId, taskId, tasks, sessions } = (this.#plan = plan);
+    const { principal, contextId, taskId, tasks, sessions } = plan;
+    this.#keptContextId = plan.keptContextId;
     const lines = linesOf('would erase', plan);
     if (this.#flags.dryRun || tasks + sessions === 0) {
       this.#print(plan, lines);
@@ -87,8 +91,8 @@ class Dialogue {
     return undefined;
   }
 
-  report({ tasks, sessions }: Pick<EraseResponse, 'tasks' | 'sessions'>): void {
-    const done = { principal: '', ...this.#plan, unfinished: undefined, tasks, sessions };
+  report(erased: EraseResponse): void {
+    const done = { ...erased, keptContextId: this.#keptContextId };
     this.#print(done, linesOf('erased', done));
   }
 }
@@ -103,7 +107,7 @@ export async function onServer(run: Run): Promise<number> {
 }
 
 async function ownerOf(store: StoreReader, taskId = ''): Promise<string> {
-  return (await store.tasks.get(taskId))?.principal ?? 'any principal';
+  return (await store.tasks.get(taskId))?.principal ?? ANYONE;
 }
 
 export async function onStore(place: Place, argv: Arguments): Promise<number> {

@@ -8,10 +8,18 @@ import { DATA_FILE, LOCK_FILE } from './directory-files.js';
 /** Past any end of the file, as Windows bars writes to a locked range, and beside the readers' byte. */
 const WRITER_BYTE = 2 ** 52 + 1;
 
+const SERVERS_ADVICE = 'stop it or choose another --state-dir';
+
 function inUse(directory: string, holder: string): A2AConfigError {
   return new A2AConfigError(
-    `state directory ${directory} is in use by ${holder}; stop it or choose another --state-dir`,
+    `state directory ${directory} is in use by ${holder}; ${SERVERS_ADVICE}`,
   );
+}
+
+/** For a command that is about this very directory, so that no other would do. */
+export function withAdviceIfInUse(error: unknown, advice: string): unknown {
+  if (!(error instanceof A2AConfigError) || !error.message.endsWith(SERVERS_ADVICE)) return error;
+  return new A2AConfigError(error.message.slice(0, -SERVERS_ADVICE.length) + advice);
 }
 
 /**

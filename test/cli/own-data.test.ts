@@ -7,7 +7,7 @@ import { newStateDir } from '../support/files.js';
 import { resultText } from '../support/rpc.js';
 import { directoryStore, state } from '../support/stores.js';
 import { serveTeam } from '../support/team.js';
-import { auth, diarist, ownDataCommands } from './own-data.js';
+import { auth, diarist, onStore, ownDataCommands } from './own-data.js';
 
 ownDataCommands(directoryStore);
 
@@ -22,7 +22,8 @@ test('after state compact, no byte of the erased text is in the directory', asyn
     await carol.rpc.send(`kept ${index}`);
   }
   await server.erase({ principal: 'user:bob' });
-  expect((await state(store, 'compact')).stderr).toContain('is in use by process');
+  expect((await state(store, 'compact')).stderr).toMatch(/in use by process \d+; stop it first/);
+  expect((await onStore(store, 'erase --task-id t')).stderr).toContain('have it erase with -a URL');
   await server.close();
   const traces = [secret, btoa(secret.slice(0, 33))];
   const holders = () =>

@@ -1,8 +1,9 @@
 import { BaseChatModel } from '@langchain/core/language_models/chat_models';
 import { AIMessage } from '@langchain/core/messages';
 import { describe, expect, test } from 'vitest';
-import { connect, fromExecutor, fromLangGraph } from '../../index.js';
+import { acpAgent, connect, fromExecutor, fromLangGraph } from '../../index.js';
 import { spender } from '../runtime/budgets.js';
+import { codingAgent } from '../support/acp.js';
 import { newStateDir } from '../support/files.js';
 import { oneNode } from '../support/graph.js';
 import { call, notingTool, serveProfile, startModel } from '../support/model.js';
@@ -90,6 +91,12 @@ test('an executor counts and asks through its call context', async () => {
     tokensPerDay: 100,
   });
   expect(endOf(await server.send('go'))).toEqual(STOPPED);
+});
+
+test('a coding agent is not started once the budget is spent', async () => {
+  const coder = acpAgent(codingAgent().options);
+  const run = (turn) => (turn.addUsage({ model: 'm', inputTokens: 120 }), coder.run(turn));
+  expect(endOf(await (await startServer(run, { tokensPerDay: 100 })).send('go'))).toEqual(STOPPED);
 });
 
 test('an answer that is canceled as it streams is not free', async () => {

@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { newStateDir } from '../support/files.js';
 import { officialClient } from '../support/official-clients.js';
 import { puppet } from '../support/puppet.js';
+import { bodyOf } from '../support/raw-callers.js';
 import { brief, message, resultText, SECRET } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
 
@@ -24,7 +25,13 @@ function rawCall({ grpcAddress }: any, name: string, bytes?: Buffer, more = {}, 
     call.on('status', ({ code, details: words, metadata: trailers }) => {
       const [details] = trailers.get('grpc-status-details-bin') as Buffer[];
       const reason = details && decodeErrorInfo(decodeStatus(details).details[0]!.value).reason;
-      resolve({ code: status[code], reason, words, headers: headers?.getMap() });
+      resolve({
+        code: status[code],
+        reason,
+        words,
+        headers: headers?.getMap(),
+        trailers: trailers.getMap(),
+      });
     });
   });
   if (bytes) call.end(bytes);
@@ -117,4 +124,14 @@ test('a gRPC port in use is reported before any state is made, and is free after
   expect(existsSync(options.stateDir)).toBe(false);
   await first.close();
   expect((await startServer(() => '', options)).grpcAddress).toBe(first.grpcAddress);
+});
+
+test('a spent budget says in a trailer how long it will hold', async () => {
+  const server = await startServer(() => '', { grpcPort: 0, tokensPerDay: 0 });
+  const bytes = bodyOf('GRPC', 'SendMessage', { message: message('hi') });
+  expect(await rawCall(server, 'SendMessage', bytes)).toMatchObject({
+    code: 'RESOURCE_EXHAUSTED',
+    reason: 'BUDGET_SPENT',
+    trailers: { 'retry-after': expect.stringMatching(/^\d+$/) },
+  });
 });

@@ -5,6 +5,7 @@ import { Runtime } from '../../runtime/runtime.js';
 import { Secrets } from '../../runtime/services/secrets.js';
 import type { Erased } from '../../storage/records.js';
 import type { StoreReader } from '../../storage/store.js';
+import { withAdviceIfInUse } from '../../storage/lmdb/lock.js';
 import { homeOf, type Whereabouts } from './homes.js';
 import { stderrLogger } from './log.js';
 import { systemServices } from './service.js';
@@ -17,9 +18,11 @@ import { settingsOf } from './settings.js';
 export async function eraseStored(
   where: Partial<Whereabouts>,
   choose: (store: StoreReader) => Promise<ErasureTarget | undefined>,
-): Promise<Erased | undefined> {
+): Promise<(ErasureTarget & Erased) | undefined> {
   const [limits, secrets] = [settingsOf(where), new Secrets()];
-  const home = await homeOf(limits, secrets);
+  const home = await homeOf(limits, secrets).catch((error: unknown) => {
+    throw withAdviceIfInUse(error, 'stop it, or have it erase with -a URL');
+  });
   let runtime: Runtime | undefined;
   try {
     if (!home?.binding) {
@@ -43,7 +46,7 @@ export async function eraseStored(
       secrets,
       severalPrincipals: false,
     });
-    return await runtime.erasure.erase(target);
+    return { ...target, ...(await runtime.erasure.erase(target)) };
   } finally {
     await runtime?.close(0);
     await home?.release();

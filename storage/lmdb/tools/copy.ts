@@ -7,7 +7,7 @@ import { checkDataFile } from '../data-file/check.js';
 import { type OnDamage, refuse } from '../../damage.js';
 import { HiddenCommit } from '../data-file/header.js';
 import { type Access, checkPrivate, DATA_FILE } from '../directory-files.js';
-import { DirectoryLock } from '../lock.js';
+import { DirectoryLock, withAdviceIfInUse } from '../lock.js';
 import { requireManifest } from '../read-only.js';
 import { seal } from '../seal.js';
 import { checkUnlessSealed } from '../soundness.js';
@@ -104,7 +104,7 @@ export async function compactState(
     seal(directory);
     return { bytesBefore, bytes: dataBytes(directory) };
   } catch (error) {
-    if (error instanceof TroupeError) throw error;
+    if (error instanceof TroupeError) throw withAdviceIfInUse(error, 'stop it first');
     throw new TroupeError(`${directory} was not compacted: ${messageOf(error)}`, { cause: error });
   } finally {
     lock?.release();
