@@ -308,7 +308,7 @@ export function describeMoving(newStore: () => TestStore) {
         ['a log follows a receipt', lines.toSpliced(1, 0, lines[at('receipt')]!)],
         [`a second export begins on line ${lines.length + 1}`, text + text],
         ['of a damaged store', lines.with(-1, '{"type":"unreadable","problem":"page 7"}')],
-        ['unknown type "usage"', withSums(parsed.toSpliced(-1, 0, { type: 'usage' }))],
+        ['unknown type "weather"', withSums(parsed.toSpliced(-1, 0, { type: 'weather' }))],
         ['records disagree', withSums(parsed.filter(({ type }) => type !== 'session'))],
       ];
       const target = newStore();
