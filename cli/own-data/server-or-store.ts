@@ -6,7 +6,7 @@ import { OUTPUT_FLAGS } from '../client/flags.js';
 import type { Action } from '../client/run.js';
 import { exit, UsageError } from '../exit.js';
 import { declareFlags } from '../flags.js';
-import { DATABASE_OPTIONS, type Place, placeOf } from '../state-site.js';
+import { ACCESS_OPTIONS, DATABASE_OPTIONS, type Place, placeOf } from '../state-site.js';
 
 interface Ways {
   onServer: Action;
@@ -39,12 +39,12 @@ export function serverOrStoreCommand(
   load: () => Promise<Ways>,
 ): CommandModule {
   const usage = `${name} [DIR | -a URL]\n\n${describe}`;
-  const builder = (yargs: Argv): Argv =>
-    declareFlags(
-      declareClientFlags(yargs, usage, flags, { output: OUTPUT_FLAGS.output }),
-      'Database, without a directory or a server:',
-      DATABASE_OPTIONS,
-    ).alias('output', 'o');
+  function builder(yargs: Argv): Argv {
+    declareClientFlags(yargs, usage, flags, { output: OUTPUT_FLAGS.output });
+    declareFlags(yargs, 'Directory:', ACCESS_OPTIONS);
+    declareFlags(yargs, 'Database, without a directory or a server:', DATABASE_OPTIONS);
+    return yargs.alias('output', 'o');
+  }
   return {
     command: name,
     describe,
