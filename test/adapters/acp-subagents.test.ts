@@ -9,6 +9,7 @@ import { troupeServe } from '../support/command.js';
 import { folder, newStateDir } from '../support/files.js';
 import { resultText, SECRET, stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
+import { serveTeam } from '../support/team.js';
 
 const asked = (task) => task.status.message.parts.map(({ text }) => text).join('\n');
 const lastResult = (task) => task.artifacts.at(-1).parts[0].text;
@@ -61,6 +62,18 @@ test("subagents are MCP tools, and a child's progress shows in its parent's", as
     { name: 'answer_subagent' },
   ]);
   await expect.poll(running).toEqual([]);
+});
+
+test('a coding agent is given only the subagents that its caller may use', async () => {
+  const coder = codingAgent();
+  const open = { description: 'Works', run: () => 'done' };
+  const subagents = { worker: open, guarded: { ...open, requireRole: 'writer' } };
+  const { carol, bob } = await serveTeam(defineProfile({ ...profileOf(coder), subagents }));
+  for (const member of [carol, bob]) await member.invoke('/delegate worker:doors');
+  expect(coder.noted('tools').map((tools) => tools.map(({ name }) => name))).toEqual([
+    ['worker', 'answer_subagent'],
+    ['worker', 'guarded', 'answer_subagent'],
+  ]);
 });
 
 test.each([

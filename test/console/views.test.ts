@@ -92,6 +92,20 @@ test('an answer that is sent twice from the console runs once', async () => {
   expect([resultText(task), task.history.length]).toEqual(['user:bob said this one', 3]);
 });
 
+test('the operator sees which role a task waits for, and can cancel it but not answer', async () => {
+  const source = `import { approvalRequest } from 'a2a-troupe';
+    const run = (turn) => turn.inputRequired(approvalRequest('pay', 7, { role: 'finance' }));
+    export default { description: 'Asks', run };`;
+  const agent = join(folder({ 'agent.mjs': source }), 'agent.mjs');
+  const { bob, act, read } = await serveWithConsole([], undefined, agent);
+  const { id } = await bob.send('x');
+  expect((await read('task', { task: id })).wait).toMatchObject({ role: 'finance' });
+  const refusal = await act('send', { message: message('yes', { taskId: id }) });
+  expect(await refusal.text()).toContain('asks someone else who has the role');
+  await act('cancel', { id });
+  await bob.reaches(id, 'canceled');
+});
+
 test('with --lenient too, a new message in a context answers no question there', async () => {
   const { act, read } = await serveWithConsole(['--lenient']);
   const send = async (text: string): Promise<any> =>

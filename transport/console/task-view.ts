@@ -91,7 +91,8 @@ async function waitOf(
   if (isPaused(state)) {
     const timeoutMs = live?.service.settings.pauseTimeoutMs;
     const deadline = timeoutMs ? statusAt + timeoutMs : Infinity;
-    return { for: 'caller', deadline: deadline < (until ?? Infinity) ? deadline : undefined };
+    const role = snapshot.context.approver;
+    return { for: 'caller', deadline: deadline < (until ?? Infinity) ? deadline : undefined, role };
   }
   if (chartStateOf(snapshot) === 'working.waiting') return { for: 'steps', until };
   if (!live) {

@@ -62,7 +62,7 @@ export type Wait =
   /** For a slot of the named replica, which has its session, or else of whichever takes that. */
   | { for: 'replica'; name?: string }
   /** `deadline` is when it fails unanswered. There is none if one of its own waits ends sooner. */
-  | { for: 'caller'; deadline?: number }
+  | { for: 'caller'; deadline?: number; role?: string }
   /** A sleep, a callback or a retry's delay. `until` is when the first of them is due. */
   | { for: 'steps'; until?: number }
   /** Its session is held back after a start, while tasks that may have caused a crash go first. */

@@ -32,7 +32,10 @@ function purposeOf(task: OpenTask | undefined, question: Question | undefined): 
   const hint = `Starts a task as ${OPERATOR}`;
   if (!place.value.task) return { label: 'Send a message', hint, to: {} };
   if (!task) return { label: 'Answer', hint: 'The task has not been read' };
-  const { taskId, contextId, principal, state } = task;
+  const { taskId, contextId, principal, state, wait } = task;
+  if (wait?.for === 'caller' && wait.role !== undefined) {
+    return { label: 'Answer', hint: `Only someone with the role ${wait.role} can answer` };
+  }
   if (question || isPaused(state)) {
     const metadata = question && { [ANSWERS_URI]: { messageId: question.messageId } };
     return {

@@ -15,7 +15,7 @@ import { isProse, Parts } from '../content/parts.js';
 import { Clock } from '../words.js';
 
 type Entry =
-  | { from: 'Caller' | 'Operator' | 'Agent' | 'Progress'; parts: Part[]; at?: string }
+  | { from: 'Caller' | 'Operator' | 'Approver' | 'Agent' | 'Progress'; parts: Part[]; at?: string }
   | ({ from: 'Artifact' } & Artifact);
 
 /** A piece of text goes on from the last, unless it says that it is another file. */
@@ -31,7 +31,8 @@ function entriesOf(log: NumberedEvent[]): Map<string, Entry> {
   for (const { id, event } of log) {
     if ('status' in event) {
       const { state, message, timestamp: at } = event.status;
-      const from = event.by === OPERATOR ? 'Operator' : 'Caller';
+      const other = event.by === OPERATOR ? 'Operator' : 'Approver';
+      const from = event.by ? other : 'Caller';
       if (event.received) entries.set(`received ${id}`, { from, parts: event.received.parts, at });
       // Only a change of metadata leaves the last words of progress standing.
       if (state !== 'TASK_STATE_WORKING' || !event.metadata) progress = undefined;

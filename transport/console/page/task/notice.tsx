@@ -48,10 +48,10 @@ function reasonToWait(wait: Wait, { state }: OpenTask): Reason {
       ];
     case 'caller': {
       const need = state === 'TASK_STATE_AUTH_REQUIRED' ? 'authorization' : 'input';
-      const { deadline } = wait;
+      const { deadline, role } = wait;
       const limit = deadline ? ` Unanswered, it fails in ${duration(deadline - now.value)}.` : '';
       return [
-        'Waiting for the caller',
+        role === undefined ? 'Waiting for the caller' : `Waiting for someone with the role ${role}`,
         `The agent asked for ${need}, and holds no slot meanwhile.${limit}`,
       ];
     }
