@@ -36,15 +36,13 @@ export interface TaskRecord extends SessionId {
   surplusBytes?: number;
   /** From the task's lineage. */
   ticketRunId?: string;
+  /** The role that it waits for, while it is paused and its own principal may not answer. */
+  approver?: string;
   /** The run of the server that wrote this. */
   bootId: string;
   /** The task completed with `turn.reply`, so a blocking send is answered with a message. */
   replied?: boolean;
 }
-
-/** The role that a paused task waits for, if it does not wait for its own principal. */
-export const approverOf = ({ snapshot }: TaskRecord): string | undefined =>
-  snapshot.context.approver;
 
 /**
  * A task's part of its session's snapshot. Each commit carries only its own task's, so a write costs

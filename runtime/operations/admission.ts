@@ -11,7 +11,7 @@ import {
   taskNotFound,
 } from '../../machines/protocol/protocol-error.js';
 import type { Note } from '../../machines/task-terms.js';
-import { approverOf, type Commit, type Receipt, type TurnInput } from '../../storage/records.js';
+import type { Commit, Receipt, TurnInput } from '../../storage/records.js';
 import { checkBudget } from '../budget.js';
 import { claimedLineage, lineageMetadata } from '../extensions/outfitter.js';
 import { Lanes } from '../lanes.js';
@@ -141,7 +141,7 @@ export class Admission {
     );
     if (event !== undefined) return { taskId, event };
     const latest = await recordOf(store, principal, taskId);
-    const approver = approverOf(latest);
+    const { approver } = latest;
     if (approver !== undefined) throw notYoursToAnswer(taskId, approver);
     if (question !== undefined) throw questionChanged(latest);
     const { state } = latest;

@@ -1,5 +1,4 @@
 import { PAUSED_STATES, type SendMessageRequest } from '../../machines/protocol/a2a.js';
-import { approverOf } from '../../storage/records.js';
 import { claimedLineage } from '../extensions/outfitter.js';
 import type { Services } from '../services/services.js';
 
@@ -23,6 +22,6 @@ export async function withImpliedTask(
     order: 'newest',
     limit: 2,
   });
-  if (!paused || another || approverOf(paused) !== undefined) return request;
+  if (!paused || another || paused.approver !== undefined) return request;
   return { ...request, message: { ...request.message, taskId: paused.taskId } };
 }

@@ -302,7 +302,7 @@ export class LiveTask {
     const { replied, input, ...rest } = attachments;
     const { identity, session } = this;
     const snapshot = storedForm(this.#storable);
-    const { resumable, waits } = snapshot.context;
+    const { resumable, waits, approver } = snapshot.context;
     const isSeated = this.#storable.hasTag('seated');
     const task: TaskRecord = {
       ...identity,
@@ -314,6 +314,7 @@ export class LiveTask {
         : undefined,
       wakeAt:
         resumable && !isSeated && !isTerminal(head.state) ? (waits?.until ?? NEVER) : undefined,
+      approver,
       bootId: this.#host.bootId,
       replied,
     };

@@ -10,8 +10,7 @@ import {
 import { sessionName } from '../names.js';
 import { keys, ordinal, placeOf, prefixes, scopeOf, scopes } from './layout.js';
 import { type Shelf, shelfOf, shelvesOf } from './layout.js';
-import { approverOf, type TaskFilter, type TaskPosition } from '../records.js';
-import type { TaskQuery, TaskRecord } from '../records.js';
+import type { TaskFilter, TaskPosition, TaskQuery, TaskRecord } from '../records.js';
 import { readSummary, total } from './summaries.js';
 import { mustReadTask } from './task-rows.js';
 import type { Transaction } from './transaction.js';
@@ -23,8 +22,7 @@ export function scopesOf(task: TaskRecord): string[] {
     scopes.session(sessionName(task)),
   ];
   if (task.ticketRunId !== undefined) all.push(scopes.ticketRun(task.ticketRunId));
-  const approver = approverOf(task);
-  if (approver !== undefined) all.push(scopes.approver(approver));
+  if (task.approver !== undefined) all.push(scopes.approver(task.approver));
   return all;
 }
 
@@ -35,13 +33,13 @@ export interface Standing {
 }
 
 function staysPut(before: Standing, { task, isOwed }: Standing): boolean {
-  const { state, statusAt, ticketRunId } = before.task;
+  const { state, statusAt, ticketRunId, approver } = before.task;
   return (
     before.isOwed === isOwed &&
     state === task.state &&
     statusAt === task.statusAt &&
     ticketRunId === task.ticketRunId &&
-    approverOf(before.task) === approverOf(task)
+    approver === task.approver
   );
 }
 

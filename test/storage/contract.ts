@@ -196,7 +196,7 @@ export function storeContract(
   test('a task is listed under the role that it waits for, and only while it does', async () => {
     const { put, ids, store } = await open();
     const asking = (approver?: string) => ({
-      task: { snapshot: { context: { approver } }, statusAt: 1 },
+      task: { approver, statusAt: 1 },
     });
     const waitingFor = (approver: string) => ids({ scope: { approver } });
     for (const [id, role] of [

@@ -91,7 +91,7 @@ async function waitOf(
   if (isPaused(state)) {
     const timeoutMs = live?.service.settings.pauseTimeoutMs;
     const deadline = timeoutMs ? statusAt + timeoutMs : Infinity;
-    const role = snapshot.context.approver;
+    const role = record.approver;
     return { for: 'caller', deadline: deadline < (until ?? Infinity) ? deadline : undefined, role };
   }
   if (chartStateOf(snapshot) === 'working.waiting') return { for: 'steps', until };

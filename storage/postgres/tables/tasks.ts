@@ -5,7 +5,6 @@ import { isMilestone, type NumberedEvent } from '../../../machines/task-log.js';
 import { callbackName, receiptName, receiptsIn, segment, sessionName } from '../../names.js';
 import type { CallbackAddress, Carry, Commit, Receipt, TaskFilter } from '../../records.js';
 import type { TaskPosition, TaskQuery, TaskRecord, TurnInput, Waiter } from '../../records.js';
-import { approverOf } from '../../records.js';
 import type { TaskReader } from '../../store.js';
 import { given, type Query, type Sql, sql } from '../sql.js';
 
@@ -177,8 +176,7 @@ export function taskRow({
   input,
   carry,
 }: Commit): Record<keyof typeof TASK_COLUMNS, unknown> {
-  const { seat, ticketRunId, wakeAt } = task;
-  const approver = approverOf(task);
+  const { seat, ticketRunId, approver, wakeAt } = task;
   return {
     id: segment(task.taskId),
     principal: segment(task.principal),

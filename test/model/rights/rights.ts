@@ -3,9 +3,9 @@
  * binding. A model says what each may do. Whoever may not must be told just what they would be told
  * of a task that never existed.
  */
+import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
-import { expect } from 'vitest';
 import { approvalRequest, defineAgent, type ServeOptions } from '../../../index.js';
 import { KEEP_STEPS_URI } from '../../../machines/protocol/extensions.js';
 import { Tally } from '../../support/depth.js';
@@ -153,7 +153,8 @@ class Play {
       ? this.#actOn(type, task)
       : this[type](given, task));
     for (const { owner, secret } of this.#tasks) {
-      if (owner !== this.#caller.name) expect(JSON.stringify(told ?? null)).not.toContain(secret);
+      if (owner !== this.#caller.name)
+        assert.doesNotMatch(JSON.stringify(told ?? null), new RegExp(secret));
     }
     await Promise.all(this.#tasks.map((one) => this.#audit(one)));
   }
@@ -185,8 +186,8 @@ class Play {
         task.fate !== 'erased' &&
         (contextId ?? task.contextId) === task.contextId,
     );
-    expect(listed.map(({ id }) => id).sort()).toEqual(own.map(({ id }) => id).sort());
-    expect(page.totalSize ?? 0).toBe(page.tasks?.length ?? 0);
+    assert.deepEqual(listed.map(({ id }) => id).sort(), own.map(({ id }) => id).sort());
+    assert.deepEqual(page.totalSize ?? 0, page.tasks?.length ?? 0);
     return page;
   }
 
@@ -196,7 +197,7 @@ class Play {
     const theirs = this.#questions.filter(
       ({ id, role, task }) => task.open === id && roles.includes(role) && task.owner !== name,
     );
-    expect(page.approvals.map(({ id }) => id).sort()).toEqual(theirs.map(({ id }) => id).sort());
+    assert.deepEqual(page.approvals.map(({ id }) => id).sort(), theirs.map(({ id }) => id).sort());
     if (theirs.length > 0) this.#stage.tally.add('approvals listed');
     return page;
   }
@@ -214,14 +215,14 @@ class Play {
     }
     const outcome = await outcomeOf(answer(id));
     if (isOwner || task.open !== id) {
-      expect(outcome.error).toContain(isOwner ? 'ROLE_REQUIRED' : 'QUESTION_CHANGED');
+      assert.match(outcome.error ?? 'taken', isOwner ? /ROLE_REQUIRED/ : /QUESTION_CHANGED/);
       this.#stage.tally.add(
         isOwner
           ? `own approval ${roles.includes(role) ? 'with' : 'without'} the role`
           : 'late approval',
       );
     } else {
-      expect(outcome.result.by).toBe(`user:${name}`);
+      assert.deepEqual(outcome.result.by, `user:${name}`);
       this.#answered(task);
       this.#stage.tally.add('approved');
     }
@@ -240,8 +241,8 @@ class Play {
       });
     if (target.owner !== name && !isAdmin && isNamed) {
       const outcome = await outcomeOf(erase(target.id));
-      expect(outcome.error).toContain('ROLE_REQUIRED');
-      expect(await outcomeOf(erase(randomUUID(), 'nobody'))).toEqual(outcome);
+      assert.match(outcome.error ?? 'taken', /ROLE_REQUIRED/);
+      assert.deepEqual(await outcomeOf(erase(randomUUID(), 'nobody')), outcome);
       this.#stage.tally.add('erasure refused');
       return outcome;
     }
@@ -303,11 +304,12 @@ class Play {
 
     const outcome = await outcomeOf(act(task.id));
     const isPaused = stateFor(task) === 'input_required';
-    if (['get', 'peek'].includes(type)) expect(JSON.stringify(outcome)).toContain(task.secret);
+    if (['get', 'peek'].includes(type))
+      assert.match(JSON.stringify(outcome), new RegExp(task.secret));
     if (type === 'cancel' && isPaused) Object.assign(task, { fate: 'canceled', open: undefined });
     if (['message', 'stream'].includes(type) && isPaused) {
       if (task.asks[0] === null) this.#answered(task);
-      else expect(outcome.error).toContain('asks someone else');
+      else assert.match(outcome.error ?? 'taken', /asks someone else/);
       this.#stage.tally.add(outcome.error ? 'own answer refused' : 'own answer taken');
     }
     return outcome;
@@ -321,8 +323,8 @@ class Play {
   ) {
     const outcome = await outcomeOf(act(id));
     const expected = JSON.stringify(await outcomeOf(act(unknown))).replaceAll(unknown, id);
-    expect(JSON.stringify(outcome)).toBe(expected);
-    if (type !== 'erase') expect(expected).toMatch(/not.?found/i);
+    assert.deepEqual(JSON.stringify(outcome), expected);
+    if (type !== 'erase') assert.match(expected, /not.?found/i);
     this.#stage.tally.add(`${type} by a stranger`);
     if (ON_A_TASK.includes(type)) this.#stage.tally.add(`a stranger on ${this.#caller.binding}`);
     return outcome;
@@ -346,16 +348,16 @@ class Play {
     let { result, reason } = await read();
     while (result && ['submitted', 'working'].includes(stateOf(result)))
       ({ result, reason } = await read());
-    if (task.fate === 'erased') return expect(reason).toBe('TASK_NOT_FOUND');
-    expect([stateOf(result), result.metadata.answerers ?? []]).toEqual([
-      stateFor(task),
-      task.answerers,
-    ]);
+    if (task.fate === 'erased') return assert.deepEqual(reason, 'TASK_NOT_FOUND');
+    assert.deepEqual(
+      [stateOf(result), result.metadata.answerers ?? []],
+      [stateFor(task), task.answerers],
+    );
     const [role] = task.asks;
     if (task.fate || !role) return undefined;
     const id = `${task.id}.${result.status.message.messageId}`;
     if (task.open === undefined) this.#questions.push({ id, role, task });
-    return expect((task.open ??= id)).toBe(id);
+    return assert.deepEqual((task.open ??= id), id);
   }
 }
 
