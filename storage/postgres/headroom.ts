@@ -7,14 +7,16 @@ import { inScope, stateNames } from './tables/tasks.js';
 
 const UNFINISHED = stateNames([...ACTIVE_STATES, ...PAUSED_STATES]);
 
-/** How long a count is trusted, since other replicas add to it. */
+/** A count is renewed when it is this old, since other replicas add to it. */
 const FRESH_MS = 5000;
+const MOST_SCOPES = 10_000;
 
 /** What retention may not drop in one scope: as last counted, and with what was added since. */
 interface InUse {
   tasks: number;
   sessions: number;
   added: number;
+  countedAt: number;
 }
 
 interface Limit {
@@ -40,27 +42,29 @@ export class Headroom {
   readonly #counts = new Map<string | undefined, InUse>();
   readonly #pinned: () => string[];
   readonly #others: () => number;
-  #since = performance.now();
+  readonly #read: Query;
 
-  constructor(pinned: () => string[], others: () => number) {
+  /** `read` is for the counts that no commit has to wait for. */
+  constructor(read: Query, pinned: () => string[], others: () => number) {
+    this.#read = read;
     this.#pinned = pinned;
     this.#others = others;
   }
 
   /** Counts the scopes whose bounds the new tasks among these might reach. */
   async measure(query: Query, orders: { commit: Commit; bounds: Bounds }[]): Promise<void> {
-    if (performance.now() - this.#since > FRESH_MS) {
-      this.#counts.clear();
-      this.#since = performance.now();
-    }
+    if (this.#counts.size > MOST_SCOPES) this.#counts.clear();
     const firsts = orders.filter(({ commit }) => commit.task.revision === 1);
     const doubtful = new Set<string | undefined>();
     for (const { commit, bounds } of firsts) {
       for (const scope of [commit.task.principal, undefined]) {
-        if (!this.#hasShare(scope, bounds, firsts.length)) doubtful.add(scope);
+        if (this.#hasShare(scope, bounds, firsts.length)) this.#renewIfOld(scope);
+        else doubtful.add(scope);
       }
     }
-    await Promise.all([...doubtful].map((scope) => this.#count(query, scope)));
+    await Promise.all(
+      [...doubtful].map(async (scope) => this.#counts.set(scope, await this.#count(query, scope))),
+    );
   }
 
   /** Takes room for a task that `measure` was given, or says that there is none. */
@@ -90,14 +94,28 @@ export class Headroom {
     return more + (inUse.added + more) * this.#others() <= left;
   }
 
-  async #count(query: Query, principal: string | undefined): Promise<void> {
+  #renewIfOld(scope: string | undefined): void {
+    const old = this.#counts.get(scope);
+    if (!old || performance.now() - old.countedAt < FRESH_MS) return;
+    const addedBefore = old.added;
+    old.countedAt = performance.now();
+    this.#count(this.#read, scope).then(
+      ({ tasks, sessions }) => {
+        const added = old.added - addedBefore;
+        Object.assign(old, { tasks: tasks + added, sessions: sessions + added, added });
+      },
+      () => this.#counts.delete(scope),
+    );
+  }
+
+  async #count(query: Query, principal: string | undefined): Promise<InUse> {
     const scope = inScope(principal === undefined ? undefined : { principal });
-    const [counted] = await query<Omit<InUse, 'added'>>(sql`
+    const [counted] = await query<Pick<InUse, 'tasks' | 'sessions'>>(sql`
       SELECT count(*) + (
         SELECT count(*) FROM troupe.tasks WHERE ${scope} AND state <> ALL (${UNFINISHED})
           AND id = ANY (${this.#pinned()} || ARRAY (SELECT task FROM troupe.webhooks WHERE is_owed))
       ) AS tasks, count(DISTINCT session) AS sessions
       FROM troupe.tasks WHERE ${scope} AND state = ANY (${UNFINISHED})`);
-    if (counted) this.#counts.set(principal, { ...counted, added: 0 });
+    return { tasks: 0, sessions: 0, ...counted, added: 0, countedAt: performance.now() };
   }
 }

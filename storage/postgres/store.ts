@@ -91,7 +91,7 @@ export class PostgresStore implements Store {
     const pinned = (): string[] => Array.from(pins.keys(), segment);
     const others = (): number => this.#lookout.others;
     const writer = (this.#writer = new Writer(pools.writer, shifts));
-    const headroom = new Headroom(pinned, others);
+    const headroom = new Headroom(query, pinned, others);
     this.#commits = new Commits({
       writer,
       headroom,

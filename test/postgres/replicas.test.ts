@@ -284,3 +284,14 @@ test('any text that a directory keeps, the database keeps', async () => {
   expect((await a.list({ contextId: odd })).totalSize).toBe(1);
   expect((await a.call('GetTask', { id: odd })).reason).toBe('TASK_NOT_FOUND');
 });
+
+test('a bound on unfinished tasks holds for all replicas together', async () => {
+  const { a, b } = await twoReplicas(() => (turn) => turn.inputRequired('?'), {
+    maxTasksPerPrincipal: 12,
+  });
+  const statuses: number[] = [];
+  for (let count = 0; count < 20; count++)
+    statuses.push((await (count % 2 ? a : b).trySend('hi')).status);
+  expect(statuses.slice(0, 12)).toEqual(Array(12).fill(200));
+  expect(statuses.slice(14)).toEqual(Array(6).fill(429));
+});
