@@ -32,7 +32,11 @@ export function rigOf(store: Store, logBytes: number, bounds = {}) {
       lastStatus,
       lastEvent: lastStatus + events.length,
     };
-    const commit = { task: { ...ALICE, ...stored, taskId, ...head, ...task }, epoch: 0, ...rest };
+    const commit = {
+      task: { ...ALICE, snapshot: { context: {} }, ...stored, taskId, ...head, ...task },
+      epoch: 0,
+      ...rest,
+    };
     const refusal = await store.tasks.commit(
       { ...commit, events: [{ status }, ...events] },
       { ...ROOMY, ...bounds },
