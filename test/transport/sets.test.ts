@@ -8,7 +8,7 @@ import { samplesIn, scrape } from '../support/metrics.js';
 import { BINDINGS, officialClient } from '../support/official-clients.js';
 import { never, resumable } from '../support/resumable.js';
 import { message, resultText, rpcClient, SECRET, stateOf } from '../support/rpc.js';
-import { startServer } from '../support/server.js';
+import { startServer, TWO_CALLERS } from '../support/server.js';
 import { counting, startSet } from '../support/sets.js';
 
 const [one, two] = [counting('one'), counting('two')];
@@ -134,6 +134,20 @@ test('a callback, a signal and a resume each find the agent that has the task', 
   await server.resume(id, 'key');
   expect(resultText(await server.at('locked').reaches(id, 'completed'))).toBe('in');
   await expect(server.resume('nobody')).rejects.toMatchObject({ reason: 'TASK_NOT_FOUND' });
+});
+
+test("erase removes a principal's tasks with every agent, or one task wherever it is", async () => {
+  const server = await startSet({ one, two }, { auth: TWO_CALLERS });
+  const [first, second] = [server.at('one'), server.at('two')];
+  const [, , { id: taskId }] = [
+    await first.send('a'),
+    await second.send('b'),
+    await second.send('c'),
+  ];
+  const principal = 'user:alice';
+  expect(await server.erase({ principal, taskId })).toMatchObject({ tasks: 1 });
+  expect(await server.erase({ principal })).toMatchObject({ tasks: 2 });
+  expect([(await first.list()).tasks, (await second.list()).tasks]).toEqual([[], []]);
 });
 
 test("adding or removing an agent leaves the others' state alone", async () => {
