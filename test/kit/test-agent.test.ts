@@ -292,7 +292,11 @@ test("a profile and its subagents run on the AI SDK's mock model, with no key", 
   const agent = await start(front, { model });
   const task = await agent.send('hi');
   expect([task.text, model.doStreamCalls.length]).toEqual(['Hello', 2]);
-  expect(task.steps).toMatchObject([{ kind: 'tool', result: 'Hello' }]);
+  expect(task.steps).toMatchObject([
+    { kind: 'model' },
+    { kind: 'tool', result: 'Hello' },
+    { kind: 'model', result: 'Hello' },
+  ]);
 });
 
 test('a mistake is refused with its cause', async () => {
