@@ -71,5 +71,5 @@ test.each([
 
 test('a JSON credentials file may have comments', () => {
   const text = '// Ours\n[/* one */ { "principal": "a//b", "secret_env": "A" } // last\n]';
-  expect(callers(text, 'c.json')).toEqual([{ principal: 'a//b', secretEnv: 'A' }]);
+  expect(callers(text, 'c.json')).toEqual([{ principal: 'a//b', secretEnv: 'A', roles: [] }]);
 });
