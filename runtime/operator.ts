@@ -34,6 +34,8 @@ export interface OperatorEvents {
 export interface Activity {
   sessions: SessionActivity[];
   slots: { size: number; inUse: number };
+  /** The principals that hold all the slots they may. */
+  atTheirShare: string[];
   openStreams: number;
   /** The other replicas, whose activity is not in this. */
   others: number;

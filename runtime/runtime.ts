@@ -78,6 +78,7 @@ export class Runtime {
       events: tasks.events,
       activity: () => ({
         ...sessions.activity(),
+        atTheirShare: sessions.room.notFor,
         openStreams: this.operations.openStreams,
         others: store.replicas.others(),
       }),

@@ -67,13 +67,22 @@ test('a stuck agent is explained, apart from those that hold the slots', async (
   await server.reaches(hung.id, 'working');
   await server.cancel(hung.id);
   await server.start('hold one');
-  await server.reaches((await server.start('hold two')).id, 'working');
+  await server.bob.reaches((await server.bob.start('hold two')).id, 'working');
   const page = await open(`${server.consoleUrl}#task=${(await server.start('waits')).id}`);
   await page.getByRole('link', { name: 'See what holds them' }).click();
   const group = (name: string) => page.getByRole('region', { name });
   await expectTexts(group('Holding a slot').locator('dd bdi')).toEqual(['hold one', 'hold two']);
   await expectText(group('Stuck')).toMatch(/ignores turn\.signal.*given its slot back.*hang$/);
   await expectTexts(group('Waiting').locator('dd bdi')).toEqual(['waits']);
+});
+
+test('a task that waits beside a free slot says that it is kept for others', async () => {
+  const { consoleUrl, start, bob } = await serveWithConsole(['--max-concurrency', '2']);
+  await start('hold one');
+  const page = await open(`${consoleUrl}#task=${(await start('waits')).id}`);
+  await expectText(page.locator('.notice')).toMatch(/1 of 2 .* the rest are kept for others\./);
+  await bob.start('hold two');
+  await expectText(page.locator('.notice')).toMatch(/2 of 2 \(--max-concurrency\)\. See what/);
 });
 
 test('at phone width, sessions can be read, and a task and the list take turns', async () => {

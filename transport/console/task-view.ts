@@ -99,7 +99,7 @@ async function waitOf(
     return isActive(state) ? { for: 'server', goesOn: outlastsItsServer(snapshot) } : undefined;
   }
 
-  const { sessions, slots } = live.service.operator().activity();
+  const { sessions, slots, atTheirShare } = live.service.operator().activity();
   if (!isActive(state)) {
     const held = sessions.find(({ holder }) => holder === taskId);
     return held?.state === 'stopping' || held?.state === 'stuck' ? { for: 'agent' } : undefined;
@@ -108,7 +108,9 @@ async function waitOf(
   if (!session) return waitElsewhere(subject.store(), titles, record);
   if (!session.queue.includes(taskId)) return undefined;
   if (session.state === 'restored') return { for: 'recovery' };
-  return (await waitBehindOthers(titles, session, taskId)) ?? { for: 'slot', slots };
+  const denied = atTheirShare.includes(record.principal) ? 'share' : 'memory';
+  const lacks = slots.inUse < slots.size ? denied : undefined;
+  return (await waitBehindOthers(titles, session, taskId)) ?? { for: 'slot', slots, lacks };
 }
 
 /** All but the task's log and its steps, which the page reads apart and keeps. */

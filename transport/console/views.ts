@@ -58,7 +58,8 @@ export interface Listing {
 export type Wait =
   /** `first` is what the whole queue waits on, and is `behind` itself when nothing is between. */
   | { for: 'task'; behind: TaskName; ahead: number; first: TaskName; session: SessionState }
-  | { for: 'slot'; slots: Slots }
+  /** A free slot can be denied it: for its principal's `share`, or for the `memory` that it needs. */
+  | { for: 'slot'; slots: Slots; lacks?: 'share' | 'memory' }
   /** For a slot of the named replica, which has its session, or else of whichever takes that. */
   | { for: 'replica'; name?: string }
   /** `deadline` is when it fails unanswered. There is none if one of its own waits ends sooner. */

@@ -91,7 +91,7 @@ function Busy({ sessions: rows, busy, stored }: Sessions): VNode {
         given its slot back. New tasks in its context fail until it returns or the server restarts.
       </Group>
       <Group name="Waiting" rows={rows.filter(({ holder }) => !holder)}>
-        Free slots go round the principals in turn.
+        Free slots go round the principals in turn. Of several, none may hold them all.
       </Group>
       <SessionChart states={rows.map(({ state }) => state)} />
     </>

@@ -20,6 +20,11 @@ const FIRST_IS = {
   stuck: 'has ended, but its agent will not stop',
 };
 
+const LACKS = {
+  share: 'Its principal holds all that one may, and the rest are kept for others. ',
+  memory: 'It is large, and waits for other large tasks to leave it the memory. ',
+};
+
 function reasonToWait(wait: Wait, { state }: OpenTask): Reason {
   switch (wait.for) {
     case 'task':
@@ -36,6 +41,7 @@ function reasonToWait(wait: Wait, { state }: OpenTask): Reason {
         'Waiting for a slot',
         <>
           Slots in use: {wait.slots.inUse} of {wait.slots.size} (<code>--max-concurrency</code>).{' '}
+          {wait.lacks && LACKS[wait.lacks]}
           <a href={hrefOf({ view: 'sessions' })}>See what holds them</a>.
         </>,
       ];
