@@ -9,6 +9,6 @@ test(
     const program = [process.execPath, join(import.meta.dirname, 'run.mjs')];
     const { code, stdout, stderr } = await launch(['--quick', '--no-database'], { program }).ended;
     expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
-    expect(stdout.match(/^### /gm)).toHaveLength(11);
+    expect(stdout.match(/^### /gm)).toHaveLength(12);
   },
 );

@@ -21,17 +21,21 @@ export class Client {
   /** How many streams of `hold` are open now. */
   held = 0;
   #pool;
+  #path;
+  #headersFor;
 
-  constructor(url) {
+  constructor(url, { path = '/a2a', headersFor } = {}) {
     this.#pool = new Pool(url);
+    this.#path = path;
+    this.#headersFor = headersFor;
   }
 
   async #post(method, params) {
     const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method, params });
     const response = await this.#pool.request({
-      path: '/a2a',
+      path: this.#path,
       method: 'POST',
-      headers: HEADERS,
+      headers: { ...HEADERS, ...this.#headersFor?.(params) },
       body,
     });
     if (response.statusCode !== 200) assert.fail(await response.body.text());
@@ -54,6 +58,15 @@ export class Client {
 
   echo() {
     return this.ask(`echo ${Math.random()}`);
+  }
+
+  /** A blocking send of a file in base64, which must come back as an artifact. */
+  async returnFile(raw) {
+    const request = send('return');
+    request.message.parts.push({ raw });
+    const { task } = await this.call('SendMessage', request);
+    assert.equal(task.status.state, 'TASK_STATE_COMPLETED');
+    assert.ok(task.artifacts[0].parts[0].raw === raw, 'another file came back');
   }
 
   /** A blocking send, which must pause with `question`. With `taskId`, it answers that task. */

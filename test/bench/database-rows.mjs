@@ -1,51 +1,63 @@
 /** The rows that need PostgreSQL. */
 import { setTimeout } from 'node:timers/promises';
-import {
-  DBOS,
-  DURABLE,
-  installed,
-  ON_POSTGRESQL,
-  ROOM_FOR_ALL,
-  withServer,
-} from './contestants.mjs';
+import { DBOS, DURABLE, ON_POSTGRESQL, RESTATE, ROOM_FOR_ALL, withServer } from './contestants.mjs';
 import { withPostgres } from './database.mjs';
 import { alternate, inParallel, lasting, median, timeOf, typicalTime } from './measure.mjs';
-import { ratio, table, verdict } from './report.mjs';
+import { compare, ratio, table } from './report.mjs';
+import { withRestate } from './restate.mjs';
 
 const agent = 'steps-agent.mjs';
 
-export function tenSteps({ rounds, scale }) {
+/** `engine` is the server behind the contestant's own process, if it has one. */
+async function inTenSteps(scale, { client, usage }, engine) {
+  const task = () => client.ask('add 10', '10 steps');
+  await inParallel(64, lasting(scale(8000)), task);
+  const read = async () => ({ ...(await engine?.totals()), own: (await usage('cpu')).cpuMs });
+  const [before, began] = [await read(), performance.now()];
+  const tasks = await inParallel(64, lasting(scale(8000)), task);
+  const [seconds, after] = [(performance.now() - began) / 1000, await read()];
+  const each = (total) => (after[total] - before[total]) / tasks;
+  const figures = {
+    'tasks/s': tasks / seconds,
+    'one client ms': await typicalTime(scale(200), task),
+    'CPU ms/task': each('own'),
+    "its server's CPU ms": each('cpuMs'),
+    statements: each('statements'),
+    'WAL KB': each('walBytes') / 1000,
+    'stored KB': each('storedBytes') / 1000,
+  };
+  return Object.fromEntries(Object.entries(figures).filter(([, value]) => !Number.isNaN(value)));
+}
+
+export function tenSteps({ rounds, scale, present }) {
   return withPostgres(async (database) => {
-    const load = async (name, { client, usage }) => {
-      const task = () => client.ask('add 10', '10 steps');
-      await inParallel(64, lasting(scale(8000)), task);
-      const read = async () => ({ ...(await database.totals()), own: (await usage('cpu')).cpuMs });
-      const [before, began] = [await read(), performance.now()];
-      const tasks = await inParallel(64, lasting(scale(8000)), task);
-      const [seconds, after] = [(performance.now() - began) / 1000, await read()];
-      const each = (total) => (after[total] - before[total]) / tasks;
-      const ofDatabase = {
-        'its CPU ms': each('cpuMs'),
-        statements: each('statements'),
-        'WAL KB': each('walBytes') / 1000,
-        'stored KB': each('storedBytes') / 1000,
-      };
-      return {
-        'tasks/s': tasks / seconds,
-        'one client ms': await typicalTime(scale(200), task),
-        'CPU ms/task': each('own'),
-        ...(name !== DURABLE && ofDatabase),
-      };
-    };
-    const samples = await alternate(rounds, installed([DURABLE, ON_POSTGRESQL, DBOS]), (name) =>
-      withServer(name, (server) => load(name, server), {
+    const measure = (server, engine) => inTenSteps(scale, server, engine);
+    const onDatabase = (name, flags) =>
+      withServer(name, (server) => measure(server, database), {
         agent,
-        flags: name.startsWith('Troupe') ? ROOM_FOR_ALL : [],
-        env: name === DURABLE ? {} : database.newSchema(),
-      }),
+        flags,
+        env: database.newSchema(),
+      });
+    const cases = {
+      [DURABLE]: () => withServer(DURABLE, measure, { agent, flags: ROOM_FOR_ALL }),
+      [ON_POSTGRESQL]: () => onDatabase(ON_POSTGRESQL, ROOM_FOR_ALL),
+      [DBOS]: () => onDatabase(DBOS),
+      [RESTATE]: () => withRestate(measure),
+    };
+    const samples = await alternate(rounds, present(Object.keys(cases)), (name) => cases[name]());
+    table(
+      `Ten steps a task, 64 clients, with what each costs ${database.name} or Restate`,
+      samples,
     );
-    table(`Ten steps a task, 64 clients, with what each task costs ${database.name}`, samples);
-    verdict('× DBOS on PostgreSQL', ratio(samples, 'tasks/s', ON_POSTGRESQL, DBOS), { atLeast: 1 });
+    // Both are NaN, and so not measured, unless both peers ran.
+    const against = (figure) =>
+      [DBOS, RESTATE].map((peer) => ratio(samples, figure, DURABLE, peer));
+    const faster = 'against the faster of DBOS and Restate';
+    compare(`Tasks a second, state directory, ${faster}`, Math.min(...against('tasks/s')));
+    compare(`One client's wait, state directory, ${faster}`, Math.max(...against('one client ms')));
+    const onOne = (figure) => ratio(samples, figure, ON_POSTGRESQL, DBOS);
+    compare('Tasks a second, PostgreSQL, against DBOS', onOne('tasks/s'));
+    compare("One client's wait, PostgreSQL, against DBOS", onOne('one client ms'));
   });
 }
 
@@ -91,9 +103,5 @@ export function replicas({ rounds, scale }) {
       );
     });
     table(`From one replica to another, on ${database.name}`, samples);
-    const figures = samples['Two replicas'];
-    verdict('ms for an event', median(figures['event ms']), { atMost: 250 });
-    verdict('ms for a cancel', median(figures['cancel ms']), { atMost: 250 });
-    verdict('s for a takeover', Math.max(...figures['takeover s']), { atMost: 20 });
   });
 }

@@ -3,18 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createJiti } from 'jiti';
 import pg from 'pg';
-
-const TICK_MS = 10;
-
-/** With that of the children that have ended. */
-function cpuMsOf(pid) {
-  try {
-    const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ');
-    return TICK_MS * fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0);
-  } catch {
-    return 0;
-  }
-}
+import { cpuMsOf } from './measure.mjs';
 
 export async function withPostgres(work) {
   const { startPostgres } = await createJiti(import.meta.url).import('../support/postgres.ts');

@@ -16,11 +16,8 @@ export function table(title, samples) {
   console.log(`\n### ${title}\n\n${lines.map((cells) => `| ${cells.join(' | ')} |`).join('\n')}\n`);
 }
 
-export function verdict(what, value, { atLeast = -Infinity, atMost = Infinity }) {
-  if (Number.isNaN(value)) return console.log(`- ${what}: not measured`);
-  const goal = atMost === Infinity ? `at least ${atLeast}` : `at most ${atMost}`;
-  const outcome = value >= atLeast && value <= atMost ? 'met' : '**missed**';
-  console.log(`- ${what}: ${number(value)} (goal: ${goal}, ${outcome})`);
+export function compare(what, value) {
+  console.log(`- ${what}: ${Number.isFinite(value) ? `${number(value)}×` : 'not measured'}`);
 }
 
 /** One case's median over another's. */

@@ -1,12 +1,12 @@
 /** The rows of docs/performance.md. `scale` shrinks every size, for a run that only has to work. */
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   BARE,
-  CONTESTANTS,
+  IN_MEMORY,
   DURABLE,
   newDirectory,
   ROOM_FOR_ALL,
@@ -16,14 +16,15 @@ import {
   withServer,
 } from './contestants.mjs';
 import { alternate, inParallel, lasting, median, timeOf, times, typicalTime } from './measure.mjs';
-import { ratio, table, verdict } from './report.mjs';
+import { compare, ratio, table } from './report.mjs';
 import { dueTogether, resumption, sleepers } from './step-rows.mjs';
 
 const PAGE_SIZE = 50;
+const ECHOING = [DURABLE, IN_MEMORY, SDK_IN_MEMORY, SDK_ON_SQLITE, BARE];
 
-async function throughput({ rounds, scale }) {
+async function throughput({ rounds, scale, present }) {
   const FULL = `${DURABLE}, at its default bounds`;
-  const samples = await alternate(rounds, [...CONTESTANTS, FULL], (which) => {
+  const samples = await alternate(rounds, [...present(ECHOING), FULL], (which) => {
     const load = async ({ client, usage }) => {
       if (which === FULL) await inParallel(64, times(scale(10_000)), () => client.echo());
       else await inParallel(64, lasting(scale(8000)), () => client.echo());
@@ -37,12 +38,17 @@ async function throughput({ rounds, scale }) {
     return withServer(which, load, { flags: which.startsWith('Troupe') ? ROOM_FOR_ALL : [] });
   });
   table(`Blocking echo, 64 clients, a new context each (${ROOM_FOR_ALL.join(' ')})`, samples);
-  verdict('× the SDK on SQLite', ratio(samples, 'tasks/s', DURABLE, SDK_ON_SQLITE), { atLeast: 5 });
-  verdict('× the SDK in memory', ratio(samples, 'tasks/s', DURABLE, SDK_IN_MEMORY), { atLeast: 1 });
+  for (const [what, ours] of [
+    ['Tasks a second', DURABLE],
+    ['Tasks a second at the default bounds', FULL],
+  ]) {
+    compare(`${what}, against the SDK on SQLite`, ratio(samples, 'tasks/s', ours, SDK_ON_SQLITE));
+    compare(`${what}, against the SDK in memory`, ratio(samples, 'tasks/s', ours, SDK_IN_MEMORY));
+  }
 }
 
-async function latency({ rounds, scale }) {
-  const samples = await alternate(rounds, CONTESTANTS, (name) =>
+async function latency({ rounds, scale, present }) {
+  const samples = await alternate(rounds, present(ECHOING), (name) =>
     withServer(name, async ({ client, usage }) => {
       const tasks = scale(1000);
       await inParallel(1, times(2 * tasks), () => client.echo());
@@ -52,15 +58,16 @@ async function latency({ rounds, scale }) {
     }),
   );
   table('Blocking echo, one client', samples);
-  verdict('× the latency of the SDK on SQLite', ratio(samples, 'ms', DURABLE, SDK_ON_SQLITE), {
-    atMost: 1,
-  });
+  compare(
+    "One client's wait, against the SDK on SQLite",
+    ratio(samples, 'ms', DURABLE, SDK_ON_SQLITE),
+  );
 }
 
-async function streaming({ rounds, scale }) {
+async function streaming({ rounds, scale, present }) {
   const LONG = `${DURABLE}, ten times the chunks`;
   const chunks = scale(2000);
-  const cases = [...CONTESTANTS.filter((name) => name !== BARE), LONG];
+  const cases = [...present(ECHOING).filter((name) => name !== BARE), LONG];
   const samples = await alternate(rounds, cases, async (which) => {
     const [name, length] = which === LONG ? [DURABLE, 10 * chunks] : [which, chunks];
     const ms = await withServer(name, async ({ client }) => {
@@ -77,13 +84,9 @@ async function streaming({ rounds, scale }) {
   table(`A stream of ${chunks} chunks`, samples);
   const sdks = [SDK_IN_MEMORY, SDK_ON_SQLITE].filter((name) => name in samples);
   const lead = Math.min(...sdks.map((sdk) => ratio(samples, 'ms', sdk, DURABLE)));
-  verdict('× the speed of the faster SDK', lead, { atLeast: 20 });
-  verdict('× the time for ten times the chunks', ratio(samples, 'ms', LONG, DURABLE), {
-    atMost: 12,
-  });
-  verdict('× the disk for ten times the chunks', ratio(samples, 'disk KB', LONG, DURABLE), {
-    atMost: 12,
-  });
+  compare('Speed, against the faster SDK', lead);
+  compare('Time for ten times the chunks', ratio(samples, 'ms', LONG, DURABLE));
+  compare('Disk for ten times the chunks', ratio(samples, 'disk KB', LONG, DURABLE));
 }
 
 async function conversation({ rounds, scale }) {
@@ -113,9 +116,7 @@ async function conversation({ rounds, scale }) {
   });
   table('A conversation that remembers 1 KB a turn', samples);
   const [early, late] = Object.keys(samples);
-  verdict(`× the time of ${early.toLowerCase()}`, ratio(samples, 'ms', late, early), {
-    atMost: 1.5,
-  });
+  compare(`${late}, against ${early.toLowerCase()}`, ratio(samples, 'ms', late, early));
 }
 
 async function stored({ rounds, scale }) {
@@ -164,7 +165,10 @@ async function stored({ rounds, scale }) {
   table(`Stored tasks (${ROOM_FOR_ALL.join(' ')})`, samples);
   const [few, many] = Object.keys(stores);
   for (const figure of Object.keys(samples[few])) {
-    verdict(`× ${figure}`, ratio(samples, figure, many, few), { atMost: 1.5 });
+    compare(
+      `With ten times the tasks, ${figure.replace(/ ms$/, '')}`,
+      ratio(samples, figure, many, few),
+    );
   }
 }
 
@@ -186,11 +190,10 @@ async function openStreams({ rounds, scale }) {
   };
   const samples = await alternate(rounds, [DURABLE], (name) => withServer(name, hold, { flags }));
   table(`${streams} open streams on running tasks (${flags.join(' ')})`, samples);
-  verdict('KB of heap each', median(samples[DURABLE]['heap KB each']), { atMost: 40 });
   const [busy, idle] = ['new task ms', 'new task with none open ms'].map((figure) =>
     median(samples[DURABLE][figure]),
   );
-  verdict('× the time of a new task with none open', busy / idle, { atMost: 2 });
+  compare('A new task, against one with no stream open', busy / idle);
 }
 
 async function pausedTasks({ rounds, scale }) {
@@ -204,7 +207,28 @@ async function pausedTasks({ rounds, scale }) {
     withServer(name, pause, { flags: ROOM_FOR_ALL }),
   );
   table(`${tasks} paused tasks (${ROOM_FOR_ALL.join(' ')})`, samples);
-  verdict('MB over an empty server', median(samples[DURABLE]['more heap MB']), { atMost: 20 });
+}
+
+async function largeFile({ rounds, scale }) {
+  const bytes = scale(10_000_000);
+  const raw = randomBytes(bytes).toString('base64');
+  const samples = await alternate(rounds, [DURABLE], (name) =>
+    withServer(name, async ({ client, usage }) => {
+      // What the first use of this code loads and compiles is no cost of the file.
+      await inParallel(1, times(20), () => client.returnFile('AAAA'));
+      const idle = await usage('heap');
+      const ms = await timeOf(() => client.returnFile(raw));
+      const { peakBytes } = await usage('peak');
+      return {
+        'idle MB': idle.residentBytes / 1e6,
+        'more at the peak MB': (peakBytes - idle.residentBytes) / 1e6,
+        ms,
+      };
+    }),
+  );
+  table(`Taking and returning a file of ${bytes / 1e6} MB`, samples);
+  const more = median(samples[DURABLE]['more at the peak MB']) * 1e6;
+  compare("Peak memory over an idle server, against the file's size", more / bytes);
 }
 
 async function startUp({ rounds }) {
@@ -226,8 +250,8 @@ async function startUp({ rounds }) {
   }));
   table('Start-up', samples);
   const [bare, help, serve] = Object.keys(cases);
-  verdict(`× ${bare} for help`, ratio(samples, 'ms', help, bare), { atMost: 3 });
-  verdict(`× ${bare} to the first answer`, ratio(samples, 'ms', serve, bare), { atMost: 12 });
+  compare(`Help, against ${bare}`, ratio(samples, 'ms', help, bare));
+  compare(`The first answer, against ${bare}`, ratio(samples, 'ms', serve, bare));
 }
 
 export const ROWS = {
@@ -241,5 +265,6 @@ export const ROWS = {
   sleepers,
   dueTogether,
   resumption,
+  largeFile,
   startUp,
 };

@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { setTimeout } from 'node:timers/promises';
 import { DURABLE, newDirectory, ROOM_FOR_ALL, withServer } from './contestants.mjs';
-import { alternate, inParallel, median, times, typicalTime } from './measure.mjs';
-import { ratio, table, verdict } from './report.mjs';
+import { alternate, inParallel, times, typicalTime } from './measure.mjs';
+import { compare, ratio, table } from './report.mjs';
 
 const HOUR = 3_600_000;
 const SLOTS = 64;
@@ -22,34 +22,35 @@ export async function sleepers({ rounds, scale }) {
     withSteps(ROOM_FOR_ALL, sleep),
   );
   table(`${tasks} sleeping tasks (${ROOM_FOR_ALL.join(' ')})`, samples);
-  verdict('MB over an empty server', median(samples[DURABLE]['more heap MB']), { atMost: 20 });
 }
 
 export async function dueTogether({ rounds, scale }) {
-  const tasks = scale(10_000);
+  const sizes = Object.fromEntries(
+    [scale(1000), scale(10_000)].map((size) => [`${size} sleepers`, size]),
+  );
   const flags = [...ROOM_FOR_ALL, '--max-concurrency', String(SLOTS)];
-  const samples = await alternate(rounds, [DURABLE], async () => {
+  const samples = await alternate(rounds, Object.keys(sizes), async (name) => {
+    const tasks = sizes[name];
     const [directory, due] = [newDirectory(), Date.now() + HOUR];
     const fill = ({ client }) => inParallel(64, times(tasks), () => client.sleep(due));
     await withSteps(flags, fill, { directory });
-    const began = performance.now();
     const wake = async ({ client }) => {
+      // From when it listens: the start itself would hide how the waking grows.
+      const began = performance.now();
       while ((await client.count('TASK_STATE_WORKING')) > 0) await setTimeout(50);
       const seconds = (performance.now() - began) / 1000;
       assert.equal(await client.count('TASK_STATE_COMPLETED'), tasks);
       const { calls, most } = await client.report();
       assert.equal(calls, tasks);
       assert.ok(most <= SLOTS, `${most} steps ran at once`);
-      return { 'start to last done s': seconds, 'tasks/s': tasks / seconds, 'most at once': most };
+      return { 's to the last': seconds, 'tasks/s': tasks / seconds, 'most at once': most };
     };
     // With its clock an hour ahead, however long they took to fall asleep.
     return withSteps(flags, wake, { directory, aheadMs: HOUR });
   });
-  table(
-    `${tasks} sleepers due at a start, each with a step of 10 ms (${flags.join(' ')})`,
-    samples,
-  );
-  verdict('at once', Math.max(...samples[DURABLE]['most at once']), { atMost: SLOTS });
+  table(`Sleepers due at a start, each with a step of 10 ms (${flags.join(' ')})`, samples);
+  const [few, many] = Object.keys(samples);
+  compare('Time for ten times the sleepers', ratio(samples, 's to the last', many, few));
 }
 
 export async function resumption({ rounds, scale }) {
@@ -72,5 +73,5 @@ export async function resumption({ rounds, scale }) {
   });
   table(`Resuming a task with finished steps (${flags.join(' ')})`, samples);
   const [few, many] = Object.keys(samples);
-  verdict('× the time for ten times the steps', ratio(samples, 'ms', many, few), { atMost: 12 });
+  compare('Time for ten times the steps', ratio(samples, 'ms', many, few));
 }

@@ -5,7 +5,8 @@ import { ROOT } from '../support/files.js';
 
 test('the benchmark runs its rows on PostgreSQL', { timeout: 300_000 }, async () => {
   const program = [process.execPath, join(ROOT, 'test', 'bench', 'run.mjs')];
-  const ran = await launch(['--quick', 'tenSteps', 'replicas'], { program }).ended;
+  const alone = ['--without', 'DBOS', '--without', 'Restate'];
+  const ran = await launch(['--quick', ...alone, 'tenSteps', 'replicas'], { program }).ended;
   expect([ran.code, ran.stderr]).toEqual([0, '']);
   expect(ran.stdout.match(/^### /gm)).toHaveLength(2);
 });

@@ -23,7 +23,7 @@ function program(name: string) {
   throw new Error('PostgreSQL was not found: install it, or set TROUPE_TEST_DATABASE_URL');
 }
 
-function freePort() {
+export function freePort() {
   return new Promise<number>((resolve) => {
     const server = createServer().listen(0, '127.0.0.1', () => {
       const { port } = server.address() as { port: number };
