@@ -6,6 +6,7 @@ import type { Services } from '../services/services.js';
 import { boundsOf } from '../tasks/commit.js';
 import type { LiveTasks } from '../tasks/live-tasks.js';
 import { type ErasureTarget, planErasure, targetOf, UNFINISHED } from './erasure-plan.js';
+import { written } from './writing.js';
 
 const PAGE = 50;
 /** How often an erasure starts again because new tasks have come, and the pause before that. */
@@ -66,7 +67,8 @@ export class Erasure {
       if (tasks + sessions === 0) return;
       if (round > 1) await nap(clock, ROUND_MS);
       await this.#cancelAll(target);
-      await this.#inBatches(taskId === undefined ? scope : { taskId }, erased);
+      const batches = this.#inBatches(taskId === undefined ? scope : { taskId }, erased);
+      await written(this.#services, 'finish erasing', batches);
     }
     const problem =
       'new tasks keep coming for what is being erased; stop their sender, and erase again';

@@ -16,6 +16,7 @@ import type { Webhook, WebhookTarget } from '../../storage/records.js';
 import { Lanes } from '../lanes.js';
 import type { Caller } from '../operations/caller.js';
 import { recordOf } from '../operations/reading.js';
+import { written } from '../operations/writing.js';
 import type { Services } from '../services/services.js';
 import type { Deliveries } from './deliveries.js';
 import type { Notifier } from './notifier.js';
@@ -55,7 +56,9 @@ export class PushConfigs {
     const { taskId, ...config } = request;
     await recordOf(this.#services.store, caller.principal, taskId);
     return this.#add(caller, taskId, config, 'url', async (target) => {
-      if (!(await this.#services.store.outbox.put(taskId, target))) throw taskNotFound(taskId);
+      const putting = this.#services.store.outbox.put(taskId, target);
+      if (!(await written(this.#services, 'store the webhook', putting)))
+        throw taskNotFound(taskId);
       return configOf(taskId, target);
     });
   }
@@ -96,7 +99,9 @@ export class PushConfigs {
 
   async delete({ principal }: Caller, { taskId, id }: PushConfigIdRequest): Promise<object> {
     await recordOf(this.#services.store, principal, taskId);
-    if (!(await this.#services.store.outbox.remove(taskId, id))) throw taskNotFound(taskId);
+    const removing = this.#services.store.outbox.remove(taskId, id);
+    if (!(await written(this.#services, 'remove the webhook', removing)))
+      throw taskNotFound(taskId);
     this.#deliveries.restart(taskId, id);
     return {};
   }

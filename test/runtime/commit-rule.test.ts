@@ -182,3 +182,17 @@ test('the state is one value, so a turn that changes any of it writes all of it'
     large: expect.any(String),
   });
 });
+
+test('a webhook that cannot be stored or removed is a refusal to repeat', async () => {
+  const notifier = { objectionTo() {}, notify: async () => {}, close: async () => {} };
+  const { runtime, store, send } = await startRuntime({ run: () => 'done' }, { notifier });
+  const { pushConfigs } = runtime.operations;
+  const caller: any = { principal: 'user:alice' };
+  const config = { taskId: (await send('go')).id, id: 'w', url: 'https://receiver.test/' };
+  Object.assign(store.outbox, { put: diskIsFull, remove: diskIsFull });
+  for (const act of ['create', 'delete'] as const) {
+    await expect(pushConfigs[act](caller, config)).rejects.toMatchObject({
+      reason: 'NOT_ACCEPTING_WORK',
+    });
+  }
+});
