@@ -225,7 +225,7 @@ export interface Upkeep {
   /**
    * Removes some of the finished tasks and idle sessions that `what` names, as few as hold up no
    * commit, whatever they owe to a webhook. Their receipts stay, as orphans. A single task takes its
-   * session along only if that is left empty. By age, a pinned task is spared. Otherwise it
+   * session along if that has no other. By age, a pinned task is spared. Otherwise it
    * rejects once all that is left is damaged.
    */
   erase(what: Erasable, bounds: Bounds): Promise<Erased>;

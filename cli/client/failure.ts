@@ -63,7 +63,8 @@ export function hintFor(error: unknown, hasCredential: boolean): string | undefi
   }
   const gaveUp = error instanceof A2ATaskTimeoutError || error instanceof A2AAbortError;
   const isUnderWay = state ? !isTerminal(state) : gaveUp && messageId === undefined;
-  if (taskId && isUnderWay) return `To carry on waiting:\n  ${watchCommand(taskId)}`;
+  const isGone = error instanceof A2ATransportError && error.reason === 'TASK_NOT_FOUND';
+  if (taskId && isUnderWay && !isGone) return `To carry on waiting:\n  ${watchCommand(taskId)}`;
   if (error instanceof A2AAuthError && !hasCredential) {
     return 'Set TROUPE_CLIENT_SECRET, or give --secret-env or --secret-file; --auth names the scheme.';
   }

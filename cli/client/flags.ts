@@ -13,6 +13,7 @@ import {
   valuesOf,
   wholeNumber,
 } from '../../runtime/option-kinds.js';
+import { UsageError } from '../exit.js';
 import { declareFlags, readFlags } from '../flags.js';
 import { CREDENTIAL_OPTIONS } from '../options.js';
 
@@ -267,7 +268,11 @@ export function declareClientFlags<T>(
     .epilogue(
       'TROUPE_AGENT_CARD stands for --agent-card, and TROUPE_CLIENT_SECRET holds the secret.',
     )
-    .fail((message) => {
-      if (wantsJson()) console.log(JSON.stringify(errorEnvelope('A2ACLI_ERR_USAGE', message)));
+    .fail((message: string | null, error) => {
+      if (!wantsJson()) return;
+      // There is no message for what a command throws.
+      const code =
+        message || error instanceof UsageError ? 'A2ACLI_ERR_USAGE' : 'A2ACLI_ERR_INTERNAL';
+      console.log(JSON.stringify(errorEnvelope(code, message ?? error.message)));
     });
 }

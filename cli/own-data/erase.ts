@@ -13,6 +13,9 @@ import { ERASE_FLAGS } from './flags.js';
 /** Stands for the owner of a task that is not there. */
 const ANYONE = 'any principal';
 
+const NO_AGENT =
+  'this command has no agent, so it cancels no remote subagent of a waiting task; a server does, with -a URL';
+
 function subjectOf({ principal, contextId, taskId }: ErasureTarget): string {
   if (taskId !== undefined) return `task ${JSON.stringify(taskId)} of ${principal}`;
   return contextId === undefined
@@ -34,8 +37,8 @@ function linesOf(verb: string, what: EraseResponse): string[] {
     ...(keptContextId === undefined
       ? []
       : [
-          `its context ${JSON.stringify(keptContextId)} keeps state, history or artifacts, which may ` +
-            'hold what was said in this task; --context-id in place of --task-id erases those too',
+          `its context ${JSON.stringify(keptContextId)} has other tasks, so it keeps its state, history and ` +
+            'artifacts, which may hold what was said in this task; --context-id in place of --task-id erases it all',
         ]),
   ];
 }
@@ -119,7 +122,9 @@ export async function onStore(place: Place, argv: Arguments): Promise<number> {
   const { eraseStored } = await import('../../transport/server/erase.js');
   const erased = await eraseStored(place, async (store) => {
     const target = { principal: principal ?? (await ownerOf(store, ids.taskId)), ...ids };
-    return dialogue.propose({ ...target, ...(await planErasure(store, target)) });
+    const plan = await planErasure(store, target);
+    if (plan.unfinished > 0) tell(NO_AGENT);
+    return dialogue.propose({ ...target, ...plan });
   });
   if (erased) dialogue.report(erased);
   return dialogue.exitCode;

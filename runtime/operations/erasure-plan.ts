@@ -17,7 +17,7 @@ export interface ErasureTarget {
 export interface ErasurePlan extends Erased {
   /** Those of the tasks that would be canceled first. */
   unfinished: number;
-  /** A single task's context, if its session keeps state, history or artifacts, and so stays. */
+  /** A single task's context, if that stays for other tasks and keeps state, history or artifacts. */
   keptContextId?: string;
 }
 
@@ -43,7 +43,7 @@ async function keepsSomething({ sessions }: StoreReader, session: SessionId): Pr
   return (await sessions.artifacts(session)).length > 0;
 }
 
-/** Of a task's session it counts nothing, as that goes only if it is left empty. */
+/** A single task takes its session along if that has no other. */
 export async function planErasure(
   store: StoreReader,
   { taskId, ...scope }: ErasureTarget,
@@ -63,6 +63,10 @@ export async function planErasure(
     return { tasks: 0, unfinished: 0, sessions: 0 };
   }
   const unfinished = UNFINISHED.includes(task.state) ? 1 : 0;
-  const keptContextId = (await keepsSomething(store, task)) ? task.contextId : undefined;
+  const session = { principal: task.principal, contextId: task.contextId };
+  if ((await store.tasks.count({ scope: session, states: TASK_STATES })) === 1) {
+    return { tasks: 1, unfinished, sessions: await store.sessions.count(session) };
+  }
+  const keptContextId = (await keepsSomething(store, session)) ? task.contextId : undefined;
   return { tasks: 1, unfinished, sessions: 0, keptContextId };
 }

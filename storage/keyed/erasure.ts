@@ -52,7 +52,7 @@ function* idleIn(
       writer.summaries.total(scopes.session(name), shelvesOf(TASK_STATES)) > 0;
     return yield* tasks
       .map(({ record }) => sessionName(record))
-      .filter((name) => rowOf(name) && !rowOf(name)?.hasCheckpoint && !hasTasks(name));
+      .filter((name) => rowOf(name) && !hasTasks(name));
   }
   if ('principal' in what && what.contextId !== undefined) {
     const name = sessionName({ principal: what.principal, contextId: what.contextId });

@@ -22,10 +22,11 @@ async function conditionsOf(
     };
   }
   const tasks = sql`id = ${segment(what.taskId)}`;
-  const [task] = await query<{ session: string }>(
-    sql`SELECT session FROM troupe.tasks WHERE ${tasks}`,
-  );
-  const sessions = sql`name = ${task?.session} AND NOT is_used
+  // This waits for the lock. Once the task is gone, a repeat could not find a session that was skipped.
+  const [session] = await query<{ name: string }>(sql`
+    SELECT name FROM troupe.sessions
+    WHERE name = (SELECT session FROM troupe.tasks WHERE ${tasks}) FOR UPDATE`);
+  const sessions = sql`name = ${session?.name}
     AND NOT EXISTS (SELECT FROM troupe.tasks WHERE session = name)`;
   return { tasks, sessions };
 }

@@ -2,6 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { hintFor } from '../../cli/client/failure.js';
+import { A2ATransportError } from '../../index.js';
 import { troupe } from '../support/command.js';
 import { newStateDir } from '../support/files.js';
 import { resultText } from '../support/rpc.js';
@@ -22,6 +24,7 @@ test('after state compact, no byte of the erased text is in the directory', asyn
     await carol.rpc.send(`kept ${index}`);
   }
   await server.erase({ principal: 'user:bob' });
+  await carol.erase({ taskId: (await carol.rpc.send(secret)).id });
   expect((await state(store, 'compact')).stderr).toMatch(/in use by process \d+; stop it first/);
   expect((await onStore(store, 'erase --task-id t')).stderr).toContain('have it erase with -a URL');
   await server.close();
@@ -55,4 +58,23 @@ test('erase guesses neither what to erase nor where', async () => {
     [2, expect.stringContaining('context-id')],
     [2, expect.stringContaining('name just one of these')],
   ]);
+});
+
+test('with -o json, a failure on a store says its cause', async () => {
+  const runs = await Promise.all([
+    troupe(['erase', newStateDir(), '-o', 'json']),
+    troupe(['erase', newStateDir(), '--task-id', 't', '-o', 'json']),
+  ]);
+  expect(runs.map(({ stdout }) => JSON.parse(stdout).error)).toMatchObject([
+    { code: 'A2ACLI_ERR_USAGE', message: expect.stringContaining('say what to erase') },
+    { code: 'A2ACLI_ERR_INTERNAL', message: expect.stringContaining('never been served') },
+  ]);
+});
+
+test('whoever waited for a task that is erased is not told to carry on waiting', () => {
+  const waited = { taskId: 't', state: 'TASK_STATE_INPUT_REQUIRED' } as const;
+  const hints = ['CONNECTION_LOST', 'TASK_NOT_FOUND'].map((reason) =>
+    hintFor(new A2ATransportError('x', { reason, ...waited }), true),
+  );
+  expect(hints).toEqual([expect.stringContaining('To carry on waiting'), undefined]);
 });

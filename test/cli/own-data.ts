@@ -51,7 +51,7 @@ export function ownDataCommands(newStore: () => TestStore) {
 
     const ofTask = await as('alice', `erase --task-id ${id}`, 'Y\r\n');
     expect(ofTask.stdout).toMatch(
-      /of user:bob: 1 task\(s\) and 0 session.*\nits context "c" keeps/,
+      /of user:bob: 1 task\(s\) and 0 session.*\nits context "c" has other tasks/,
     );
     expect((await as('bob', 'erase --context-id c --yes')).stdout).toContain(
       '1 task(s) and 1 session',
@@ -71,6 +71,7 @@ export function ownDataCommands(newStore: () => TestStore) {
 
     expect(await onStore(store, 'erase --principal user:bob', 'yes\n')).toMatchObject({
       code: 0,
+      stderr: expect.stringContaining('cancels no remote subagent'),
       stdout: 'erased user:bob: 4 task(s) and 3 session(s)\n',
     });
     const moved = newStore();

@@ -1,5 +1,5 @@
 /** What erasure does on any store. */
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { planErasure } from '../../runtime/operations/erasure-plan.js';
 import type { Store } from '../../storage/store.js';
 import { puppet } from '../support/puppet.js';
@@ -49,15 +49,30 @@ export function erasureRules(openStore: () => Promise<Store>) {
     expect(resultText(await send('more', { contextId: 'd' }))).toBe('["other","more"]');
   });
 
-  test("a task goes alone, with its session only if that is left empty, and never on another's word", async () => {
+  test("a task takes its session along only if that has no other, and never goes on another's word", async () => {
     const { send, texts, erasure, store } = await serve();
-    const [kept, empty] = [await send('one', { contextId: 'c' }), await send('keep nothing')];
+    const kept = await send('one', { contextId: 'c' });
+    const last = await send('ask', { contextId: 'c' });
     for (const wrong of [{ principal: 'user:bob' }, { principal, contextId: 'other' }]) {
       expect(await erasure.erase({ ...wrong, taskId: kept.id })).toEqual({ tasks: 0, sessions: 0 });
     }
+    const left = async () => [
+      await texts(),
+      await store.sessions.history({ principal, contextId: 'c' }),
+    ];
+    expect(await planErasure(store, { principal, taskId: kept.id })).toMatchObject({
+      sessions: 0,
+      keptContextId: 'c',
+    });
     expect(await erasure.erase({ principal, taskId: kept.id })).toEqual({ tasks: 1, sessions: 0 });
-    expect(await erasure.erase({ principal, taskId: empty.id })).toEqual({ tasks: 1, sessions: 1 });
-    expect([await texts(), await store.sessions.count()]).toEqual([[], 1]);
+    expect(await left()).toEqual([['ask'], ['one']]);
+    expect(await planErasure(store, { principal, taskId: last.id })).toEqual({
+      tasks: 1,
+      unfinished: 1,
+      sessions: 1,
+    });
+    expect(await erasure.erase({ principal, taskId: last.id })).toEqual({ tasks: 1, sessions: 1 });
+    expect([await left(), await store.sessions.count()]).toEqual([[[], []], 0]);
   });
 
   test('a principal goes whole, however many tasks it has, and a resend still runs nothing', async () => {
@@ -97,6 +112,16 @@ export function erasureRules(openStore: () => Promise<Store>) {
     await send('go');
     await erasure.erase({ principal });
     expect(abandoned).toEqual(['the memo']);
+  });
+
+  test('a write that fails is a refusal to repeat, and the repeat ends the erasure', async () => {
+    const { send, erasure, store } = await serve();
+    await send('one');
+    vi.spyOn(store.upkeep, 'erase').mockRejectedValueOnce(new Error('disk error'));
+    await expect(erasure.erase({ principal })).rejects.toMatchObject({
+      reason: 'NOT_ACCEPTING_WORK',
+    });
+    expect(await erasure.erase({ principal })).toEqual({ tasks: 1, sessions: 1 });
   });
 
   test('a misspelt or empty id is refused, and widens nothing', async () => {
