@@ -1,8 +1,10 @@
 /** What a retry with `keepSteps` takes over from the task that failed. */
 import { type JsonObject, type Message, stateName } from '../../machines/protocol/a2a.js';
+import { roleAskedBy } from '../../machines/protocol/approvals.js';
+import { propertyOf } from '../../machines/protocol/errors.js';
 import { OUTFITTER_KEY } from '../../machines/protocol/lineage.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
-import { type StepEntry, StepLog } from '../../machines/step-log.js';
+import { type Step, type StepEntry, StepLog } from '../../machines/step-log.js';
 import type { OutputEvent } from '../../machines/task-log.js';
 import type { Commit, TaskRecord, TurnInput } from '../../storage/records.js';
 import type { Store } from '../../storage/store.js';
@@ -20,6 +22,22 @@ export interface Inheritance {
   metadata: JsonObject;
 }
 
+const isYesOfRole = ({ question, end }: Step): boolean =>
+  roleAskedBy(question) !== undefined &&
+  propertyOf(propertyOf(end?.outcome, 'value'), 'approved') === true;
+
+/**
+ * A role's yes is for one run of what follows it, and the caller alone cannot have a second. It is
+ * taken to be for the first step after it that is not safe to repeat.
+ */
+function spentApprovals(steps: Step[], again: Set<string>): Step[] {
+  return steps.filter((ask, at) => {
+    if (!isYesOfRole(ask)) return false;
+    const allowed = steps.slice(at).find(({ kind, idempotent }) => kind === 'step' && !idempotent);
+    return allowed !== undefined && again.has(allowed.step);
+  });
+}
+
 /**
  * Without the steps that are to run again: the one that failed the task, those that its end cut off,
  * and errors that no step came after. A failure that the agent caught and went on from stays one, or
@@ -28,13 +46,15 @@ export interface Inheritance {
 function keptOf(entries: StepEntry[]): StepEntry[] {
   const lastBegan = entries.findLastIndex(({ type }) => type === 'began');
   const again = new Set<string>();
-  for (const { step, kind, end, isFatal } of new StepLog(entries).steps.values()) {
+  const steps = [...new StepLog(entries).steps.values()];
+  for (const { step, kind, end, isFatal } of steps) {
     if (isFatal || (!end && kind === 'step')) again.add(step);
   }
   for (const entry of entries.slice(lastBegan + 1)) {
     if (entry.type === 'ended' && ['error', 'timeout'].includes(entry.outcome.type))
       again.add(entry.step);
   }
+  for (const { step } of spentApprovals(steps, again)) again.add(step);
   return entries.filter((entry) => {
     // An answer names an event of the failed task. One that an ask has taken is in its outcome.
     if (entry.type === 'answer' || entry.type === 'holds' || entry.type === 'tool') return false;

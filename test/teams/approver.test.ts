@@ -1,7 +1,10 @@
+import { once } from 'node:events';
+import { setTimeout } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { approvalRequest, connect, parseApproval, type Turn } from '../../index.js';
 import { APPROVER_URI } from '../../machines/protocol/extensions.js';
 import { testAgent } from '../../testing/index.js';
+import { launch } from '../support/command.js';
 import { newStateDir } from '../support/files.js';
 import { call, calls, notingTool, startModel } from '../support/model.js';
 import { resultText, stateOf, statusText } from '../support/rpc.js';
@@ -231,6 +234,21 @@ describe.each([false, true])('a profile (resumable: %s)', (resumable) => {
     expect(resultText(await bob.rpc.reaches(task.id, 'completed'))).toBe('Done');
     expect(model.sent().at(-1)).toBe('tool: user:alice true');
   });
+
+  test("counts that wait against the subagent's task_timeout only if it holds a slot", async () => {
+    const child = await serveTeam(asker);
+    const model = await startModel([call('far', { task: role }), 'Done']);
+    const auth = { scheme: 'bearer', provider: () => 'dana-secret' };
+    const a2a = { endpoint: child.server.url, auth, taskTimeout: '1s' };
+    const far = { kind: 'profile', description: 'Far', a2a };
+    const { bob } = await serveTeam(model.profile({ resumable, subagents: { far } }));
+    const task = await bob.rpc.start('x');
+    const { id } = await questionFor(child.alice);
+    if (resumable) await setTimeout(2500).then(() => child.alice.approve(id));
+    await bob.rpc.reaches(task.id, 'completed');
+    expect(model.sent().at(-1)).toMatch(resumable ? 'user:alice true' : /task \S+ was canceled/);
+    expect(await waitingFor(child.alice)).toEqual([]);
+  });
 });
 
 test('a call that a role approved, and that a crash cut off, runs again only if the role says so', async () => {
@@ -253,6 +271,103 @@ test('a call that a role approved, and that a crash cut off, runs again only if 
   expect([again.text, write.ran]).toEqual([expect.stringContaining('was cut off'), [{}]]);
   await alice.approve(again.id);
   expect([(await agent.watchTask(id)).text, write.ran]).toEqual(['Done', [{}, {}]]);
+});
+
+describe('a retry that keeps its steps', () => {
+  /** The step that its text names fails once. */
+  async function failed(text: string) {
+    const ran: string[] = [];
+    const team = await serveTeam(
+      {
+        description: 'Pays',
+        resumable: true,
+        async run(turn) {
+          const step = (name: string, idempotent = false) =>
+            turn.step(
+              name,
+              () => {
+                if (ran.push(name) && name === text && ran.indexOf(name) === ran.length - 1)
+                  throw new Error('down');
+              },
+              { idempotent },
+            );
+          if (!(await turn.ask('ok', approvalRequest('pay', 7), { role })).approved)
+            return 'Denied';
+          await step('look up', true);
+          await step('pay');
+          await step('mail');
+          return 'Paid';
+        },
+      },
+      { stateDir: newStateDir() },
+    );
+    const { id } = await team.bob.rpc.send(text);
+    await team.alice.approve((await questionFor(team.alice)).id);
+    await team.bob.rpc.reaches(id, 'failed');
+    return {
+      ...team,
+      ran,
+      retry: () => team.bob.retryTask(id, { keepSteps: true, waitThrough: 'approvals' }),
+    };
+  }
+
+  test.each([
+    ['approve', 'Paid', ['look up', 'pay', 'pay', 'mail']],
+    ['deny', 'Denied', ['look up', 'pay']],
+  ] as const)(
+    'asks the role again before it repeats what the role allowed: %s',
+    async (verdict, text, all) => {
+      const { alice, ran, retry } = await failed('pay');
+      const retried = retry();
+      const { id } = await questionFor(alice);
+      expect(ran).toEqual(['look up', 'pay']);
+      await alice[verdict](id);
+      expect([(await retried).text, ran]).toEqual([text, all]);
+    },
+  );
+
+  test.each(['look up', 'mail'])('keeps the answer if it was "%s" that failed', async (step) => {
+    const { ran, retry } = await failed(step);
+    expect([(await retry()).text, ran.filter((name) => name === 'pay')]).toEqual(['Paid', ['pay']]);
+  });
+
+  test("asks again for a profile's approved call that --turn-timeout cut off", async () => {
+    const write = notingTool(
+      (_, { abortSignal }) => write.ran.length > 1 || once(abortSignal, 'abort'),
+    );
+    const model = await startModel([call('write'), 'Done']);
+    const fields = {
+      resumable: true,
+      tools: { write: write.tool },
+      approve: [{ tool: 'write', role }],
+    };
+    const agent = await testAgent(model.profile(fields), {
+      turnTimeoutMs: 60_000,
+      patienceMs: 200,
+    });
+    onTestFinished(() => agent.close());
+    const alice = agent.as('user:alice', { roles: [role] });
+    const { id } = await agent.send('x');
+    await alice.approve((await questionFor(alice)).id);
+    await expect.poll(() => write.ran).toHaveLength(1);
+    await agent.clock.advance('2m');
+    const retried = agent.retryTask(id, { keepSteps: true, waitThrough: 'approvals' });
+    const again = await questionFor(alice);
+    expect(write.ran).toHaveLength(1);
+    await alice.approve(again.id);
+    expect([(await retried).text, write.ran]).toEqual(['Done', [{}, {}]]);
+  });
+});
+
+test('troupe chat waits for the role, and gives its next line to no question of theirs', async () => {
+  const { server, alice } = await serveTeam(asker);
+  const env = { TROUPE_CLIENT_SECRET: 'dana-secret' };
+  const chat = launch(['chat', '-a', server.url], { env, input: 'approver me\nyes\n' });
+  await alice.deny((await questionFor(alice)).id);
+  expect(await chat.ended).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('user:alice false,user:dana true'),
+  });
 });
 
 test("a hand-written subagent's ask reaches the role", async () => {

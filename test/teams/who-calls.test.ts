@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { readCredentialsFile } from '../../cli/serving/credentials-file.js';
 import { type AuthFunction, defineAgent, serve } from '../../index.js';
+import { deferred } from '../../runtime/deferred.js';
 import { testAgent } from '../../testing/index.js';
 import { folder, newStateDir } from '../support/files.js';
 import { startIssuer } from '../support/keys.js';
@@ -159,6 +160,19 @@ describe('auth as a function', () => {
       'Error: could not look up [redacted]',
       expect.stringContaining('did you mean roles?'),
     ]);
+  });
+
+  test('gives 503 once it has taken ten seconds', async () => {
+    const asked = deferred();
+    const hangs: AuthFunction = () => (asked.resolve(), new Promise(() => {}));
+    const { url, logged } = await startServer(tellsCaller, { auth: hangs });
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'], shouldAdvanceTime: true });
+    onTestFinished(() => void vi.useRealTimers());
+    const sent = rpcClient(url).trySend('x');
+    await asked.promise;
+    await vi.advanceTimersByTimeAsync(10_000);
+    expect((await sent).status).toBe(503);
+    expect(logged[0].stack).toContain('it took over 10000 ms');
   });
 });
 
