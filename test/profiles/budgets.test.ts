@@ -1,9 +1,10 @@
 import { BaseChatModel } from '@langchain/core/language_models/chat_models';
 import { AIMessage } from '@langchain/core/messages';
+import { FakeListChatModel } from '@langchain/core/utils/testing';
 import { describe, expect, test } from 'vitest';
 import { acpAgent, connect, fromExecutor, fromLangGraph } from '../../index.js';
 import { spender } from '../runtime/budgets.js';
-import { codingAgent } from '../support/acp.js';
+import { codingAgent, serveCodingAgent } from '../support/acp.js';
 import { newStateDir } from '../support/files.js';
 import { oneNode } from '../support/graph.js';
 import { call, notingTool, serveProfile, startModel } from '../support/model.js';
@@ -97,6 +98,47 @@ test('a coding agent is not started once the budget is spent', async () => {
   const coder = acpAgent(codingAgent().options);
   const run = (turn) => (turn.addUsage({ model: 'm', inputTokens: 120 }), coder.run(turn));
   expect(endOf(await (await startServer(run, { tokensPerDay: 100 })).send('go'))).toEqual(STOPPED);
+});
+
+test.each([
+  { inputTokens: 100, outputTokens: 20, cachedReadTokens: 70, totalTokens: 120 },
+  {
+    inputTokens: 30,
+    outputTokens: 20,
+    cachedReadTokens: 70,
+    thoughtTokens: null,
+    totalTokens: 120,
+  },
+])("a coding agent's figures are counted, with the cache in its input or not: %#", async (used) => {
+  const task = await (await serveCodingAgent()).send(`/spend ${JSON.stringify(used)}`);
+  expect(Object.values(task.metadata.usageByModel)).toMatchObject([
+    { inputTokens: 100, cachedInputTokens: 70, totalTokens: 120 },
+  ]);
+});
+
+test.each([false, true])(
+  "a graph's answer that is canceled as it streams is not free (resumable: %s)",
+  async (resumable) => {
+    const model = new FakeListChatModel({ responses: ['word '.repeat(400)], sleep: 20 });
+    const graph = oneNode(async ({ messages }) => ({ messages: [await model.invoke(messages)] }));
+    const server = await startServer(fromLangGraph(graph.compile(), { resumable }), {
+      tokensPerDay: 100,
+      stateDir: newStateDir(),
+    });
+    const stream = await server.stream('x'.repeat(1000));
+    await stream.until('+r');
+    await server.cancel(stream.seen[0].result.task.id);
+    await expect.poll(async () => (await server.trySend('more')).reason).toBe('BUDGET_SPENT');
+  },
+);
+
+test('a principal who is listed twice has one budget', async () => {
+  const callers = [
+    { principal: 'bob', secret: 'old-secret', tokensPerDay: 100 },
+    { principal: 'bob', secret: 'new-secret' },
+  ];
+  const starting = startServer(spender, { auth: { scheme: 'bearer', callers } });
+  await expect(starting).rejects.toThrow('user:bob is listed with two budgets');
 });
 
 test('an answer that is canceled as it streams is not free', async () => {

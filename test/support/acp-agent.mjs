@@ -116,6 +116,7 @@ async function prompted({ params: { sessionId, prompt }, client }) {
     recall: () => say(earlier.join(', ')),
     env: () => say(JSON.stringify({ cwd: process.cwd(), env: process.env })),
     stop: () => ({ stopReason: words[0] }),
+    spend: () => ({ stopReason: 'end_turn', usage: JSON.parse(words[0]) }),
     spawn: startGrandchildren,
     /** Each word is `subagent:task`, or `answer:text` for the question that came back last. */
     async delegate() {

@@ -116,6 +116,13 @@ export async function sharedSecretAuthenticator(
     const digest = digestOf(proof);
     const twin = callers.find((caller) => caller.digest.equals(digest))?.identity;
     if (twin) throw new A2AConfigError(`${twin.principal} and ${principal} have the same secret`);
+    // Or a secret that is added for a rotation could spend without bound.
+    const same = callers.find(({ identity }) => identity.principal === principal)?.identity;
+    if (same && same.tokensPerDay !== grants?.tokensPerDay) {
+      throw new A2AConfigError(
+        `${principal} is listed with two budgets; give each of their entries the same tokens_per_day`,
+      );
+    }
     callers.push({ identity: { ...identityOf(principal), ...grants }, digest });
   }
 

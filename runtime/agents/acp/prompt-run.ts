@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import {
   type AgentCapabilities,
   client,
@@ -8,7 +9,9 @@ import {
   type StopReason,
 } from '@agentclientprotocol/sdk';
 import { type Part, textOf } from '../../../machines/protocol/a2a.js';
-import type { Turn } from '../../agent.js';
+import { propertyOf } from '../../../machines/protocol/errors.js';
+import type { Turn, Usage } from '../../agent.js';
+import { tokensOf } from '../../turn/usage.js';
 import { requestFor } from '../json-in-words.js';
 import { Child, grace } from './child.js';
 import type { Consent } from './consent.js';
@@ -33,6 +36,22 @@ export interface Answer {
   /** What the agent said after its last use of a tool. */
   text: string;
   refused: boolean;
+}
+
+/** A draft of ACP, which only some agents follow. It leaves open whether cached tokens are part of the input. */
+function usageIn(response: unknown, model: string): Usage | undefined {
+  const given = propertyOf(response, 'usage');
+  if (!given) return undefined;
+  const count = (name: string): number => tokensOf(Number(propertyOf(given, name)));
+  const outputTokens = count('outputTokens');
+  return {
+    model,
+    inputTokens: Math.max(count('inputTokens'), count('totalTokens') - outputTokens),
+    outputTokens,
+    cachedInputTokens: count('cachedReadTokens'),
+    cacheWriteTokens: count('cachedWriteTokens'),
+    reasoningTokens: count('thoughtTokens'),
+  };
 }
 
 /** One prompt to one process. */
@@ -95,7 +114,10 @@ class PromptRun {
   /** However an agent takes being stopped for a question, its turn has simply ended. */
   async #prompt(request: PromptRequest, consent: Consent): Promise<StopReason> {
     try {
-      const { stopReason } = await this.connection.agent.request('session/prompt', request);
+      const response = await this.connection.agent.request('session/prompt', request);
+      const usage = usageIn(response, `acp:${basename(this.#settings.command)}`);
+      if (usage) this.#turn.addUsage(usage);
+      const { stopReason } = response;
       if (!consent.question || stopReason === 'refusal') return stopReason;
     } catch (error) {
       if (!this.#isPausing) throw error;
