@@ -26,16 +26,15 @@ export function sql(pieces: TemplateStringsArray, ...values: unknown[]): Sql {
 /** Resolves with the rows. Statements are sent at once, and run in the order they were given. */
 export type Query = <Row = object>(statement: Sql) => Promise<Row[]>;
 
-type ColumnType = 'text' | 'int' | 'bigint' | 'boolean' | 'uuid' | 'json';
+type ColumnType = 'text' | 'int' | 'bigint' | 'float8' | 'boolean' | 'uuid' | 'json';
+
+export type Columns<Row> = { [Name in keyof Row & string]?: ColumnType };
 
 /**
  * Rows as a table named `given`, so that one statement writes any number. A `json` column takes
  * JSON text. PostgreSQL's own ways from JSON to rows refuse a NUL anywhere in it.
  */
-export function given<Row>(
-  rows: Row[],
-  columns: { [Name in keyof Row & string]?: ColumnType },
-): Sql {
+export function given<Row>(rows: Row[], columns: Columns<Row>): Sql {
   const names = Object.keys(columns) as (keyof Row & string)[];
   const casts = names.map((name, index) =>
     index < names.length - 1

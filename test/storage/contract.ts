@@ -65,6 +65,29 @@ export function storeContract(
     expect((await store.tasks.get('t'))?.state).toBe('TASK_STATE_WORKING');
   });
 
+  test('reads that are made together each get their own answer, and their own copy of it', async () => {
+    const { put, store } = await open();
+    const checkpoint = { ...remembering(), state: { n: 1 } };
+    const run = (bootId: string) => ({ type: 'run', bootId, at: 0 });
+    await put('t', 'working', { steps: [run('a')], events: [{ text: 't' }], checkpoint });
+    await put('t', 'working', { steps: [run('b')] });
+    await put('u', 'working', { steps: [run('c')], events: [{ text: 'u' }] });
+    const each = <T>(read: (id: string) => Promise<T>) =>
+      Promise.all(['u', 'none', 't', 'u'].map(read));
+    const stretchOf = (id: string) => ({ after: id === 't' ? 0 : 1, through: id === 't' ? 3 : 2 });
+    const [records, steps, events, states] = await Promise.all([
+      each((id) => store.tasks.get(id)),
+      each((id) => store.tasks.steps(id)),
+      each((id) => store.tasks.events(id, stretchOf(id))),
+      each((id) => store.sessions.checkpoint(id === 'u' ? ALICE : { ...ALICE, contextId: id })),
+    ]);
+    expect(records.map((record) => record?.taskId)).toEqual(['u', undefined, 't', 'u']);
+    expect(steps).toEqual([[run('c')], [], [run('a'), run('b')], [run('c')]]);
+    expect(events.map((log) => log?.map(({ id }) => id))).toEqual([[2], undefined, [1, 2, 3], [2]]);
+    expect(states.map(({ state }) => state)).toEqual([{ n: 1 }, {}, {}, { n: 1 }]);
+    expect(states[0]!.state).not.toBe(states[3]!.state);
+  });
+
   test('usage is added up by principal, day and model, only with a commit that is taken, and outlasts its task', async () => {
     const { put, store } = await open();
     const counts = {

@@ -4,6 +4,7 @@ import { sessionSnapshot } from '../../../machines/session.js';
 import { segment, sessionName } from '../../names.js';
 import type { Checkpoint, Room, SessionId, StoredSession } from '../../records.js';
 import type { SessionReader } from '../../store.js';
+import { gathered } from '../gathered.js';
 import { given, NOW, type Query, type Sql, sql } from '../sql.js';
 import { artifactReader } from './session-artifacts.js';
 
@@ -24,14 +25,14 @@ function snapshotOf({ ids, epoch, elsewhere, seats }: Seated): StoredSession {
   return { ...ids, ...sessionSnapshot({ epoch, holder, queue }), ...(elsewhere && { elsewhere }) };
 }
 
-function readSeated(query: Query, names: string[], shiftId?: string): Promise<Seated[]> {
-  return query(sql`
+function seated(which: Sql, ownShift: Sql): Sql {
+  return sql`
     SELECT ids, epoch,
       (SELECT name FROM troupe.replicas
-       WHERE id = s.owner AND id IS DISTINCT FROM ${shiftId}) AS elsewhere,
+       WHERE id = s.owner AND id IS DISTINCT FROM ${ownShift}) AS elsewhere,
       (SELECT json_agg(json_build_array(id, holds) ORDER BY place) FROM troupe.tasks
        WHERE session = s.name AND place IS NOT NULL) AS seats
-    FROM troupe.sessions s WHERE name = ANY (${names})`);
+    FROM troupe.sessions s WHERE ${which}`;
 }
 
 export function sessionsIn(scope?: { principal: string; contextId?: string }): Sql {
@@ -43,17 +44,27 @@ export function sessionsIn(scope?: { principal: string; contextId?: string }): S
 
 /** `shiftId` says which sessions are this replica's own. */
 export function sessionReader(query: Query, shiftId?: () => string | undefined): SessionReader {
+  const readSeated = gathered<{ session: string; shift?: string }, Seated>(
+    query,
+    { session: 'text', shift: 'uuid' },
+    seated(sql`name = given.session`, sql`given.shift`),
+  );
+  const readCheckpoint = gathered<{ session: string }, Checkpoint>(
+    query,
+    { session: 'text' },
+    sql`
+      SELECT coalesce(state, '{}') AS state, history_bytes AS "historyBytes"
+      FROM troupe.sessions WHERE name = given.session`,
+  );
   return {
     ...artifactReader(query),
     async get({ principal, contextId }) {
       const ids = { principal, contextId };
-      const [stored] = await readSeated(query, [sessionName(ids)], shiftId?.());
+      const [stored] = await readSeated({ session: sessionName(ids), shift: shiftId?.() });
       return snapshotOf(stored ?? { ids, epoch: 0, elsewhere: null, seats: null });
     },
     async checkpoint(id) {
-      const [stored] = await query<Checkpoint>(sql`
-        SELECT coalesce(state, '{}') AS state, history_bytes AS "historyBytes"
-        FROM troupe.sessions WHERE name = ${sessionName(id)}`);
+      const [stored] = await readCheckpoint({ session: sessionName(id) });
       return stored ?? { state: {}, historyBytes: 0 };
     },
     async history(id, last = Infinity) {
@@ -201,11 +212,11 @@ export async function takeOver(
     WHERE name = ANY (ARRAY (SELECT name FROM fitting UNION SELECT name FROM overdue))
     RETURNING name`);
   const names = rows.map(({ name }) => name);
-  const [seated, [left]] = await Promise.all([
-    readSeated(query, names, shiftId),
+  const [taken, [left]] = await Promise.all([
+    query<Seated>(seated(sql`name = ANY (${names})`, sql`${shiftId}`)),
     query<Vacancies>(VACANCIES),
   ]);
-  return { taken: seated.map(snapshotOf), left };
+  return { taken: taken.map(snapshotOf), left };
 }
 
 /** Deletes the sessions whose names a statement selects, and returns them. */

@@ -6,6 +6,7 @@ import { callbackName, receiptName, receiptsIn, segment, sessionName } from '../
 import type { CallbackAddress, Carry, Commit, Receipt, TaskFilter } from '../../records.js';
 import type { TaskPosition, TaskQuery, TaskRecord, TurnInput, Waiter } from '../../records.js';
 import type { TaskReader } from '../../store.js';
+import { gathered } from '../gathered.js';
 import { given, type Query, type Sql, sql } from '../sql.js';
 
 /** A page that is bounded in bytes looks no further ahead than this. */
@@ -58,28 +59,63 @@ export function findWaiters(
     ORDER BY wake_at, id LIMIT ${limit}`);
 }
 
+interface Stretch {
+  task: string;
+  after: number;
+  through: number;
+  max_bytes: number;
+}
+
 export function taskReader(query: Query): TaskReader {
   const values = async <T>(statement: Sql): Promise<T[]> =>
     (await query<{ value: T }>(statement)).map(({ value }) => value);
   const value = async <T>(statement: Sql): Promise<T | undefined> =>
     (await values<T | null>(statement))[0] ?? undefined;
-  const column = <T>(name: Sql, taskId: string): Promise<T | undefined> =>
-    value(sql`SELECT ${name} AS value FROM troupe.tasks WHERE id = ${segment(taskId)}`);
-  const get = (taskId: string): Promise<TaskRecord | undefined> => column(sql`record`, taskId);
+  const column = <T>(name: Sql): ((taskId: string) => Promise<T | undefined>) => {
+    const read = gathered<{ task: string }, { value: T | null }>(
+      query,
+      { task: 'text' },
+      sql`SELECT ${name} AS value FROM troupe.tasks WHERE id = given.task`,
+    );
+    return async (taskId) => (await read({ task: segment(taskId) }))[0]?.value ?? undefined;
+  };
+  const get = column<TaskRecord>(sql`record`);
+  const readEvents = gathered<Stretch, NumberedEvent>(
+    query,
+    { task: 'text', after: 'bigint', through: 'bigint', max_bytes: 'float8' },
+    sql`
+      SELECT number AS id, event FROM (
+        SELECT number, event, sum(bytes) OVER (ORDER BY number) - bytes AS bytes_before
+        FROM troupe.events
+        WHERE task = given.task AND number > given.after AND number <= given.through
+      ) AS stretch WHERE bytes_before < given.max_bytes`,
+    sql`id`,
+  );
+  const readSteps = gathered<{ task: string }, { entries: StepEntry[] }>(
+    query,
+    { task: 'text' },
+    sql`SELECT revision, entries FROM troupe.steps WHERE task = given.task`,
+    sql`revision`,
+  );
+  const readReceipt = gathered<{ name: string }, Receipt>(
+    query,
+    { name: 'text' },
+    sql`
+      SELECT task AS "taskId", digest, dropped_at IS NOT NULL AS "isOrphan"
+      FROM troupe.receipts WHERE name = given.name`,
+  );
 
   return {
     get,
-    input: (taskId) => column<TurnInput>(sql`input`, taskId),
-    carry: (taskId) => column<Carry>(sql`carry`, taskId),
+    input: column<TurnInput>(sql`input`),
+    carry: column<Carry>(sql`carry`),
     async events(taskId, { after, through, maxBytes }) {
-      const events = await query<NumberedEvent>(sql`
-        SELECT number AS id, event FROM (
-          SELECT number, event, sum(bytes) OVER (ORDER BY number) - bytes AS bytes_before
-          FROM troupe.events
-          WHERE task = ${segment(taskId)} AND number > ${after} AND number <= ${
-            maxBytes === undefined ? through : Math.min(through, after + MOST_EVENTS)
-          }
-        ) AS stretch WHERE bytes_before < ${maxBytes ?? Infinity}::float8 ORDER BY number`);
+      const events = await readEvents({
+        task: segment(taskId),
+        after,
+        through: maxBytes === undefined ? through : Math.min(through, after + MOST_EVENTS),
+        max_bytes: maxBytes ?? Infinity,
+      });
       return events.length > 0 || (await get(taskId)) ? events : undefined;
     },
     async outline({ taskId, lastStatus }) {
@@ -91,11 +127,8 @@ export function taskReader(query: Query): TaskReader {
         ORDER BY id`);
       return events.length > 0 ? events : undefined;
     },
-    async steps(taskId) {
-      const commits = await values<StepEntry[]>(sql`
-        SELECT entries AS value FROM troupe.steps WHERE task = ${segment(taskId)} ORDER BY revision`);
-      return commits.flat();
-    },
+    steps: async (taskId) =>
+      (await readSteps({ task: segment(taskId) })).flatMap(({ entries }) => entries),
     callback: (token) =>
       value<CallbackAddress>(sql`
         SELECT address AS value FROM troupe.callbacks WHERE name = ${callbackName(token)}`),
@@ -104,12 +137,8 @@ export function taskReader(query: Query): TaskReader {
       (await value<number>(sql`
         SELECT count(*) AS value FROM troupe.tasks
         WHERE state = ANY (${stateNames(filter.states)}) AND ${matching(filter)}`)) ?? 0,
-    async receipt(principal, messageId) {
-      const [receipt] = await query<Receipt>(sql`
-        SELECT task AS "taskId", digest, dropped_at IS NOT NULL AS "isOrphan"
-        FROM troupe.receipts WHERE name = ${receiptName(principal, messageId)}`);
-      return receipt;
-    },
+    receipt: async (principal, messageId) =>
+      (await readReceipt({ name: receiptName(principal, messageId) }))[0],
     // Each is found with one step from the one before. A long one is whole only in a record.
     async principals() {
       const records = await values<TaskRecord>(sql`
