@@ -28,8 +28,11 @@ export async function pastOf(
   { principal, taskId }: TaskIdentity,
 ): Promise<Past> {
   const { lastEvent: through } = await recordOf(store, principal, taskId);
-  const events = await eventsOf(store, taskId, { after: 0, through });
-  return { log: new StepLog(await store.tasks.steps(taskId)), events };
+  const [events, entries] = await Promise.all([
+    eventsOf(store, taskId, { after: 0, through }),
+    store.tasks.steps(taskId),
+  ]);
+  return { log: new StepLog(entries), events };
 }
 
 /** A value whose JSON cannot be made is a mistake that the turn itself will name. */

@@ -1,5 +1,5 @@
 /** `turn.step`: its attempts, their retries, and what is recorded of each. */
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { AsyncResource } from 'node:async_hooks';
 import { messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import type { Step, StepError, StepOutcome } from '../../machines/step-log.js';
 import { deferred } from '../deferred.js';
@@ -31,7 +31,7 @@ export class StepCall {
   readonly #fn: (context: StepContext) => unknown;
   readonly #options: StepOptions;
   /** A retry begins from a timer, and belongs in the same trace as the first attempt. */
-  readonly #asAsked = AsyncLocalStorage.snapshot();
+  readonly #asAsked = new AsyncResource('troupe.step');
 
   constructor(
     replay: Replay,
@@ -76,18 +76,20 @@ export class StepCall {
     const { clock, events } = this.#replay.host;
     const { timeoutMs = Infinity } = this.#options;
     const { abort, number } = attempt;
-    const late = deferred<never>();
-    const timeout = Object.assign(new Error(`it took over ${timeoutMs} ms`), {
-      name: 'TimeoutError',
-    });
+    const outcome = deferred<unknown>();
+    let timeout: Error | undefined;
     const timer = clock.setTimeout(() => {
-      late.reject(timeout);
+      timeout = Object.assign(new Error(`it took over ${timeoutMs} ms`), { name: 'TimeoutError' });
+      outcome.reject(timeout);
       attempt.standing = 'lost';
       abort.abort(timeout);
     }, timeoutMs);
     const context = {
       key: this.#replay.keyOf(this.#pending),
-      signal: abort.signal,
+      // Node makes a signal when it is first asked for, and most steps never ask.
+      get signal(): AbortSignal {
+        return abort.signal;
+      },
       attempt: number,
     };
     const attributes = {
@@ -100,12 +102,15 @@ export class StepCall {
     try {
       const value = await inSpan(
         () => ({ name: 'troupe.step', kind: 'INTERNAL', attributes }),
-        () =>
-          Promise.race([late.promise, currentAttempt.run(attempt, async () => this.#fn(context))]),
+        () => {
+          const running = currentAttempt.run(attempt, async () => this.#fn(context));
+          running.then(outcome.resolve, outcome.reject);
+          return outcome.promise;
+        },
       );
       return { value };
     } catch (error) {
-      return { error, isTimeout: error === timeout };
+      return { error, isTimeout: timeout !== undefined && error === timeout };
     } finally {
       timer.cancel();
       events.emit('stepEnded', performance.now() - began);
@@ -183,7 +188,7 @@ export class StepCall {
       end: () =>
         replay.hasEnded
           ? replay.conclude(pending, { type: 'error', error })
-          : void this.#asAsked(() => this.#attempt()),
+          : void this.#asAsked.runInAsyncScope(() => this.#attempt()),
     });
   }
 }

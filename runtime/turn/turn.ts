@@ -15,7 +15,7 @@ import type { Attachments } from '../tasks/journal.js';
 import { eventsOf, readTask, recordOf } from '../operations/reading.js';
 import { backstageWith } from '../steps/backstage.js';
 import type { Replay, RunEnd } from '../steps/replay.js';
-import { pastOf, ResumableTurn, withoutSteps } from '../steps/resumable-turn.js';
+import { type Past, pastOf, ResumableTurn, withoutSteps } from '../steps/resumable-turn.js';
 import { shownTrace } from './tool-trace.js';
 import { chainOf } from '../services/thrown.js';
 import { inSpan } from '../services/tracing.js';
@@ -26,7 +26,7 @@ import {
   TurnDraft,
   type TurnHost,
 } from './turn-draft.js';
-import { storedUsage, type TaskUsage, usageOf, withUsage } from './usage.js';
+import { storedUsage, type TaskUsage, usageAfter, usageOf, withUsage } from './usage.js';
 
 /** The task, as its turn sees it. */
 export interface TurnOutlet {
@@ -148,8 +148,11 @@ export class TurnRun {
   async #run(prompt: Prompt): Promise<Report | undefined> {
     const { store, agent } = this.#host;
     const [identity, number] = [this.#identity, this.#number];
-    const checkpoint = await store.sessions.checkpoint(identity);
-    const carry = number > 1 ? await store.tasks.carry(identity.taskId) : undefined;
+    const [checkpoint, carry, past] = await Promise.all([
+      store.sessions.checkpoint(identity),
+      number > 1 ? store.tasks.carry(identity.taskId) : undefined,
+      agent.resumable ? pastOf(this.#host, identity) : undefined,
+    ]);
     const draft = new TurnDraft(
       this.#host,
       identity,
@@ -158,9 +161,10 @@ export class TurnRun {
       { checkpoint, carry },
       (error) => this.#fail(error),
     );
-    if (number > 1 || agent.resumable) draft.usage = await storedUsage(store, identity.taskId);
+    if (past) draft.usage = usageAfter(identity, past.events);
+    else if (number > 1) draft.usage = await storedUsage(store, identity.taskId);
     this.#draft = draft;
-    const steps = agent.resumable ? await this.#resume(prompt, draft) : undefined;
+    const steps = past && this.#resume(prompt, past, draft);
     const claim = (): void =>
       this.#attempt(() => ({ type: 'annotate', metadata: lineageMetadata(draft.lineage) }));
     if (prompt.claimed && steps) steps.once('claim', null, claim);
@@ -187,13 +191,12 @@ export class TurnRun {
     return report;
   }
 
-  async #resume(prompt: Prompt, draft: TurnDraft): Promise<ResumableTurn> {
+  #resume(prompt: Prompt, past: Past, draft: TurnDraft): ResumableTurn {
     const { message: _, ...input } = prompt;
     const { secrets } = this.#host;
     const [identity, turn] = [this.#identity, this.#number];
     if (turn === 1) draft.firstInput = input;
     const plan = { identity, turn, seed: draft.firstInput?.seed ?? identity.taskId };
-    const past = await pastOf(this.#host, identity);
     this.#abort.signal.throwIfAborted();
     const steps = new ResumableTurn(this.#host, plan, past, draft, {
       report: (report) => this.#report(report),

@@ -1,7 +1,12 @@
 /** What a task has spent on models, as its metadata records it. */
 import type { JsonObject } from '../../machines/protocol/a2a.js';
 import { propertyOf } from '../../machines/protocol/errors.js';
-import { foldTask } from '../../machines/task-log.js';
+import {
+  foldTask,
+  isMilestone,
+  type NumberedEvent,
+  type TaskIds,
+} from '../../machines/task-log.js';
 import type { StoreReader } from '../../storage/store.js';
 import { TOKEN_KINDS } from '../../storage/usage.js';
 import type { Usage } from '../agent.js';
@@ -69,9 +74,14 @@ export function withUsage({ usage, usageByModel }: TaskUsage, used: Usage): Requ
   };
 }
 
+export function usageAfter(task: TaskIds, events: NumberedEvent[]): TaskUsage {
+  const milestones = events.filter(({ event }) => isMilestone(event));
+  return usageIn(foldTask(task, milestones).metadata);
+}
+
 /** Reads none of the task's output. */
 export async function storedUsage({ tasks }: StoreReader, taskId: string): Promise<TaskUsage> {
   const record = await tasks.get(taskId);
   const outline = record && (await tasks.outline(record));
-  return outline ? usageIn(foldTask(record, outline).metadata) : {};
+  return outline ? usageAfter(record, outline) : {};
 }
