@@ -3,6 +3,11 @@ import type { WaitThrough } from '../../machines/client-view.js';
 import { shellWord } from '../../storage/lmdb/directory-files.js';
 import { agentFromVariable, carriedTokens, type Token, tokensOf } from './flags.js';
 
+/** Where npm has started this command, the shell may not find it by its name. */
+const TROUPE = /^["']?troupe\b/.test(process.env.npm_lifecycle_script ?? '')
+  ? 'npx --no troupe'
+  : 'troupe';
+
 function flagText({ flag, value }: Token): string {
   const name = flag === 'agent-card' ? '-a' : `--${flag}`;
   if (value === undefined) return name;
@@ -11,7 +16,7 @@ function flagText({ flag, value }: Token): string {
 
 export function nextCommand(name: string, own: Token[], word?: string): string {
   const last = word === undefined ? [] : [...(word.startsWith('-') ? ['--'] : []), shellWord(word)];
-  return ['troupe', name, ...[...carriedTokens(), ...own].map(flagText), ...last].join(' ');
+  return [TROUPE, name, ...[...carriedTokens(), ...own].map(flagText), ...last].join(' ');
 }
 
 const outcomeTokens = (): Token[] =>
@@ -48,5 +53,5 @@ export function resendCommand(messageId: string): string {
   ];
   const end = words.includes('--') ? words.indexOf('--') : words.length;
   words.splice(end, 0, ...added.map(flagText));
-  return ['troupe', ...words].join(' ');
+  return [TROUPE, ...words].join(' ');
 }

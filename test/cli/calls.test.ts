@@ -280,6 +280,14 @@ test.each([
   });
 });
 
+test('under npx, the command that answers goes through npx too', async () => {
+  const { url, run } = await agentAt((turn) => turn.inputRequired('Who?'));
+  const { stderr } = await run(['send', 'go'], {
+    env: { ...env, npm_lifecycle_script: "'troupe'" },
+  });
+  expect(stderr).toContain(`To answer:\n  npx --no troupe send -a ${url} --task-id`);
+});
+
 test('an ambiguous send of piped text says that its command needs the input again', async () => {
   const peer = await scriptedPeer((asked) => asked.response.destroy());
   const { stderr } = await troupe(['send'], { input: 'go', env: { TROUPE_AGENT_CARD: peer.url } });
