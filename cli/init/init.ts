@@ -1,10 +1,10 @@
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
 import { shellWord } from '../../storage/lmdb/directory-files.js';
 import { terminalText } from '../../transport/server/terminal-text.js';
-import { type Starter, STARTERS } from './starters.js';
+import { MODEL_SETTING, type Starter, STARTERS } from './starters.js';
 
 const TEST_FILE = 'agent.test.ts';
 
@@ -25,7 +25,8 @@ function create(path: string, content: string): boolean {
 }
 
 function textIn(path: string): string {
-  return existsSync(path) ? new TextDecoder().decode(readFileSync(path)) : '';
+  const isFile = statSync(path, { throwIfNoEntry: false })?.isFile();
+  return isFile ? new TextDecoder().decode(readFileSync(path)) : '';
 }
 
 /** Writes what is missing, and returns a line about each file. */
@@ -59,6 +60,16 @@ function installsFor(folder: string, { packages }: Starter): string[] {
     : [];
 }
 
+/** What it takes for `.env` to name a model. */
+function modelSetupIn(folder: string, { env }: Starter): string[] {
+  const isNew = !existsSync(join(folder, '.env'));
+  if (isNew && textIn(join(folder, '.env.example')) === env) {
+    return ["cp .env.example .env    # and put your model's key in it"];
+  }
+  if (textIn(join(folder, '.env')).includes('TROUPE_MODEL')) return [];
+  return [`# Put ${MODEL_SETTING} and ANTHROPIC_API_KEY in .env, or another provider's.`];
+}
+
 /** `troupe init`. Returns what to print. */
 export function init(folder: string, kind: keyof typeof STARTERS): string {
   const starter = STARTERS[kind];
@@ -68,16 +79,15 @@ export function init(folder: string, kind: keyof typeof STARTERS): string {
   } catch (error) {
     throw new A2AConfigError(`the files cannot be written to ${folder}: ${messageOf(error)}`);
   }
-  const needsKey = kind === 'profile' && !existsSync(join(folder, '.env'));
   const next = [
     ...(resolve(folder) === resolve() ? [] : [`cd ${shellWord(folder.replace(/^-/, './-'))}`]),
     ...installsFor(folder, starter),
-    ...(needsKey ? ["cp .env.example .env    # and put your model's key in it"] : []),
+    ...(kind === 'profile' ? modelSetupIn(folder, starter) : []),
     `${TROUPE} dev ${starter.main}`,
   ];
   const later = [
     `${TROUPE} send ${shellWord(starter.message)} -a http://127.0.0.1:8000`,
-    `npx --no jiti ${TEST_FILE}`,
+    ...(textIn(join(folder, TEST_FILE)) === starter.test ? [`npx --no jiti ${TEST_FILE}`] : []),
   ];
   const block = (commands: string[]): string => commands.map((one) => `  ${one}`).join('\n');
   const paragraphs = [

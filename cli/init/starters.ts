@@ -147,9 +147,11 @@ const ENV = `# Copy this file to .env, which troupe dev reads. troupe serve read
 # TROUPE_PORT=8000
 `;
 
+export const MODEL_SETTING = 'TROUPE_MODEL=anthropic:claude-sonnet-4-5';
+
 const PROFILE_ENV = `${ENV}
 # Or openai:NAME with OPENAI_API_KEY, or google:NAME with GOOGLE_GENERATIVE_AI_API_KEY.
-TROUPE_MODEL=anthropic:claude-sonnet-4-5
+${MODEL_SETTING}
 ANTHROPIC_API_KEY=
 `;
 

@@ -31,7 +31,17 @@ test("it keeps the user's files, follows no link, and says what their .gitignore
     expect(readFileSync(join(cwd, name), 'utf8')).toBe(text);
   expect(['elsewhere', 'agent.test.ts'].filter((name) => existsSync(join(cwd, name)))).toEqual([]);
   expect(stdout).toContain('Left out agent.test.ts');
+  expect(stdout).not.toContain('jiti agent.test.ts');
   expect(stdout).toContain('Kept your .gitignore; add to it: .troupe/ state/ token\n');
+});
+
+test.for([
+  [{}, /cp .env.example .env/],
+  [{ '.env.example': 'MINE=' }, /# Put TROUPE_MODEL=/],
+  [{ '.env': 'MINE=1' }, /# Put TROUPE_MODEL=/],
+  [{ '.env': 'TROUPE_MODEL=openai:x' }, /tarball.\n  npx --no troupe dev/],
+] as const)('beside %j, it says what a profile needs for a model', async ([files, said]) => {
+  expect((await init(folder(files), '--profile')).stdout).toMatch(said);
 });
 
 test('it names the packages that a strict package manager has not put within reach', async () => {
