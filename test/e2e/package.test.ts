@@ -1,5 +1,14 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { isBuiltin } from 'node:module';
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { createRequire, isBuiltin } from 'node:module';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { launch, troupeServe } from '../support/command.js';
@@ -28,6 +37,12 @@ function projectWith(files: Record<string, string>) {
     symlinkSync(join(ROOT, 'node_modules', name), link);
   }
   return { cwd, troupe: join(installed, manifest.bin.troupe) };
+}
+
+function typeCheck(cwd: string) {
+  const tsc = join(ROOT, 'node_modules', '.bin', 'tsc');
+  const flags = '--strict --skipLibCheck false --module nodenext --target es2022'.split(' ');
+  return launch([...flags, 'main.mts'], { cwd, program: [tsc] }).ended;
 }
 
 test('the installed command serves an agent from a state directory', async () => {
@@ -82,12 +97,34 @@ test('a program that imports the package passes a full type check, and runs', as
       // @ts-expect-error
       void (() => serve(agent, { port: 'any' }));`,
   });
-  const tsc = join(ROOT, 'node_modules', '.bin', 'tsc');
-  const flags = '--strict --skipLibCheck false --module nodenext --target es2022'.split(' ');
-  const compiled = await launch([...flags, 'main.mts'], { cwd, program: [tsc] }).ended;
-  expect(compiled).toMatchObject({ code: 0, stdout: '' });
+  expect(await typeCheck(cwd)).toMatchObject({ code: 0, stdout: '' });
   const ran = await launch(['main.mjs'], { cwd, program: [process.execPath] }).ended;
   expect(ran).toMatchObject({ code: 0, stdout: 'Hello Ada\n' });
+});
+
+test("the package's types pass a full check beside Express 5", async () => {
+  const { cwd } = projectWith({
+    'main.mts': `import express from 'express';
+      import { createApp } from 'a2a-troupe';
+      import agent from './agent.mjs';
+      express().use('/agents', (await createApp(agent)).handler);`,
+    'agent.mts': AGENT,
+  });
+  const [ours, theirs] = [join(ROOT, 'node_modules'), join(cwd, 'node_modules')];
+  // An install lifts Express's own content-disposition to where Koa's types look for theirs.
+  const express = createRequire(join(ours, 'express', 'index.js'));
+  const lifted = express.resolve
+    .paths('content-disposition')!
+    .map((one) => join(one, 'content-disposition'))
+    .find((one) => existsSync(one))!;
+  symlinkSync(lifted, join(theirs, 'content-disposition'));
+  rmSync(join(theirs, '@types', 'koa'));
+  cpSync(join(ours, '@types', 'koa'), join(theirs, '@types', 'koa'), { recursive: true });
+  for (const name of readdirSync(join(ours, '@types'))) {
+    const link = join(theirs, '@types', name);
+    if (!existsSync(link)) symlinkSync(join(ours, '@types', name), link);
+  }
+  expect(await typeCheck(cwd)).toMatchObject({ code: 0, stdout: '' });
 });
 
 test('every package that the built code imports, even on first use, is declared', () => {
