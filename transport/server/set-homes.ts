@@ -32,7 +32,8 @@ export async function checkIsForSet(where: Whereabouts, secrets: Secrets): Promi
   refuse(
     home.name,
     '--database-schema',
-    `${copy} (in lower case, with _ for -), and then DROP SCHEMA ${databaseSchema} CASCADE`,
+    `${copy} (in lower case, with _ for -, and with TROUPE_DATABASE_URL set). Only once that has ` +
+      `worked, drop the old tables; if their schema holds no others: DROP SCHEMA ${databaseSchema} CASCADE`,
   );
 }
 
