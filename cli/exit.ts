@@ -25,6 +25,9 @@ export function exitWith(error: unknown, outputMs?: number): Promise<never> {
   return exit(error instanceof UsageError ? 2 : 1, outputMs);
 }
 
+/** Under npm, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
+export const ECHO_MS = 100;
+
 /** Aborts at SIGINT or SIGTERM, so that a command can take its unfinished work away. */
 export function interruption(): AbortSignal {
   const stop = new AbortController();

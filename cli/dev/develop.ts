@@ -5,7 +5,7 @@ import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { Lanes } from '../../runtime/lanes.js';
 import { Listener } from '../../transport/server/listener.js';
 import { terminalText } from '../../transport/server/terminal-text.js';
-import { exit } from '../exit.js';
+import { ECHO_MS, exit } from '../exit.js';
 import { readFlags } from '../flags.js';
 import { namedFileOf } from '../loading/named-files.js';
 import { CONSOLE_PORT_OPTIONS } from '../serving/console-options.js';
@@ -15,9 +15,6 @@ import { type Argv, type Files, serveFlagsOf } from './options.js';
 import { type Mistake, ServerChild } from './server-child.js';
 import { placeIn, type Sources, sourcesOf } from './sources.js';
 import { Watcher } from './watcher.js';
-
-/** One save can be several writes, and one command can save several files. */
-const SETTLE_MS = 80;
 
 const variablesNow = (): string => JSON.stringify(process.env);
 
@@ -57,14 +54,15 @@ class Reloader {
   readonly #reloads = new Lanes(1);
   readonly #children = new Set<ServerChild>();
   readonly #watcher = new Watcher({
-    changed: (path) => this.#noticed(path),
-    added: (path) => this.#isBroken && this.#noticed(path),
-    failed: (error) => say(`troupe: a save may go unnoticed: ${messageOf(error)}`),
+    changed: (path) => {
+      say(`\nReloading, since ${relative('.', path)} has changed.`);
+      this.reload();
+    },
+    isBroken: () => this.#isBroken,
   });
   #current?: ServerChild;
   /** Started ahead, since loading Troupe would be most of a reload. It has the variables of that time. */
   #spare?: { child: ServerChild; variables: string };
-  #timer?: NodeJS.Timeout;
   #isBroken = false;
   #isStopping = false;
 
@@ -90,14 +88,6 @@ class Reloader {
     for (const child of this.#children) child.kill();
   }
 
-  #noticed(path: string): void {
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => {
-      say(`\nReloading, since ${relative('.', path)} has changed.`);
-      this.reload();
-    }, SETTLE_MS);
-  }
-
   /** Resolves before the new server is up, so that a load which hangs holds up no later one. */
   async #replace(): Promise<void> {
     if (this.#isStopping) return;
@@ -106,8 +96,8 @@ class Reloader {
     const stopping = this.#current?.stop();
     this.#current = undefined;
     this.#isBroken = false;
-    const watching = sourcesOf(pathsOf(files)).then(async (sources) => {
-      await this.#watcher.follow(sources, ENV_FILE);
+    const watching = sourcesOf(pathsOf(files)).then((sources) => {
+      this.#watcher.follow(sources, ENV_FILE);
       return sources;
     });
     try {
@@ -164,9 +154,6 @@ class Reloader {
     say(`troupe: ${reason}\nNothing is served until the next save.`);
   }
 }
-
-/** Under npm, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
-const ECHO_MS = 100;
 
 function stopOnSignal(reloader: Reloader): void {
   let lastAt = -Infinity;

@@ -10,6 +10,7 @@ import {
   SESSION_ARTIFACT_OPTIONS,
 } from '../../transport/server/options.js';
 import { readFlags } from '../flags.js';
+import { PROFILE_FILE } from '../loading/file-kinds.js';
 import { isSet } from '../loading/named-files.js';
 import { AGENTS_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
 import { CONSOLE_OPTIONS, CONSOLE_PORT_OPTIONS } from '../serving/console-options.js';
@@ -52,7 +53,10 @@ export const WITHHELD_VARIABLES = ['TROUPE_SECRET', 'TROUPE_STATE_DIR'];
 function stateDirOf(files: Files, entries: string[] = []): string {
   // One for every set, so that an agent keeps its state when another is added.
   if (isSet(files, entries)) return join('.troupe', '@set');
-  const names = files.map((file) => parse(relative('.', file))).map(({ dir, name }) => [dir, name]);
+  const names = files.map((file) => {
+    const { dir, name, ext } = parse(relative('.', file));
+    return [dir, name, PROFILE_FILE.test(ext) ? 'profile' : ''];
+  });
   const words = [...names.flat(), ...entries].join(' ').match(/[\p{L}\p{N}_]+/gu) ?? ['agent'];
   return join('.troupe', words.join('-'));
 }

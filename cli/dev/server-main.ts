@@ -19,9 +19,11 @@ const [flags] = (await once(process, 'message')) as [ServeFlags];
 // Or a top-level await that never ends could not be told from one that is slow.
 process.channel?.unref();
 
-await runServer(flags).catch(async (error: unknown) => {
+async function end(error: unknown): Promise<never> {
   const stack = new Secrets().stackOf(propertyOf(error, 'cause') ?? error);
   const mistake: Mistake = { message: messageOf(error), stack };
   await new Promise((sent) => process.send?.(mistake, sent));
-  await exit(1);
-});
+  return exit(1);
+}
+
+await runServer(flags, end).catch(end);

@@ -5,6 +5,7 @@ import { build, type Message, type Plugin } from 'esbuild';
 import { propertyOf } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
 import { ProfileSource } from '../../runtime/loading/profile-source.js';
+import { IMPORT_WALK, PROFILE_FILE } from '../loading/file-kinds.js';
 
 export interface Sources {
   /** Absolute paths. */
@@ -17,7 +18,6 @@ export interface Sources {
 
 /** What is read for imports and syntax errors. */
 export const CODE_FILE = /\.([cm]?[jt]sx?|json)$/i;
-const PROFILE_FILE = /\.(ya?ml|jsonc?)$/i;
 
 /** Of every profile in the file. If that cannot be read, loading it will say why. */
 function toolsModulesOf(file: string): string[] {
@@ -62,16 +62,9 @@ export async function sourcesOf(served: string[]): Promise<Sources> {
   const targets = named.filter((file) => existsSync(file)).map((file) => realpathSync(file));
   const sources: Sources = { files: new Set([...named, ...targets]), folders: new Set() };
   await build({
+    ...IMPORT_WALK,
     entryPoints: modules.map((file, index) => ({ in: resolve(file), out: String(index) })),
     outdir: '.',
-    bundle: true,
-    packages: 'external',
-    external: ['a2a-troupe'],
-    platform: 'node',
-    format: 'esm',
-    resolveExtensions: ['.ts', '.tsx', '.mts', '.cts', '.js', '.jsx', '.mjs', '.cjs', '.json'],
-    write: false,
-    logLevel: 'silent',
     plugins: [noting(sources)],
   }).catch((failure: unknown) => (sources.flaw = flawIn(failure)));
   return sources;

@@ -7,6 +7,7 @@ import { checkIsFile, exportsOf, importFile } from '../../runtime/loading/import
 import { Secrets } from '../../runtime/services/secrets.js';
 import { agentOf, type Servable } from '../../transport/server/servable.js';
 import { isServable } from '../../transport/server/set-members.js';
+import { PROFILE_FILE } from './file-kinds.js';
 
 export interface LoadedAgent {
   agent: Agent;
@@ -27,8 +28,6 @@ export interface AgentFile {
     wanted?: string,
   ): Promise<Pick<LoadedAgent, 'file' | 'entry' | 'modules'> & { servable: Servable }>;
 }
-
-const PROFILE_FILE = /\.(ya?ml|jsonc?)$/i;
 
 async function openModule(file: string): Promise<AgentFile> {
   const path = resolvePath(file);

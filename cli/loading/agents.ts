@@ -2,7 +2,7 @@
 import { parse, resolve } from 'node:path';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
-import { checkNames } from '../../transport/server/set-members.js';
+import { about, checkNames } from '../../transport/server/set-members.js';
 import { type AgentFile, loadAgent, type LoadedAgent, openAgentFile } from './agent-file.js';
 import { isSet, namedFileOf } from './named-files.js';
 
@@ -62,7 +62,8 @@ export async function loadAgents(
   );
   const agents: ChosenAgent[] = [];
   for (const { source, ...choice } of choices) {
-    agents.push({ ...choice, loaded: await loadAgent(source, { ...choice, model, secrets }) });
+    const loaded = await about(choice, () => loadAgent(source, { ...choice, model, secrets }));
+    agents.push({ ...choice, loaded });
   }
   return agents;
 }

@@ -5,14 +5,13 @@ import { build, type Plugin, stop } from 'esbuild';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { type Binding, DIGEST_PREFIX } from '../../storage/binding.js';
 import type { LoadedAgent } from './agent-file.js';
+import { CODE_EXTENSIONS, IMPORT_WALK } from './file-kinds.js';
 
 /** Of the text, without regard to line endings or a byte-order mark. */
 function digestOf(path: string): string {
   const text = new TextDecoder().decode(readFileSync(path)).replace(/\r\n?/g, '\n');
   return DIGEST_PREFIX + hash('sha256', text, 'hex');
 }
-
-const CODE_EXTENSIONS = ['.ts', '.tsx', '.mts', '.cts', '.js', '.jsx', '.mjs', '.cjs'];
 
 const isCode = (path: string): boolean => CODE_EXTENSIONS.includes(extname(path));
 
@@ -31,17 +30,10 @@ async function localImports(path: string): Promise<string[]> {
   const folder = dirname(path);
   try {
     const { metafile } = await build({
+      ...IMPORT_WALK,
       entryPoints: [path],
       absWorkingDir: folder,
-      bundle: true,
-      packages: 'external',
-      external: ['a2a-troupe'],
-      platform: 'node',
-      format: 'esm',
-      resolveExtensions: [...CODE_EXTENSIONS, '.json'],
       metafile: true,
-      write: false,
-      logLevel: 'silent',
       plugins: [listOnly],
     });
     // An input that was imported with attributes has them after its name.

@@ -14,7 +14,7 @@ import { type ChosenAgent, loadAgents } from '../loading/agents.js';
 import { typedIn } from '../loading/typed-paths.js';
 import type { CONSOLE_OPTIONS } from './console-options.js';
 import { exampleRequest } from './example-request.js';
-import { exit, exitWith } from '../exit.js';
+import { ECHO_MS, exit, exitWith } from '../exit.js';
 import type { AGENTS_OPTIONS, SERVER_AUTH_OPTIONS } from '../options.js';
 import { serverAuthFromFlags } from './server-auth.js';
 
@@ -55,16 +55,20 @@ async function bindingFor(loaded: LoadedAgent): Promise<Record<string, string>> 
   return fingerprint(loaded);
 }
 
+/** Tells of a mistake, and ends the process. */
+type End = (error: unknown) => Promise<never>;
+
 const STRAY_ERRORS = ['uncaughtException', 'unhandledRejection'];
 
 /**
  * Until the returned function is called, a promise or a timer that the file left behind as it
  * loaded ends the command. Node's own report of it would quote any secret.
  */
-function refuseStrayErrors(file: string): () => void {
+function refuseStrayErrors(file: string, end: End): () => void {
   const refuse = (error: unknown): void => {
-    const cause = new Secrets().redact(messageOf(error));
-    void exitWith(new A2AConfigError(`${file} left an error unhandled as it loaded: ${cause}`));
+    const said = new Secrets().redact(messageOf(error));
+    const message = `${file} left an error unhandled as it loaded: ${said}`;
+    void end(new A2AConfigError(message, { cause: error }));
   };
   for (const event of STRAY_ERRORS) process.on(event, refuse);
   return () => STRAY_ERRORS.forEach((event) => process.off(event, refuse));
@@ -97,9 +101,6 @@ function stopOnSignal(server: Server, { log }: ServiceSet): void {
   process.on('SIGTERM', stop).on('SIGINT', stop);
 }
 
-/** Under npm, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
-const ECHO_MS = 100;
-
 /** The first line is the base URL alone, for scripts to read. */
 function greet(
   { url, grpcAddress: grpc }: Server,
@@ -122,14 +123,14 @@ function greet(
 }
 
 /** `troupe serve`: everything that can be wrong is found before the port or the state is touched. */
-export async function runServer(flags: ServeFlags): Promise<void> {
+export async function runServer(flags: ServeFlags, end: End = exitWith): Promise<void> {
   const given = { ...flags.server, databaseUrl: flags.database && databaseUrlFrom(flags.database) };
   checkReach(flags.server);
   const auth = await serverAuthFromFlags(flags.auth, flags.server);
   const liveConsole = flags.console.open
     ? new (await import('./live-console.js')).LiveConsole(flags.console)
     : undefined;
-  const stopRefusing = refuseStrayErrors(flags.files.join(' or '));
+  const stopRefusing = refuseStrayErrors(flags.files.join(' or '), end);
   const folder = process.cwd();
   // Shared with the server, so that each keeps the other's secrets out of errors.
   const secrets = new Secrets();

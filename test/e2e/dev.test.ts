@@ -1,4 +1,12 @@
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -43,9 +51,14 @@ async function dev(...args: Parameters<typeof startDev>) {
   return running;
 }
 
+/** In a container, nobody may be there to reap a process that has ended. */
 function isAlive(pid: number) {
-  const stat = existsSync(`/proc/${pid}`) ? readFileSync(`/proc/${pid}/stat`, 'utf8') : ') Z';
-  return !stat.includes(') Z');
+  try {
+    process.kill(pid, 0);
+    return !existsSync('/proc') || !readFileSync(`/proc/${pid}/stat`, 'utf8').includes(') Z');
+  } catch {
+    return false;
+  }
 }
 
 describe('a reload', () => {
@@ -70,6 +83,21 @@ describe('a reload', () => {
     // As Vim does it.
     await after(() => (renameSync(at('agent.ts'), at('agent.ts~')), write('agent.ts', agent('3'))));
     expect(await ask()).toBe('c3');
+  });
+
+  test('follows an import whose folder is removed and comes back, as in a checkout', async () => {
+    const word = (text: string) => `export const word = '${text}';`;
+    const { cwd, save, write, after, ask } = await dev({
+      'agent.ts': saying('word', "import { word } from './lib/deep/word.js';"),
+      'lib/deep/word.ts': word('a'),
+    });
+    const lib = join(cwd, 'lib');
+    expect(await after(() => rmSync(lib, { recursive: true }))).toContain('./lib/deep/word.js');
+    await save('lib/deep/word.ts', word('b'));
+    await save('lib/deep/word.ts', word('c'));
+    expect(await ask()).toBe('c');
+    await after(() => (renameSync(lib, `${lib}.old`), write('lib/deep/word.ts', word('d'))));
+    expect(await ask()).toBe('d');
   });
 
   test('ends on the last of many quick saves, and follows no other file', async () => {
@@ -162,6 +190,11 @@ describe('a mistake', () => {
     ['agent.ts', saying('x', "\nimport x from './nowhere.js';"), /^agent.ts:2:\d+: .*nowhere/],
     ['word.js', '\n\nexport const word = ;', /^word.js:3:\d+: Unexpected/],
     ['word.js', "export const word = 1;\nthrow new Error('no luck');", /^word.js:2:\d+: .*no luck/],
+    [
+      'word.js',
+      "export const word = 1;\nPromise.reject(new Error('late'));",
+      /^word.js:2:\d+: .*late/,
+    ],
     ['agent.ts', 'export const nothing = 1;', /^agent.ts exports no agent/],
     ['agent.ts', saying('1', 'await new Promise(() => {});'), /top-level await .* never ends/],
     ['agent.ts', saying('1', 'process.exit(7);'), /exit code 7/],
@@ -219,9 +252,20 @@ test(".env is read at each save, the shell wins, and a deployment's variables ar
   );
   expect(await ask()).toBe('one two,shell,c');
   expect(await save('.env', 'TROUPE_MAX_STEPS=many')).toContain('TROUPE_MAX_STEPS must be');
+  expect(await save('.env', 'A=new\nC is missing')).toMatch(/^.env:2: /);
   await save('.env', 'A=new');
   expect(await ask()).toBe('new,shell,');
   expect(existsSync(join(cwd, 'production'))).toBe(false);
+});
+
+test('a module and a profile of one name keep their state apart', async () => {
+  const profile = 'profiles:\n  p:\n    description: P\n    model: openai:x\nexport: [p]\n';
+  const { cwd, ask, kill, write } = await dev({ 'agent.ts': saying('(turn.state.n = "1")') });
+  await ask();
+  await kill('SIGTERM');
+  write('agent.yaml', profile);
+  await dev({ 'agent.yaml': profile }, { cwd, env: { OPENAI_API_KEY: 'never-used' } });
+  expect(readdirSync(join(cwd, '.troupe'))).toEqual(['agent', 'agent-profile']);
 });
 
 test("the console's URL stays good across reloads, and opens nothing without its token", async () => {

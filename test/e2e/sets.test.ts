@@ -14,6 +14,7 @@ const FILES = {
   'a=b.ts': `export default ${agent('odd')};`,
   'sub/one.mjs': `process.chdir('sub'); export default ${agent('sub')};`,
   'pair.ts': `export const left = ${agent('left')}, right = ${agent('right')};`,
+  'mute.ts': 'export default { run() {} };',
   'desk.yaml':
     'profiles:\n  help:\n    description: Helps\n    model: openai:gpt-x\nexport: [help]\n',
 };
@@ -90,6 +91,7 @@ test.each([
     'none of one.ts, desk.yaml exports an agent named left',
   ],
   [['x=pair.ts', '--entry=left', '--entry=right'], 'x=pair.ts names one agent'],
+  [['one.ts', 'mute.ts'], "agent mute: the agent's description is required"],
   [['one.ts', 'two=missing.ts'], 'there is no agent file missing.ts'],
 ])('troupe serve %j is refused', async (args, cause) => {
   expect(await refusalOf(args)).toContain(cause);

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Middleware } from 'koa';
 import type { Task } from '../../machines/protocol/a2a.js';
-import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Content } from '../../runtime/agent.js';
 import type { ErasureTarget } from '../../runtime/operations/erasure-plan.js';
 import { Secrets } from '../../runtime/services/secrets.js';
@@ -21,22 +20,12 @@ import { stderrLogger } from './log.js';
 import { agentOf } from './servable.js';
 import { notOpen, Service } from './service.js';
 import { checkIsForSet } from './set-homes.js';
-import type { Member } from './set-members.js';
+import { about, type Member } from './set-members.js';
 import type { Settings } from './settings.js';
 import { flushLines } from './stderr-lines.js';
 
 /** How long a request waits for a server that is starting. */
 const START_WAIT_MS = 10_000;
-
-/** Says which agent of a set a mistake is about. */
-async function about<T>({ name }: Member, work: () => Promise<T>): Promise<T> {
-  try {
-    return await work();
-  } catch (error) {
-    if (name === undefined || !(error instanceof A2AConfigError)) throw error;
-    throw new A2AConfigError(`agent ${name}: ${error.message}`, { cause: error.cause ?? error });
-  }
-}
 
 /**
  * A server's agents and all that they share. An agent that is served alone is a set of one, with no

@@ -61,6 +61,16 @@ export function checkNames(names: string[], how: string): void {
   }
 }
 
+/** Says which agent of a set a mistake is about. */
+export async function about<T>({ name }: Pick<Member, 'name'>, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (name === undefined || !(error instanceof A2AConfigError)) throw error;
+    throw new A2AConfigError(`agent ${name}: ${error.message}`, { cause: error.cause ?? error });
+  }
+}
+
 export function membersOf(given: Servable | ServableSet): Member[] {
   if (!isSet(given)) return [{ servable: given }];
   checkNames(Object.keys(given), 'give it another key');
