@@ -26,13 +26,18 @@ export interface TaskReport {
   task: Task;
 }
 
+const reports = new WeakSet<object>();
+
+export const isReport = (value: unknown): value is TaskReport =>
+  typeof value === 'object' && value !== null && reports.has(value);
+
 export async function reportOn(store: Store, id: string): Promise<TaskReport> {
   const record = await store.tasks.get(id);
   if (!record) throw taskNotFound(id);
   const task = await readTask(store, record);
   const { artifacts = [], status } = task;
   const texts = artifacts.map(({ parts }) => chunkText(parts));
-  return {
+  const report: TaskReport = {
     id,
     contextId: record.contextId,
     state: stateName(status.state) as TaskReport['state'],
@@ -46,4 +51,6 @@ export async function reportOn(store: Store, id: string): Promise<TaskReport> {
     },
     task,
   };
+  reports.add(report);
+  return report;
 }

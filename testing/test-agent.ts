@@ -92,6 +92,14 @@ function concludes(entry: StepEntry, step: string): boolean {
   return entry.step.replace(/^\d+ \d+ /, '') === step;
 }
 
+/** Without an id an answer would start a task of its own, and a whole report is easily given for one. */
+function idFor(method: string, given: unknown): string {
+  if (typeof given === 'string' && given) return given;
+  throw new A2AConfigError(
+    `${method} takes a task's id first, not ${given === '' ? 'empty text' : typeof given}`,
+  );
+}
+
 /** Asks the runtime as a host program does, and again if a crash has lost that. */
 async function tell(
   rig: Rig,
@@ -147,11 +155,8 @@ export function testAgentOn(rig: Rig, cast: Cast, settings: TestSettings): TestA
       approve: (...given) => rig.stir(() => remote.approve(...given)),
       deny: (...given) => rig.stir(() => remote.deny(...given)),
       answerApproval: (...given) => rig.stir(() => remote.answerApproval(...given)),
-      answer: async (taskId, content, options) => {
-        // Without an id, the message would start a task of its own.
-        if (typeof taskId === 'string' && taskId) return send(content, { ...options, taskId });
-        throw new A2AConfigError(`answer takes a task's id first, not ${typeof taskId}`);
-      },
+      answer: async (taskId, content, options) =>
+        send(content, { ...options, taskId: idFor('answer', taskId) }),
     };
   }
 
@@ -165,10 +170,11 @@ export function testAgentOn(rig: Rig, cast: Cast, settings: TestSettings): TestA
         await rig.act(() => rig.advance((now) => now + ms));
       },
     },
-    task,
-    steps: async (taskId) => (await task(taskId)).steps,
+    task: async (taskId) => task(idFor('task', taskId)),
+    steps: async (taskId) => (await task(idFor('steps', taskId))).steps,
 
     async signal(taskId, name, value) {
+      idFor('signal', taskId);
       const signals = async (): Promise<number> =>
         (await store.tasks.steps(taskId)).filter(({ type }) => type === 'signal').length;
       const before = await signals();
@@ -178,6 +184,7 @@ export function testAgentOn(rig: Rig, cast: Cast, settings: TestSettings): TestA
     },
     deliver: (url, body) => rig.stir(() => deliver(rig, url, body)),
     async resume(taskId, message) {
+      idFor('resume', taskId);
       // A credential is never stored, so a resumable task asks for it again after a crash.
       const isAsking = async (): Promise<boolean> =>
         (await store.tasks.get(taskId))?.state === 'TASK_STATE_AUTH_REQUIRED';

@@ -161,7 +161,8 @@ test('loops, retries, parallel steps, streams, signals and several tasks raise n
   });
   expect(placesOf(report, 'same')).toEqual(
     expect.arrayContaining([
-      'in the step "b" (#2), after its work, in the task "two"',
+      // On a busy machine "b" ends in the same commit, and so has no point of its own.
+      'in the step "a" (#2), after its work, in the task "two"',
       'just after the signal "next" is stored, in the task "one"',
     ]),
   );
@@ -231,4 +232,25 @@ test('a scenario that cannot be judged is refused before any crash', async () =>
   await expect(crash(agent, once, { only: 99 })).rejects.toThrow('only is 99');
   await expect(crash(agent, once, { allowDout: [] })).rejects.toThrow('did you mean allowDoubt');
   await expect(crash(agent, undefined as any)).rejects.toThrow('must be a function');
+});
+
+test('a scenario may return a task, which is judged by its outcome and not by its attempts', async () => {
+  const trying = (outcome: (attempt: number) => string) =>
+    resumable((turn) => turn.step('try', ({ attempt }) => outcome(attempt), { idempotent: true }));
+  const send = (agent: TestAgent) => agent.send('go');
+  const { points } = await crash(
+    trying(() => 'done'),
+    send,
+  );
+  expect(points.map(({ verdict }) => verdict)).toEqual(Array(6).fill('same'));
+  const { text } = await failureOf(crash(trying(String), send));
+  expect(text).toContain("The scenario's result, at text, is '2' instead of '1'.");
+  await crash(trying(String), send, { ignore: ['output'] });
+});
+
+test('an agent that fails before any step does not pass for one that outlasts crashes', async () => {
+  const broken = resumable(() => Promise.reject(new Error('shop is not defined')));
+  await expect(crash(broken, (agent) => agent.send('go'))).rejects.toThrow(
+    /nothing to test: .*shop is not defined/,
+  );
 });

@@ -312,6 +312,9 @@ test('a mistake is refused with its cause', async () => {
   await expect(agent.clock.advance(-1)).rejects.toThrow('0 or more');
   await expect(agent.deliver('settled')).rejects.toThrow('use signal(taskId, name, value)');
   await expect(agent.answer(undefined as any, 'yes')).rejects.toThrow("takes a task's id");
+  for (const method of ['task', 'steps', 'signal', 'resume']) {
+    await expect(agent[method]({ id: 'a' })).rejects.toThrow(`${method} takes a task's id`);
+  }
   await agent.answer(id, 'yes');
   await agent.cancelTask(id);
   await expect(agent.deliver(outside.notify)).rejects.toThrow(/404: .*its task has finished/);

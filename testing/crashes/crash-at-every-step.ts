@@ -85,6 +85,12 @@ async function runWithoutCrash(plan: Plan): Promise<Run> {
   if (usual.points.length === 0) {
     throw new A2AConfigError('the scenario started no task; await a call of the agent it is given');
   }
+  const [first, ...others] = usual.tasks.values();
+  if (first && [first, ...others].every(({ state, steps }) => state === 'failed' && !steps[0])) {
+    throw new A2AConfigError(
+      `with no crash at all, the agent fails before any step, so there is nothing to test: ${first.status}`,
+    );
+  }
   const changes = differences(await runOnce(plan), usual);
   if (changes.length === 0) return usual;
   throw new A2AConfigError(

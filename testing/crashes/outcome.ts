@@ -6,7 +6,7 @@ import { type Json, TASK_STATES, textOf } from '../../machines/protocol/a2a.js';
 import { messageOf, quote } from '../../machines/protocol/errors.js';
 import { isObject } from '../../runtime/json.js';
 import type { Store } from '../../storage/store.js';
-import { reportOn, type TaskReport } from '../task-report.js';
+import { isReport, reportOn, type TaskReport } from '../task-report.js';
 
 export const IGNORABLE = ['output', 'session'] as const;
 export type Ignorable = (typeof IGNORABLE)[number];
@@ -24,14 +24,23 @@ export interface Outcome {
 const UUID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/gi;
 const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g;
 
-function plain(_key: string, value: unknown): unknown {
+function plain(value: unknown, ignored: readonly Ignorable[]): unknown {
+  // Not its steps, whose attempts any crash may add to.
+  if (isReport(value)) {
+    const { state, status, text, data, session } = value;
+    return {
+      state,
+      ...(!ignored.includes('output') && { status, text, data }),
+      ...(!ignored.includes('session') && { session }),
+    };
+  }
   if (value instanceof Map || value instanceof Set) return [...value];
   return value instanceof Error ? value.message : value;
 }
 
 /** As JSON, without what is new in each run. Ids are numbered, so two keys still differ from one. */
-function comparable(value: unknown): Json | undefined {
-  const json = stringify(value, plain);
+function comparable(value: unknown, ignored: readonly Ignorable[] = []): Json | undefined {
+  const json = stringify(value, (_key, part: unknown) => plain(part, ignored));
   if (json === undefined) return undefined;
   const ids = [...new Set(json.match(UUID))];
   const steady = withoutCallbackTokens(json)
@@ -72,7 +81,11 @@ export async function outcomeOf(
     }
     if (!ignored.includes('session')) facts.push([`The session of ${name}`, session]);
   }
-  return { end, tasks, facts: new Map(facts.map(([name, fact]) => [name, comparable(fact)])) };
+  return {
+    end,
+    tasks,
+    facts: new Map(facts.map(([name, fact]) => [name, comparable(fact, ignored)])),
+  };
 }
 
 function shown(value: unknown): string {
