@@ -34,7 +34,10 @@ function fitted(part: Part, { agent: { inputModes = [] } }: Service): Part {
 
 /** Sending, cancelling and retrying: A2A's own requests, through the operations that every binding uses. */
 export function addActions(router: Router, service: Service): void {
-  /** A task heeds only its own principal, so the operator stands in for that one. */
+  /**
+   * A task heeds only its own principal, so the operator stands in for that one. As an actor it
+   * needs no role and gives none: a turn that it answers keeps the caller of the turn before.
+   */
   async function callerFor(taskId: string | undefined): Promise<Caller> {
     const task =
       taskId === undefined ? undefined : await storedTask(service.operator().store, taskId);
@@ -42,6 +45,15 @@ export function addActions(router: Router, service: Service): void {
     const extensions = requiredExtensions(service);
     const { signal } = new AbortController();
     return { ...identityOf(principal), actor: OPERATOR, extensions, signal };
+  }
+
+  /** A retry is a new task of its principal, with the roles and the budget of their latest turn. */
+  async function retrierOf(taskId: string): Promise<Caller> {
+    const caller = await callerFor(taskId);
+    if (caller.principal === OPERATOR) return caller;
+    const { tasks } = service.operator().store;
+    const facts = (await tasks.input(taskId))?.caller ?? (await tasks.carry(taskId))?.caller;
+    return facts ? { ...caller, ...facts, actor: undefined } : caller;
   }
 
   async function send(caller: Caller, message: Message): Promise<{ taskId?: string }> {
@@ -71,7 +83,7 @@ export function addActions(router: Router, service: Service): void {
   // The new task takes its message from the failed one, and stands where that did among others.
   post('/api/retry', async (body) => {
     const { id } = parseTaskId(body);
-    const caller = await callerFor(id);
+    const caller = await retrierOf(id);
     const { lineage } = (await firstInputOf(service.operator().store, id)) ?? {};
     const { ticketRunId, policyDigest, parent, task: retryOf } = lineage ?? {};
     const links = copyJson({ ticketRunId, policyDigest, parent, retryOf }, 'the lineage');
