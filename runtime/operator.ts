@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { AnyActorRef } from 'xstate';
 import type { Commit, SessionId } from '../storage/records.js';
-import type { StoreReader } from '../storage/store.js';
+import type { Replicas, StoreReader } from '../storage/store.js';
 import type { UsageQuery } from '../storage/usage.js';
 import type { Usage } from './agent.js';
 import type { UsageReport } from './operations/usage.js';
@@ -9,6 +9,7 @@ import type { UsageReport } from './operations/usage.js';
 /** The view across principals, for the console and the metrics. No A2A binding is handed it. */
 export interface Operator {
   readonly store: StoreReader;
+  readonly replicas: Pick<Replicas, 'name' | 'sessions'>;
   /** Listeners run inside the runtime's own work, so they must be quick and must not throw. */
   readonly events: EventEmitter<OperatorEvents>;
   activity(): Activity;

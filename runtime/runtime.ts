@@ -75,6 +75,7 @@ export class Runtime {
     this.operations = new Operations(services, tasks, this.#feed, this.#deliveries, this.erasure);
     this.operator = {
       store,
+      replicas: store.replicas,
       events: tasks.events,
       activity: () => ({
         ...sessions.activity(),

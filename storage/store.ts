@@ -251,7 +251,13 @@ export interface Upkeep {
 
 /** The other servers on the same store. The counts are as last seen, and cost no read. */
 export interface Replicas {
+  /** What the others call this server. It has no name on a store that cannot be shared. */
+  readonly name?: string;
+
   others(): number;
+
+  /** Some of the sessions that the others own, for an operator. This is a read. */
+  sessions(limit: number): Promise<StoredSession[]>;
 
   /** How many sessions wait for an owner. */
   vacancies(): number;
@@ -275,6 +281,7 @@ export interface Replicas {
 /** For a store that one server has at a time. */
 export const ALONE: Replicas = {
   others: () => 0,
+  sessions: async () => [],
   vacancies: () => 0,
   backlog: () => ({ all: 0, own: 0 }),
   forward: async () => false,

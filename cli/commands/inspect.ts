@@ -20,6 +20,7 @@ export const inspectCommand: CommandModule<object, SiteArguments> = {
     const site = await siteOf(argv);
     const { openConsole } = await import('../../transport/console/listener.js');
     const store = await site.follow();
-    process.stdout.write(`${await openConsole([{ name: site.name, store: () => store }], port)}\n`);
+    const subject = { name: site.name, isDatabase: argv.dir === undefined, store: () => store };
+    process.stdout.write(`${await openConsole([subject], port)}\n`);
   },
 };

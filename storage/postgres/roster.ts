@@ -10,6 +10,8 @@ import { NOW, sql } from './sql.js';
 
 const QUEUE = 'shifts';
 
+export const REPLICA_NAME = `${hostname()}:${process.pid}`;
+
 /** The least that pg-boss allows. */
 export const HEARTBEAT_SECONDS = 10;
 /** A little under the most that it allows a job to be active. */
@@ -67,7 +69,7 @@ export class Roster {
       void query(
         oldJob === undefined
           ? sql`INSERT INTO troupe.replicas (id, name, job)
-                VALUES (${shiftId}, ${`${hostname()}:${process.pid}`}, ${job})`
+                VALUES (${shiftId}, ${REPLICA_NAME}, ${job})`
           : sql`UPDATE troupe.replicas SET job = ${job} WHERE id = ${shiftId}`,
       );
       if (oldJob !== undefined) await this.#boss.deleteJob(QUEUE, oldJob, { db });

@@ -15,13 +15,13 @@ import { Headroom } from './headroom.js';
 import { Lookout } from './lookout.js';
 import { type Notice, Notices } from './notices.js';
 import { BATCH, Retention, usedBytes } from './retention.js';
-import { Roster } from './roster.js';
+import { REPLICA_NAME, Roster } from './roster.js';
 import { lock } from './schema.js';
 import { Shifts } from './shift.js';
 import type { Query } from './sql.js';
 import { discardLetter, lettersFor, postLetter } from './tables/letters.js';
 import { expireAnywhere } from './tables/session-artifacts.js';
-import { clearSessions, sessionReader, takeOver } from './tables/sessions.js';
+import { clearSessions, sessionReader, sessionsElsewhere, takeOver } from './tables/sessions.js';
 import { findPositions, findWaiters, forgetReceipts, taskReader } from './tables/tasks.js';
 import { addUsage, usageReader } from './tables/usage.js';
 import * as webhooks from './tables/webhooks.js';
@@ -258,7 +258,9 @@ export class PostgresStore implements Store {
   #replicasOf(): Replicas {
     const lookout = this.#lookout;
     return {
+      name: REPLICA_NAME,
       others: () => lookout.others,
+      sessions: (limit) => sessionsElsewhere(this.read, this.#shifts.id, limit),
       vacancies: () => lookout.vacant.vacancies,
       backlog: (principal) => lookout.backlog(principal),
       forward: (letter) => this.#forward(letter),

@@ -145,6 +145,15 @@ test('a restart is marked between the steps that it came between, and in a stepâ
   await openRow(page, 'spin');
   await page.locator('.step', { hasText: 'spin' }).click();
   await expectTexts(page.locator('.attempts bdi')).toEqual(['cut off by a restart', 'running']);
+
+  // These tests have no database. Those that have one hold that a replica's console says this.
+  await page.route('**/api/overview?*', async (route) => {
+    const overview = await (await route.fetch()).json();
+    await route.fulfill({ json: { ...overview, hasReplicas: true } });
+  });
+  await expectText(page.locator('.restart')).toMatch(/^Another replica took over, and the task/);
+  await expectText(page.locator('.attempts bdi')).toContain('cut off by the loss of its replica');
+  await page.unrouteAll({ behavior: 'wait' });
 });
 
 test('bars stand in the order of time, and a long wait leaves the work its room', async () => {

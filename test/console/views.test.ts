@@ -2,7 +2,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { troupe } from '../support/command.js';
-import { lineage, serveWithConsole, troupeInspect } from '../support/console.js';
+import {
+  lineage,
+  serveTeamWithConsole,
+  serveWithConsole,
+  troupeInspect,
+} from '../support/console.js';
 import { folder, newStateDir } from '../support/files.js';
 import { startReceiver } from '../support/receiver.js';
 import { message, resultText } from '../support/rpc.js';
@@ -106,6 +111,19 @@ test('the operator sees which role a task waits for, and can cancel it but not a
   await bob.reaches(id, 'canceled');
 });
 
+test('a question for a role is found behind more paused tasks than one page looks through', async () => {
+  const { bob, read } = await serveTeamWithConsole();
+  for (let batch = 0; batch < 50; batch++) {
+    await Promise.all(Array.from({ length: 100 }, () => bob.send('gated')));
+  }
+  const { id } = await bob.send('pay finance');
+  const first = await read('approvals');
+  expect(first.approvals).toEqual([]);
+  expect(await read('approvals', { after: first.later })).toEqual({
+    approvals: [expect.objectContaining({ taskId: id, role: 'finance', principal: 'user:bob' })],
+  });
+}, 240_000);
+
 test('with --lenient too, a new message in a context answers no question there', async () => {
   const { act, read } = await serveWithConsole(['--lenient']);
   const send = async (text: string): Promise<any> =>
@@ -127,7 +145,7 @@ test("a webhook's credentials are in nothing that the console serves", async () 
     message: message('ask Ready?'),
     configuration: { taskPushNotificationConfig },
   });
-  const views = ['overview', 'tasks', 'task', 'log', 'sessions', 'principals'];
+  const views = ['overview', 'tasks', 'task', 'log', 'sessions', 'approvals', 'principals'];
   const served = JSON.stringify(
     await Promise.all(views.map((name) => read(name, { task: task.id }))),
   );
@@ -146,7 +164,11 @@ test('troupe inspect reads a stopped server’s tasks, and can change none', asy
   const before = data();
 
   const { read, act, urlOf } = await troupeInspect(stateDir);
-  expect(await read('overview')).toEqual({ subject: stateDir, now: expect.any(Number) });
+  expect(await read('overview')).toEqual({
+    subject: stateDir,
+    now: expect.any(Number),
+    hasReplicas: false,
+  });
   expect(await read('task', { task: held.id })).toMatchObject({
     state: 'TASK_STATE_WORKING',
     wait: { for: 'server' },

@@ -48,6 +48,21 @@ test("a replica's console says what a task on another waits for, and acts on it"
   expect(resultText(await a.reaches(queued.id, 'completed'))).toBe('that');
 });
 
+test("a replica's console names the replica that has a task, and the sessions of the others", async () => {
+  const { a, b } = await two(serveWithConsole);
+  const overviews = await Promise.all([a.read('overview'), b.read('overview')]);
+  const [first, second] = overviews.map(({ live }) => live.replica);
+  expect(overviews).toMatchObject([{ hasReplicas: true }, { hasReplicas: true }]);
+  expect(first).not.toBe(second);
+  const [there, here, done] = [await a.start('hold'), await b.start('hold'), await a.send('done')];
+  const replicaOf = async ({ id }) => (await b.read('task', { task: id })).replica;
+  expect(await Promise.all([there, here, done].map(replicaOf))).toEqual([first, second, undefined]);
+  expect(await b.read('sessions')).toMatchObject({
+    sessions: [{ holder: { taskId: here.id } }],
+    elsewhere: [{ replica: first, state: 'running', holder: { taskId: there.id } }],
+  });
+});
+
 test('gRPC and REST on one replica follow, answer and cancel what began on another', async () => {
   const { a, b } = await twoOf(CONSOLE_AGENT, '--grpc-port', '0');
   for (const binding of ['GRPC', 'HTTP+JSON'] as const) {

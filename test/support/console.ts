@@ -7,6 +7,7 @@ import { rpcClient, SECRET } from './rpc.js';
 
 export const CONSOLE_AGENT = join(import.meta.dirname, 'console-agent.mjs');
 const STEPS_AGENT = join(import.meta.dirname, 'console-steps-agent.mjs');
+const TEAM_AGENT = join(import.meta.dirname, 'console-team-agent.mjs');
 
 export const BANK_KEY = 'the "key"\nto the bank';
 
@@ -40,10 +41,11 @@ export async function serveWithConsole(
   args: string[] = [],
   statelyUrl = 'http://127.0.0.1/unused',
   agent = CONSOLE_AGENT,
+  rights: { alice?: object; bob?: object } = {},
 ) {
   const callers = [
-    { principal: 'alice', secret_env: 'ALICE' },
-    { principal: 'bob', secret_env: 'BOB' },
+    { principal: 'alice', secret_env: 'ALICE', ...rights.alice },
+    { principal: 'bob', secret_env: 'BOB', ...rights.bob },
   ];
   const credentials = join(folder({ 'callers.json': JSON.stringify(callers) }), 'callers.json');
   const server = await troupeServe(
@@ -64,6 +66,9 @@ export async function serveWithConsole(
 
 export const serveStepsWithConsole = (args?: string[], statelyUrl?: string) =>
   serveWithConsole(args, statelyUrl, STEPS_AGENT);
+
+export const serveTeamWithConsole = (args?: string[], bob = { roles: ['staff', 'writer'] }) =>
+  serveWithConsole(args, undefined, TEAM_AGENT, { alice: { roles: ['staff', 'finance'] }, bob });
 
 /** The console's agent, with these fields as well. */
 export function serveWithConsoleAs(fields: object) {

@@ -21,13 +21,14 @@ function statesOf(name: string | null): readonly TaskState[] {
   throw invalidParams('state', `must be one of ${known}, not ${quote(name)}`);
 }
 
-const spell = ({ statusAt, taskId }: TaskPosition): string => `${statusAt}_${taskId}`;
+export const spell = ({ statusAt, taskId }: TaskPosition): string => `${statusAt}_${taskId}`;
 
-function positionOf(before: string | null): TaskPosition | undefined {
-  if (!before) return undefined;
-  const [, statusAt, taskId] = /^(\d{1,15})_([\w-]{1,64})$/.exec(before) ?? [];
+export function positionOf(query: URLSearchParams, field: string): TaskPosition | undefined {
+  const given = query.get(field);
+  if (!given) return undefined;
+  const [, statusAt, taskId] = /^(\d{1,15})_([\w-]{1,64})$/.exec(given) ?? [];
   if (taskId) return { statusAt: Number(statusAt), taskId };
-  throw invalidParams('before', `must be a position that a listing gave, not ${quote(before)}`);
+  throw invalidParams(field, `must be a position that a listing gave, not ${quote(given)}`);
 }
 
 /** `bob` is `user:bob`, and the subject `bob` of any issuer of JWTs. */
@@ -77,7 +78,7 @@ export async function listingOf(
   titles: Titles,
   query: URLSearchParams,
 ): Promise<Listing> {
-  const [states, after] = [statesOf(query.get('state')), positionOf(query.get('before'))];
+  const [states, after] = [statesOf(query.get('state')), positionOf(query, 'before')];
   const scopes = await scopesOf(store, query);
   async function beyond(order: TaskQuery['order']): Promise<TaskRecord[]> {
     const heads = await Promise.all(

@@ -7,6 +7,8 @@ export interface Subject {
   name: string;
   /** The names of all the agents, if it is one of a set. */
   set?: string[];
+  /** It is a database that is read from outside. */
+  isDatabase?: boolean;
   /** Throws a `ProtocolError` while a server is starting, and once it has stopped. */
   store(): StoreReader;
   live?: Live;

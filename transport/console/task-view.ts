@@ -113,6 +113,16 @@ async function waitOf(
   return (await waitBehindOthers(titles, session, taskId)) ?? { for: 'slot', slots, lacks };
 }
 
+async function replicaOf(subject: Subject, record: TaskRecord): Promise<string | undefined> {
+  if (!record.seat) return undefined;
+  const { principal, contextId } = record;
+  const operator = subject.live?.service.operator();
+  const isHere = operator
+    ?.activity()
+    .sessions.some((one) => one.principal === principal && one.contextId === contextId);
+  return isHere ? operator?.replicas.name : (await subject.store().sessions.get(record)).elsewhere;
+}
+
 /** All but the task's log and its steps, which the page reads apart and keeps. */
 export async function taskViewOf(
   subject: Subject,
@@ -131,6 +141,7 @@ export async function taskViewOf(
     ticketRunId: record.ticketRunId,
     links: await linksOf(store, record),
     wait: await waitOf(subject, titles, record),
+    replica: await replicaOf(subject, record),
     canRetry:
       record.state === 'TASK_STATE_FAILED' &&
       subject.live?.service.agent.resumable === true &&

@@ -2,6 +2,7 @@
 import type { TaskState } from '../../machines/protocol/a2a.js';
 import type { Thrown } from '../../machines/step-log.js';
 import type { Failure, StepState, StepView } from '../../machines/step-view.js';
+import type { DailyUsage } from '../../storage/usage.js';
 
 /** The principal of the tasks that the console starts. No credential gives one of this kind. */
 export const OPERATOR = 'operator:local';
@@ -18,9 +19,13 @@ export interface Overview {
   set?: string[];
   /** By the server's clock, which made every other time. The browser's may be another machine's. */
   now: number;
+  /** Its servers are replicas, which hand tasks over to each other. */
+  hasReplicas: boolean;
   /** Left out for a state directory, which can only be read. */
   live?: {
     slots: Slots;
+    /** This one's name. */
+    replica?: string;
     /** How many other replicas there are. The slots and the busy sessions are this one's. */
     others: number;
     refusal?: string;
@@ -92,6 +97,8 @@ export interface TaskView extends TaskRow {
   ticketRunId?: string;
   links: Link[];
   wait?: Wait;
+  /** The replica that has its session, while its turn is queued or running. */
+  replica?: string;
   /** It has failed, and this server can begin it again with its finished steps. */
   canRetry: boolean;
 }
@@ -141,6 +148,8 @@ export interface SessionRow {
   /** The head of the queue; `queued` counts all of it. */
   queue: TaskName[];
   queued: number;
+  /** The other replica that has it. */
+  replica?: string;
 }
 
 export interface Sessions {
@@ -148,4 +157,40 @@ export interface Sessions {
   sessions: SessionRow[];
   busy: number;
   stored: number;
+  /** Those that other replicas have. */
+  elsewhere: SessionRow[];
+  hasMoreElsewhere: boolean;
+}
+
+export interface ApprovalRow extends TaskRow {
+  role: string;
+  /** Its opening words. */
+  question: string;
+}
+
+export interface Approvals {
+  /** The longest waiting first. A page can be short, or empty, and still have a next. */
+  approvals: ApprovalRow[];
+  /** The `after` of the next page, if there is one. */
+  later?: string;
+}
+
+export interface Spent extends Omit<DailyUsage, 'day' | 'principal' | 'model'> {
+  name: string;
+  totalTokens: number;
+}
+
+export interface Spending {
+  /** The largest, or the latest days; `count` counts them all. */
+  sums: Spent[];
+  count: number;
+}
+
+export interface Usage {
+  since: string;
+  until: string;
+  total: Spent;
+  principals: Spending;
+  models: Spending;
+  days: Spending;
 }

@@ -35,6 +35,18 @@ function seated(which: Sql, ownShift: Sql): Sql {
     FROM troupe.sessions s WHERE ${which}`;
 }
 
+export async function sessionsElsewhere(
+  query: Query,
+  shiftId: string | undefined,
+  limit: number,
+): Promise<StoredSession[]> {
+  const theirs = sql`owner IS NOT NULL AND owner IS DISTINCT FROM ${shiftId}`;
+  const rows = await query<Seated>(
+    sql`${seated(theirs, sql`${shiftId}`)} ORDER BY owner, name LIMIT ${limit}`,
+  );
+  return rows.map(snapshotOf);
+}
+
 export function sessionsIn(scope?: { principal: string; contextId?: string }): Sql {
   if (!scope) return sql`true`;
   const { principal, contextId } = scope;

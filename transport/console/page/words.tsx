@@ -3,7 +3,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import { stateName, type TaskState } from '../../../machines/protocol/a2a.js';
 import type { TaskName } from '../views.js';
 import { hrefOf } from './state/place.js';
-import { now, outage } from './state/state.js';
+import { hasReplicas, now, outage } from './state/state.js';
 
 export const number = (count: number): string => count.toLocaleString('en');
 
@@ -29,6 +29,9 @@ export const stateWords = (state: TaskState): string => stateName(state).replace
 export const shortId = (id: string): string => id.slice(-8);
 
 export const titleOf = ({ title }: TaskName): string => title || 'Untitled task';
+
+/** What cuts off a step when the process that ran it goes. */
+export const cutOff = (): string => (hasReplicas.value ? 'the loss of its replica' : 'a restart');
 
 function Time({ at, children }: { at: number; children: ComponentChildren }): VNode {
   const date = new Date(at);
@@ -71,6 +74,17 @@ export function TaskLink({ task }: { task: TaskName }): VNode {
     <a class="task-link" href={hrefOf({ task: task.taskId })}>
       <code>{shortId(task.taskId)}</code> <bdi>{titleOf(task)}</bdi>
     </a>
+  );
+}
+
+/** A question for a role needs a credential that has it, and the console has none. */
+export function HowToAnswer(): VNode {
+  return (
+    <>
+      The console cannot answer for a role. Someone who has it, other than the one who asks, runs{' '}
+      <code>troupe approvals list</code> with their own credential, and then{' '}
+      <code>troupe approvals approve</code>, <code>deny</code> or <code>answer</code>.
+    </>
   );
 }
 

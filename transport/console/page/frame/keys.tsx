@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { isPaused } from '../../../../machines/protocol/a2a.js';
 import { Refusal } from '../state/api.js';
-import { go, place } from '../state/place.js';
+import { go, place, sheetOf } from '../state/place.js';
 import { isWritable, listing, openTask } from '../state/state.js';
 
 const focus = (selector: string): void => document.querySelector<HTMLElement>(selector)?.focus();
@@ -40,7 +40,7 @@ function commandFor(key: string, target: HTMLElement): (() => void) | undefined 
   // Under a question, an N is far more likely the start of "no".
   const isAsked = task && 'state' in task && isPaused(task.state);
   if (key === 'n') return isWritable.value && !isAsked ? writeNewMessage : undefined;
-  if (place.value.view === 'sessions') return undefined;
+  if (sheetOf(place.value)) return undefined;
   return IN_TASKS[key] ?? (target.matches('.row') ? IN_THE_LIST[key] : undefined);
 }
 

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { urlOf } from '../state/api.js';
-import { hrefOf, place } from '../state/place.js';
+import { hrefOf, place, type Sheet, sheetOf } from '../state/place.js';
 import { type Outage, outage, overview } from '../state/state.js';
 import { Clock } from '../words.js';
 import { Brand, Status } from './brand.js';
@@ -13,19 +13,27 @@ function Connection(): VNode {
   return <Status tone="good">Live</Status>;
 }
 
+function Tab({ name, sheet }: { name: string; sheet?: Sheet }): VNode {
+  return (
+    <a
+      href={hrefOf({ view: sheet ?? '', after: '' })}
+      aria-current={sheet === sheetOf(place.value)}
+    >
+      {name}
+    </a>
+  );
+}
+
 export function Masthead(): VNode {
   const slots = outage.value ? undefined : overview.value?.live?.slots;
-  const isSessions = place.value.view === 'sessions';
   return (
     <header class="masthead">
       <Brand subject={overview.value?.subject} set={overview.value?.set} />
       <nav class="tabs" aria-label="Views">
-        <a href={hrefOf({ view: '' })} aria-current={!isSessions}>
-          Tasks
-        </a>
-        <a href={hrefOf({ view: 'sessions' })} aria-current={isSessions}>
-          Sessions
-        </a>
+        <Tab name="Tasks" />
+        <Tab name="Approvals" sheet="approvals" />
+        <Tab name="Sessions" sheet="sessions" />
+        <Tab name="Usage" sheet="usage" />
       </nav>
       {slots && (
         <>

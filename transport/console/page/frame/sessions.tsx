@@ -61,8 +61,9 @@ function Group(props: {
   );
 }
 
-function Busy({ sessions: rows, busy, stored }: Sessions): VNode {
-  const { slots, others = 0 } = overview.value?.live ?? {};
+function Busy({ sessions: rows, busy, stored, elsewhere, hasMoreElsewhere }: Sessions): VNode {
+  const { slots, replica, others = 0 } = overview.value?.live ?? {};
+  const replicas = [...new Set(elsewhere.flatMap((row) => row.replica ?? []))].toSorted();
   if (!slots) {
     return (
       <Empty heading={`${counted(stored, 'session')} stored`}>
@@ -73,8 +74,8 @@ function Busy({ sessions: rows, busy, stored }: Sessions): VNode {
   return (
     <>
       <p class="quiet">
-        {number(busy)} busy of {number(stored)} stored. A session runs one turn at a time, in order.
-        {others > 0 && ` Those that are busy on ${counted(others, 'other replica')} are left out.`}
+        {number(busy)} busy{replica && ` on this replica, ${replica},`} of {number(stored)} stored.
+        A session runs one turn at a time, in order.
         {busy > rows.length &&
           ` The first ${rows.length} are shown: those that a task holds, then the longest queues.`}
       </p>
@@ -93,6 +94,16 @@ function Busy({ sessions: rows, busy, stored }: Sessions): VNode {
       <Group name="Waiting" rows={rows.filter(({ holder }) => !holder)}>
         Free slots go round the principals in turn. Of several, none may hold them all.
       </Group>
+      {replicas.map((name) => (
+        <Group
+          key={name}
+          name={`On the replica ${name}`}
+          rows={elsewhere.filter((row) => row.replica === name)}
+        >
+          As they are stored.{hasMoreElsewhere && ' There may be more.'} Its own console shows its
+          slots, and what is stuck.
+        </Group>
+      ))}
       <SessionChart states={rows.map(({ state }) => state)} />
     </>
   );
@@ -100,7 +111,7 @@ function Busy({ sessions: rows, busy, stored }: Sessions): VNode {
 
 export function SessionsView(): VNode {
   return (
-    <main class="sessions">
+    <main class="sheet sessions">
       <h1>Sessions</h1>
       {sessions.value ? <Busy {...sessions.value} /> : <Unread what="The sessions" />}
     </main>

@@ -1,5 +1,14 @@
 import type { NumberedEvent } from '../../../../machines/task-log.js';
-import type { Listing, Overview, Sessions, StepRow, Steps, TaskView } from '../../views.js';
+import type {
+  Approvals,
+  Listing,
+  Overview,
+  Sessions,
+  StepRow,
+  Steps,
+  TaskView,
+  Usage,
+} from '../../views.js';
 
 interface Reads {
   overview: Overview;
@@ -10,6 +19,8 @@ interface Reads {
   steps: Steps;
   step: StepRow;
   sessions: Sessions;
+  approvals: Approvals;
+  usage: Usage;
   principals: string[];
 }
 

@@ -2,7 +2,7 @@
 import { signal } from '@preact/signals';
 
 const NOWHERE = {
-  /** `sessions`, or `new` for the box that starts a task. */
+  /** One of `SHEETS`, or `new` for the box that starts a task. */
   view: '',
   task: '',
   tab: '',
@@ -13,9 +13,23 @@ const NOWHERE = {
   before: '',
   stepState: '',
   stepPage: '',
+  /** Where the page of approvals begins. */
+  after: '',
+  /** Which usage is counted. */
+  spender: '',
+  model: '',
+  since: '',
+  until: '',
 };
 
 export type Place = typeof NOWHERE;
+
+/** The views that take the place of the tasks. */
+const SHEETS = ['approvals', 'sessions', 'usage'] as const;
+
+export type Sheet = (typeof SHEETS)[number];
+
+export const sheetOf = ({ view }: Place): Sheet | undefined => SHEETS.find((one) => one === view);
 
 /** Spread into a change of place, to start from an unfiltered list. */
 export const ALL_TASKS = {

@@ -1,8 +1,16 @@
 /** Reads all that one place shows. */
 import type { NumberedEvent } from '../../../../machines/task-log.js';
-import type { Listing, Overview, Sessions, Steps, TaskView } from '../../views.js';
+import type {
+  Approvals,
+  Listing,
+  Overview,
+  Sessions,
+  Steps,
+  TaskView,
+  Usage,
+} from '../../views.js';
 import { read, Refusal } from './api.js';
-import type { Place } from './place.js';
+import { type Place, sheetOf } from './place.js';
 
 export interface OpenTask extends TaskView {
   log: NumberedEvent[];
@@ -16,6 +24,8 @@ export interface Reading {
   listing?: Listing | Refusal;
   task?: OpenTask | Refusal;
   sessions?: Sessions;
+  approvals?: Approvals | Refusal;
+  usage?: Usage | Refusal;
 }
 
 /** For each thing that is read, the fields of a place that choose it. */
@@ -24,6 +34,8 @@ const CHOSEN_BY = {
   counts: ['principal', 'context', 'ticketRun'],
   task: ['task'],
   steps: ['task', 'stepState', 'stepPage'],
+  approvals: ['after'],
+  usage: ['spender', 'model', 'since', 'until'],
 } as const;
 
 export function showSame(what: keyof typeof CHOSEN_BY, one: Place, other: Place): boolean {
@@ -78,13 +90,16 @@ export async function readPlace(
   last: Reading | undefined,
   signal: AbortSignal,
 ): Promise<Reading> {
-  const showsTasks = place.view !== 'sessions';
-  const filter = Object.fromEntries(CHOSEN_BY.listing.map((field) => [field, place[field]]));
-  const [overview, listing, task, sessions] = await Promise.all([
+  const sheet = sheetOf(place);
+  const query = (what: keyof typeof CHOSEN_BY): Record<string, string> =>
+    Object.fromEntries(CHOSEN_BY[what].map((field) => [field, place[field]]));
+  const [overview, listing, task, sessions, approvals, usage] = await Promise.all([
     read('overview', {}, signal),
-    showsTasks ? read('tasks', filter, signal).catch(asAnswer) : undefined,
-    showsTasks && place.task ? readTask(place, last, signal).catch(asAnswer) : undefined,
-    showsTasks ? undefined : read('sessions', {}, signal),
+    sheet ? undefined : read('tasks', query('listing'), signal).catch(asAnswer),
+    !sheet && place.task ? readTask(place, last, signal).catch(asAnswer) : undefined,
+    sheet === 'sessions' ? read(sheet, {}, signal) : undefined,
+    sheet === 'approvals' ? read(sheet, query(sheet), signal).catch(asAnswer) : undefined,
+    sheet === 'usage' ? read(sheet, query(sheet), signal).catch(asAnswer) : undefined,
   ]);
-  return { place, overview, listing, task, sessions };
+  return { place, overview, listing, task, sessions, approvals, usage };
 }

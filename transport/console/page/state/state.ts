@@ -28,6 +28,8 @@ function chosen<T>(
 
 export const overview = computed(() => reading.value?.overview);
 export const sessions = computed(() => reading.value?.sessions);
+export const approvals = chosen('approvals', (from) => from.approvals);
+export const usage = chosen('usage', (from) => from.usage);
 export const listing = chosen('listing', (from) => from.listing);
 export const counts = chosen('counts', ({ listing: found }) =>
   found && 'counts' in found ? found.counts : undefined,
@@ -37,6 +39,8 @@ export const hasChosenSteps = chosen('steps', () => true);
 
 /** Every clock on the page runs on this, the time of the last good read, and so stops with it. */
 export const now = computed(() => overview.value?.now ?? 0);
+
+export const hasReplicas = computed(() => overview.value?.hasReplicas === true);
 
 /** A state directory can only be read. */
 export const isWritable = computed(() => overview.value?.live !== undefined);

@@ -29,7 +29,7 @@ function questionOf(task: OpenTask | undefined): Question | undefined {
 }
 
 function purposeOf(task: OpenTask | undefined, question: Question | undefined): Purpose {
-  const hint = `Starts a task as ${OPERATOR}`;
+  const hint = `Starts a task as ${OPERATOR}, who has no roles`;
   if (!place.value.task) return { label: 'Send a message', hint, to: {} };
   if (!task) return { label: 'Answer', hint: 'The task has not been read' };
   const { taskId, contextId, principal, state, wait } = task;
@@ -131,7 +131,7 @@ export function Composer({ task }: { task?: OpenTask }): VNode {
             ? 'Since you wrote this, the agent has asked: '
             : 'That question is no longer open. '}
           {asked && <bdi class="named">{asked.words} </bdi>}
-          {asked && (
+          {asked && to && (
             <button type="button" class="tool" onClick={() => setDraft(key, draft.text, asked)}>
               Answer that instead
             </button>

@@ -13,9 +13,15 @@ import { OPERATOR } from '../../views.js';
 import { Copy, Save, textIn } from '../content/files.js';
 import { isProse, Parts } from '../content/parts.js';
 import { Clock } from '../words.js';
+import { answerIn } from './facts.js';
 
 type Entry =
-  | { from: 'Caller' | 'Operator' | 'Approver' | 'Agent' | 'Progress'; parts: Part[]; at?: string }
+  | {
+      from: 'Caller' | 'Operator' | 'Approver' | 'Agent' | 'Progress';
+      parts: Part[];
+      at?: string;
+      who?: string;
+    }
   | ({ from: 'Artifact' } & Artifact);
 
 /** A piece of text goes on from the last, unless it says that it is another file. */
@@ -33,7 +39,10 @@ function entriesOf(log: NumberedEvent[]): Map<string, Entry> {
       const { state, message, timestamp: at } = event.status;
       const other = event.by === OPERATOR ? 'Operator' : 'Approver';
       const from = event.by ? other : 'Caller';
-      if (event.received) entries.set(`received ${id}`, { from, parts: event.received.parts, at });
+      const answer = answerIn({ id, event });
+      const who = answer && `${answer.by} as ${answer.role}`;
+      if (event.received)
+        entries.set(`received ${id}`, { from, parts: event.received.parts, at, who });
       // Only a change of metadata leaves the last words of progress standing.
       if (state !== 'TASK_STATE_WORKING' || !event.metadata) progress = undefined;
       if (!message) continue;
@@ -74,6 +83,7 @@ function Said({ entry }: { entry: Entry }): VNode {
           <bdi>{name ?? from}</bdi>
         </h3>
         {artifact?.description && <bdi class="quiet">{artifact.description}</bdi>}
+        {'who' in entry && entry.who && <bdi class="quiet">{entry.who}</bdi>}
         {'at' in entry && entry.at && <Clock at={Date.parse(entry.at)} />}
         <span class="tools">
           {isMarkdown && (

@@ -1,9 +1,13 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { JsonObject } from '../../../../machines/protocol/a2a.js';
+import type { ApprovalAnswer } from '../../../../machines/protocol/approvals.js';
 import { propertyOf } from '../../../../machines/protocol/errors.js';
-import type { TaskView } from '../../views.js';
+import { APPROVER_URI } from '../../../../machines/protocol/extensions.js';
+import type { NumberedEvent } from '../../../../machines/task-log.js';
 import { ALL_TASKS, hrefOf, type Place } from '../state/place.js';
-import { number } from '../words.js';
+import type { OpenTask } from '../state/reading.js';
+import { overview } from '../state/state.js';
+import { Moment, number } from '../words.js';
 
 const RELATIONS = { parent: 'Parent', retryOf: 'Retry of', supersedes: 'Supersedes' };
 
@@ -31,8 +35,25 @@ export function tokensIn(usage: unknown): string | undefined {
   return `${number(input)} in, ${number(output)} out`;
 }
 
-export function Facts({ task, metadata }: { task: TaskView; metadata?: JsonObject }): VNode {
-  const { taskId, principal, contextId, ticketRunId, turn, links } = task;
+/** From the message and not from the task's metadata, which an agent can set. */
+export function answerIn({ event }: NumberedEvent): ApprovalAnswer | undefined {
+  if (!('status' in event)) return undefined;
+  return event.received?.metadata?.[APPROVER_URI] as ApprovalAnswer | undefined;
+}
+
+function Answered({ by, role, at, approved }: ApprovalAnswer): VNode {
+  const verb = approved === undefined ? 'Answered' : approved ? 'Approved' : 'Denied';
+  return (
+    <Fact name={`${verb} by`}>
+      <bdi>{by}</bdi> as <bdi>{role}</bdi>, <Moment at={Date.parse(at)} />
+    </Fact>
+  );
+}
+
+export function Facts({ task, metadata }: { task: OpenTask; metadata?: JsonObject }): VNode {
+  const { taskId, principal, contextId, ticketRunId, turn, links, replica, log } = task;
+  const answered = log.findLast(answerIn);
+  const answer = answered && answerIn(answered);
   const tokens = tokensIn(metadata?.usage);
   return (
     <dl class="facts">
@@ -44,6 +65,13 @@ export function Facts({ task, metadata }: { task: TaskView; metadata?: JsonObjec
         <Filter by={{ principal, context: contextId }}>{contextId}</Filter>
       </Fact>
       <Fact name="Turn">{turn}</Fact>
+      {replica && (
+        <Fact name="Replica">
+          {replica}
+          {replica === overview.value?.live?.replica && <span class="quiet"> (this one)</span>}
+        </Fact>
+      )}
+      {answer && <Answered {...answer} />}
       {tokens && <Fact name="Tokens">{tokens}</Fact>}
       {ticketRunId && (
         <Fact name="Ticket run">

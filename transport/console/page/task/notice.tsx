@@ -1,12 +1,13 @@
 /** Why a task waits, or why it came to nothing. */
 import type { ComponentChild, VNode } from 'preact';
 import { stateName, type Task, textOf } from '../../../../machines/protocol/a2a.js';
+import { withoutRole } from '../../../../machines/protocol/approvals.js';
 import type { StepRow, Wait } from '../../views.js';
 import { Parts } from '../content/parts.js';
 import { hrefOf } from '../state/place.js';
 import type { OpenTask } from '../state/reading.js';
-import { isWritable, now } from '../state/state.js';
-import { counted, duration, Moment, number, TaskLink } from '../words.js';
+import { hasReplicas, isWritable, now } from '../state/state.js';
+import { counted, duration, HowToAnswer, Moment, number, TaskLink } from '../words.js';
 import { Causes } from './causes.js';
 
 type Reason = [heading: string, detail?: ComponentChild];
@@ -25,7 +26,7 @@ const LACKS = {
   memory: 'It is large, and waits for other large tasks to leave it the memory. ',
 };
 
-function reasonToWait(wait: Wait, { state }: OpenTask): Reason {
+function reasonToWait(wait: Wait, { state, statusAt }: OpenTask): Reason {
   switch (wait.for) {
     case 'task':
       return [
@@ -56,9 +57,17 @@ function reasonToWait(wait: Wait, { state }: OpenTask): Reason {
       const need = state === 'TASK_STATE_AUTH_REQUIRED' ? 'authorization' : 'input';
       const { deadline, role } = wait;
       const limit = deadline ? ` Unanswered, it fails in ${duration(deadline - now.value)}.` : '';
+      if (role === undefined) {
+        return [
+          'Waiting for the caller',
+          `The agent asked for ${need}, and holds no slot meanwhile.${limit}`,
+        ];
+      }
       return [
-        role === undefined ? 'Waiting for the caller' : `Waiting for someone with the role ${role}`,
-        `The agent asked for ${need}, and holds no slot meanwhile.${limit}`,
+        `Waiting for someone with the role ${role}`,
+        <>
+          Since <Moment at={statusAt} />.{limit} <HowToAnswer />
+        </>,
       ];
     }
     case 'steps':
@@ -114,6 +123,7 @@ function StepWait({ kind, name, state, until, attempts }: StepRow): VNode {
 function Waiting({ task, wait }: { task: OpenTask; wait: Wait }): VNode {
   const [heading, detail] = reasonToWait(wait, task);
   const waits = wait.for === 'steps' || wait.for === 'caller' ? task.steps.waits : [];
+  const lost = hasReplicas.value ? 'Its replica was lost' : 'The server restarted';
   return (
     <>
       <p>
@@ -123,7 +133,7 @@ function Waiting({ task, wait }: { task: OpenTask; wait: Wait }): VNode {
       {task.chartState === 'working.queued' && (
         <p>
           {task.recoveries
-            ? 'The server restarted, and the task will go on from its last finished step.'
+            ? `${lost}, and the task will go on from its last finished step.`
             : 'It will go on from its last finished step.'}
         </p>
       )}
@@ -140,7 +150,7 @@ function Waiting({ task, wait }: { task: OpenTask; wait: Wait }): VNode {
 
 export function Notice({ task, told }: { task: OpenTask; told: Task }): VNode | null {
   const { wait, state } = task;
-  const said = told.status.message?.parts;
+  const said = told.status.message && withoutRole(told.status.message.parts);
   const hasFailed = state === 'TASK_STATE_FAILED';
   const isRejected = state === 'TASK_STATE_REJECTED';
   if (!wait && !hasFailed && !isRejected) return null;

@@ -5,7 +5,7 @@ import type { StepRow } from '../../views.js';
 import { Copy } from '../content/files.js';
 import { Plain } from '../content/text.js';
 import { explain, read } from '../state/api.js';
-import { Clock, duration, number } from '../words.js';
+import { Clock, cutOff, duration, number } from '../words.js';
 import { Causes } from './causes.js';
 import { Fact } from './facts.js';
 
@@ -45,7 +45,7 @@ function Attempts({ tries = [], attempts, state }: StepRow): VNode {
     <ol class="attempts" start={attempts - tries.length + 1} aria-label="Attempts">
       {tries.map(({ beganAt, endedAt, error }, index) => {
         const isLast = index === tries.length - 1;
-        const outcome = isLast ? state.replace('_', ' ') : 'cut off by a restart';
+        const outcome = isLast ? state.replace('_', ' ') : `cut off by ${cutOff()}`;
         return (
           <li key={index}>
             <Clock at={beganAt} /> {endedAt !== undefined && <b>{duration(endedAt - beganAt)} </b>}

@@ -4,8 +4,8 @@ import type { StepState } from '../../../../machines/step-view.js';
 import type { StepRow, Steps } from '../../views.js';
 import { hrefOf, place } from '../state/place.js';
 import type { OpenTask } from '../state/reading.js';
-import { hasChosenSteps } from '../state/state.js';
-import { Clock, counted, duration, Moment, number, Unread } from '../words.js';
+import { hasChosenSteps, hasReplicas } from '../state/state.js';
+import { Clock, counted, cutOff, duration, Moment, number, Unread } from '../words.js';
 import { tokensIn } from './facts.js';
 import { StepDetail } from './step-detail.js';
 import { type Span, type TimeScale, timeScaleOf } from './time-scale.js';
@@ -63,7 +63,7 @@ function remarkOn({ state, until, cutOffBy }: StepRow): ComponentChild {
   if (state === 'retrying') return <>Next attempt at {time}. </>;
   if (state === 'cut_off') return 'It is idempotent, so it may run again. ';
   if (state !== 'in_doubt') return undefined;
-  const cause = cutOffBy ? ` by ${cutOffBy === 'timeout' ? 'its timeoutMs' : 'a restart'}` : '';
+  const cause = cutOffBy ? ` by ${cutOffBy === 'timeout' ? 'its timeoutMs' : cutOff()}` : '';
   return `Cut off${cause}: it may or may not have had its effect. `;
 }
 
@@ -118,11 +118,13 @@ function Step(props: { task: OpenTask; step: StepRow; scale: TimeScale; now?: nu
 }
 
 function Restarts({ times }: { times: number[] }): VNode {
+  // A task that has waited goes on at any replica, and that need not mean that one has stopped.
+  const change = hasReplicas.value ? 'Another replica took over' : 'The server restarted';
   return (
     <>
       {times.map((at) => (
         <p key={at} class="restart">
-          The server restarted, and the task went on from here at <Clock at={at} />.
+          {change}, and the task went on from here at <Clock at={at} />.
         </p>
       ))}
     </>
