@@ -57,11 +57,19 @@ export type Shelf = `${string}/`;
 
 export type Counter = Shelf | 'sessions' | 'orphanReceipts';
 
+/** No principal has more of either. */
+export interface Ceiling {
+  tasks: number;
+  sessions: number;
+}
+
 export interface Summary {
   /** Counting keys takes linear time, so each scope keeps its totals. Zeros are left out. */
   counts: Partial<Record<Counter, number>>;
   /** In a session's own scope, until it is dropped. Its tasks may outlast it. */
   session?: SessionRow;
+  /** In everyone's scope, if it is known, so that a start need not look at each principal. */
+  ceiling?: Ceiling;
 }
 
 const SHELVES = Object.fromEntries(

@@ -4,10 +4,11 @@ import { fullAt } from '../refusals.js';
 import { type Refusal, StoreDamaged } from '../store.js';
 import { lastSegment } from './keyspace.js';
 import { sessionName } from '../names.js';
-import { type Counter, prefixes, scopes, type SessionRow, shelfOf, shelvesOf } from './layout.js';
+import { type Counter, prefixes, scopes, type SessionRow, shelfOf } from './layout.js';
 import { orphanReceipts } from './receipts.js';
 import { listArtifacts } from './session-artifacts.js';
 import { dropSession, listAsIdle } from './sessions.js';
+import { ALL_SHELVES } from './summaries.js';
 import { scopesOf, unshelve } from './task-index.js';
 import { mustReadTask, removeTask, type TaskRow } from './task-rows.js';
 import type { Transaction } from './transaction.js';
@@ -30,7 +31,6 @@ interface Bound {
   dropOne(): boolean;
 }
 
-const ALL_SHELVES = shelvesOf(TASK_STATES);
 const DROPPABLE = TASK_STATES.filter(isTerminal).map((state) => shelfOf(state, false));
 
 /** These two read all that dropping will, so that no damage is met half way. */
@@ -173,7 +173,8 @@ export function makeRoom(
 
 /**
  * Drops up to `limit` things that exceed the bounds of these scopes, taken in order. Returns the
- * scopes that may still have some, so that a long trim never goes over the same ones again.
+ * scopes that may still have some, so that a long trim never goes over the same ones again. A principal
+ * that it must leave over a bound is added to `crowded`.
  */
 export function dropExcess(
   writer: Transaction,
@@ -181,6 +182,7 @@ export function dropExcess(
   bounds: Bounds,
   keeper: Keeper,
   limit: number,
+  crowded: Set<string>,
 ): string[] {
   let dropped = 0;
   for (const [index, scope] of among.entries()) {
@@ -191,6 +193,7 @@ export function dropExcess(
         if (!bound.dropOne()) break;
         if (writer.edits > edits && ++dropped === limit) return among.slice(index);
       }
+      if (scope !== scopes.everyone && pruning.excess(bound) > 0) crowded.add(scope);
     }
   }
   return [];

@@ -11,9 +11,17 @@ import {
   type Summary,
 } from './layout.js';
 
+export const ALL_SHELVES = shelvesOf(TASK_STATES);
+
+function emptySummary(scope: string): Summary {
+  return scope === scopes.everyone
+    ? { counts: {}, ceiling: { tasks: 0, sessions: 0 } }
+    : { counts: {} };
+}
+
 export function readSummary(reader: KeyReader, scope: string): Summary {
   try {
-    return read(reader, keys.summary(scope)) ?? { counts: {} };
+    return read(reader, keys.summary(scope)) ?? emptySummary(scope);
   } catch (error) {
     // Every commit needs everyone's summary, so its damage would refuse them all. Only a session's
     // holds more than can be counted again.
@@ -26,7 +34,7 @@ function recount(reader: KeyReader, scope: string): Summary {
   const count = (range: KeyRange, counts = (_key: string): boolean => true): number | undefined =>
     Array.from(reader.keys(range)).filter(counts).length || undefined;
   const counts: Summary['counts'] = {};
-  for (const shelf of shelvesOf(TASK_STATES)) counts[shelf] = count(under(scope + shelf));
+  for (const shelf of ALL_SHELVES) counts[shelf] = count(under(scope + shelf));
   const sessions = sessionsOf(scope);
   if (sessions) {
     counts.sessions = count(
@@ -84,10 +92,22 @@ export class Summaries {
   }
 
   save(writer: KeyWriter): void {
+    this.#raiseCeiling();
     for (const [scope, summary] of this.#changed) {
       const isEmpty = !summary.session && !Object.values(summary.counts).some(Boolean);
       if (isEmpty) writer.remove(keys.summary(scope));
       else write(writer, keys.summary(scope), summary);
+    }
+  }
+
+  /** Whatever a principal's summary counts, everyone's counts too, so they change together. */
+  #raiseCeiling(): void {
+    const ceiling = this.#changed.get(scopes.everyone)?.ceiling;
+    if (!ceiling) return;
+    for (const [scope, summary] of this.#changed) {
+      if (!scope.startsWith(prefixes.principals)) continue;
+      ceiling.tasks = Math.max(ceiling.tasks, sum(summary, ALL_SHELVES));
+      ceiling.sessions = Math.max(ceiling.sessions, sum(summary, ['sessions']));
     }
   }
 }

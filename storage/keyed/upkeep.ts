@@ -1,14 +1,16 @@
 import { PAUSED_STATES } from '../../machines/protocol/a2a.js';
 import { pinsIn } from '../pins.js';
+import type { Bounds } from '../records.js';
 import { StoreFull, type Upkeep } from '../store.js';
 import { erase } from './erasure.js';
 import type { GroupCommit } from './group-commit.js';
 import type { Keyspace } from './keyspace.js';
-import { keys, scopes } from './layout.js';
+import { type Ceiling, keys, scopes } from './layout.js';
 import { forgetOrphans } from './receipts.js';
 import { dropExcess, type Keeper, shed } from './retention.js';
 import { expireAnywhere } from './session-artifacts.js';
 import { findWaiters } from './steps.js';
+import { readSummary } from './summaries.js';
 import { findTasks, principalScopes } from './task-index.js';
 import type { Transaction } from './transaction.js';
 
@@ -51,6 +53,30 @@ async function cleanUp<T>(
   }
 }
 
+/** Stands for a ceiling that is not known, as in a store of format 1. */
+const ANY_NUMBER: Ceiling = { tasks: Number.MAX_SAFE_INTEGER, sessions: Number.MAX_SAFE_INTEGER };
+
+/** It looks at each principal only if one may be over its bounds, as when those have been lowered. */
+async function trim(parts: UpkeepParts, bounds: Bounds): Promise<void> {
+  const { rows, keeper } = parts;
+  const { tasks, sessions } = readSummary(rows, scopes.everyone).ceiling ?? ANY_NUMBER;
+  const mayExceed = tasks > bounds.maxTasksPerPrincipal || sessions > bounds.maxSessions;
+  const crowded = new Set<string>();
+  let left = [...(mayExceed ? principalScopes(rows) : []), scopes.everyone];
+  while (left.length > 0) {
+    left = await cleanUp(parts, (writer, limit) =>
+      dropExcess(writer, left, bounds, keeper, limit, crowded),
+    );
+  }
+  if (!mayExceed || crowded.size > 0) return;
+  await cleanUp(parts, (writer) => {
+    writer.summaries.edit(scopes.everyone).ceiling = {
+      tasks: Math.min(tasks, bounds.maxTasksPerPrincipal),
+      sessions: Math.min(sessions, bounds.maxSessions),
+    };
+  });
+}
+
 export function upkeepOf(parts: UpkeepParts): Upkeep {
   const { rows, writes, keeper, reserve } = parts;
   async function inBatches(remove: (writer: Transaction, limit: number) => number): Promise<void> {
@@ -61,14 +87,7 @@ export function upkeepOf(parts: UpkeepParts): Upkeep {
     pauses: async (page) =>
       findTasks(rows, scopes.everyone, { ...page, states: PAUSED_STATES, order: 'oldest' }),
     waiters: async ({ after, limit }) => findWaiters(rows, after, limit),
-    async trim(bounds) {
-      let left = [...principalScopes(rows), scopes.everyone];
-      while (left.length > 0) {
-        left = await cleanUp(parts, (writer, limit) =>
-          dropExcess(writer, left, bounds, keeper, limit),
-        );
-      }
-    },
+    trim: (bounds) => trim(parts, bounds),
     erase: (what, bounds) =>
       cleanUp(parts, (writer, limit) =>
         erase(writer, what, bounds, keeper, Math.min(limit, ERASURE_BATCH)),

@@ -157,3 +157,45 @@ test('a trim of many batches looks at each principal once', async () => {
   expect(get.mock.calls.filter(([key]) => key.includes('alice'))).toHaveLength(1);
   expect(await store.tasks.count({ states: TASK_STATES })).toBe(3);
 });
+
+describe('a trim looks at the principals only if one may be over a bound', () => {
+  async function filled() {
+    const keyspace = new MemoryKeyspace();
+    const rig = rigOf(keyedStore(keyspace), 100);
+    await rig.put('b', 'completed', { task: { principal: 'bob' } });
+    for (const id of ['a1', 'a2', 'a3'])
+      await rig.put(id, 'completed', { task: { contextId: id } });
+    const looks = async (bounds: object) => {
+      const get = vi.spyOn(keyspace, 'get');
+      await rig.store.upkeep.trim({ ...ROOMY, ...bounds });
+      const hasLooked = get.mock.calls.some(([key]) => key.includes('bob'));
+      get.mockRestore();
+      return hasLooked;
+    };
+    return { ...rig, keyspace, looks };
+  }
+
+  test.each(['maxTasksPerPrincipal', 'maxSessions'])('as when %s is lowered', async (bound) => {
+    const { looks, put } = await filled();
+    expect(await looks({ [bound]: 3 })).toBe(false);
+    expect([await looks({ [bound]: 2 }), await looks({ [bound]: 2 })]).toEqual([true, false]);
+    await put('a4', 'completed', { task: { contextId: 'a4' } });
+    expect(await looks({ [bound]: 2 })).toBe(true);
+  });
+
+  test('as when the last trim could not drop enough', async () => {
+    const { looks, store, ids } = await filled();
+    for (const id of ['a1', 'a2']) store.upkeep.pin(id);
+    await looks({ maxTasksPerPrincipal: 1 });
+    store.upkeep.unpin('a1');
+    await looks({ maxTasksPerPrincipal: 1 });
+    expect(await ids()).toEqual(['b', 'a2']);
+  });
+
+  test('as once in a store that has never noted the most that one has', async () => {
+    const { looks, keyspace } = await filled();
+    const { counts } = JSON.parse(keyspace.get('everyone/summary')!);
+    await keyspace.write({ put: new Map([['everyone/summary', JSON.stringify({ counts })]]) });
+    expect([await looks({}), await looks({})]).toEqual([true, false]);
+  });
+});
