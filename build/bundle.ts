@@ -20,6 +20,7 @@ const { metafile } = await build({
     'cli/main.ts',
     'cli/dev/server-main.ts',
     'runtime/extensions/schema-worker.ts',
+    'storage/lmdb/check-worker.ts',
   ],
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',

@@ -33,6 +33,12 @@ export interface Home {
   /** Creates or migrates what it must, and binds a new home. Closing the store releases the home. */
   open(binding: Binding): Promise<Store>;
 
+  /**
+   * Begins the check that getting this home put off, if it put one off. When that rejects with
+   * `StoreDamaged`, the open store is away for good.
+   */
+  finishChecking?(): Promise<void> | undefined;
+
   /** Replaces the binding of a home that is open. */
   bind(binding: Binding): Promise<void> | void;
 

@@ -101,6 +101,14 @@ function stopOnSignal(server: Server, { log }: ServiceSet): void {
   process.on('SIGTERM', stop).on('SIGINT', stop);
 }
 
+/** As a start would have, had it found the damage. The other agents of a set get their grace. */
+function stopOnDamage(server: Server, { services }: ServiceSet): void {
+  void Promise.race(services.map(({ damaged }) => damaged.promise)).then(async (damage) => {
+    await server.close().catch(() => {});
+    await exitWith(damage, LAST_LINES_MS);
+  });
+}
+
 /** The first line is the base URL alone, for scripts to read. */
 function greet(
   { url, grpcAddress: grpc }: Server,
@@ -155,5 +163,6 @@ export async function runServer(flags: ServeFlags, end: End = exitWith): Promise
   const server = await serveSet(set);
 
   stopOnSignal(server, set);
+  stopOnDamage(server, set);
   greet(server, set, { consoleUrl, printExample: flags.printExample });
 }

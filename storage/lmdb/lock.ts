@@ -60,10 +60,6 @@ export class DirectoryLock {
     }
   }
 
-  get isHeld(): boolean {
-    return this.#fd !== undefined;
-  }
-
   /** Overwrites in place, so that it needs no free space. */
   sign(): void {
     if (this.#fd === undefined) return;

@@ -6,7 +6,7 @@ import { type OnDamage, refuse } from '../damage.js';
 import { HiddenCommit } from './data-file/header.js';
 import { Snapshot } from './data-file/snapshot.js';
 import { DATA_FILE, MANIFEST_FILE, SEAL_FILE, shellWord } from './directory-files.js';
-import { isSealed, readSeal } from './seal.js';
+import { isAsLeftRunning, isSealed, readSeal } from './seal.js';
 import { StoreDamaged } from '../store.js';
 
 const hasData = (directory: string): boolean =>
@@ -49,16 +49,28 @@ export function advise(directory: string, error: unknown): unknown {
   return new StoreDamaged(`${error.message}; restore it from a backup${salvage}`, { cause: error });
 }
 
-export function checkUnlessSealed(directory: string): void {
+/** Checks what costs nothing, and then the whole file unless something vouches for it. */
+export function checkUnless(directory: string, isVouchedFor: () => boolean): void {
   let snapshot: Snapshot | undefined;
   try {
     snapshot = takeSnapshot(directory);
-    if (!isSealed(directory)) checkDataFile(snapshot);
+    if (!isVouchedFor()) checkDataFile(snapshot);
   } catch (error) {
     throw advise(directory, error);
   } finally {
     snapshot?.close();
   }
+}
+
+export function checkUnlessSealed(directory: string): void {
+  checkUnless(directory, () => isSealed(directory));
+}
+
+/** Says whether the whole file has yet to be checked, which can then be done beside serving. */
+export function checkBeforeServing(directory: string): boolean {
+  let isOwed = false;
+  checkUnless(directory, () => isSealed(directory) || (isOwed = isAsLeftRunning(directory)));
+  return isOwed;
 }
 
 /** A first start that died before its manifest leaves a database with one row at most. */

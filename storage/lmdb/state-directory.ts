@@ -16,13 +16,13 @@ import {
   LOCK_FILE,
   membersIn,
 } from './directory-files.js';
+import { GuardedKeyspace } from './guarded-keyspace.js';
 import { LmdbKeyspace } from './keyspace.js';
 import { DirectoryLock } from './lock.js';
 import { readManifest, syncDirectory, writeManifest } from './manifest.js';
 import { openReadOnly } from './read-only.js';
 import { keepReserve, spendReserve } from './reserve.js';
-import { seal } from './seal.js';
-import { checkNeverUsed, checkUnlessSealed } from './soundness.js';
+import { checkBeforeServing, checkNeverUsed } from './soundness.js';
 import type { Store } from '../store.js';
 
 export class StateDirectory implements Home {
@@ -33,6 +33,8 @@ export class StateDirectory implements Home {
   readonly #access: Access;
   #lock?: DirectoryLock;
   #manifest?: Manifest;
+  #isCheckOwed = false;
+  #rows?: GuardedKeyspace;
 
   /** Checks and locks. */
   constructor(path: string, access: Access = {}) {
@@ -69,27 +71,31 @@ export class StateDirectory implements Home {
    * an earlier format is migrated.
    */
   async open(binding: Binding): Promise<Store> {
-    let store: Store | undefined;
+    let rows: LmdbKeyspace | undefined;
     try {
       this.#own().sign();
       this.checkBinding(binding);
       const format = this.#manifest?.format;
       if (!format || !existsSync(join(this.path, LMDB_READERS_FILE))) checkRoom(this.path);
-      const rows = await LmdbKeyspace.open(this.path);
-      const path = this.#absolute;
-      const reserve = { keep: () => keepReserve(path), spend: () => spendReserve(path) };
-      store = keyedStore(rows, { reserve, afterClose: () => this.#leave() });
+      rows = await LmdbKeyspace.open(this.path);
       // A first row, by which a new database is known from one that was emptied.
       if (!format) await rows.write({ put: new Map([[keys.probe, '']]) });
       if (format === 1) await migrateFromFormat1(rows);
       // The manifest is written last, so a directory holds all that its manifest says.
       if (format !== FORMAT) this.bind(binding);
-      return store;
     } catch (error) {
-      await store?.close();
+      await rows?.close();
       this.release();
       throw explain(this.path, error);
     }
+    const path = this.#absolute;
+    const reserve = { keep: () => keepReserve(path), spend: () => spendReserve(path) };
+    this.#rows = new GuardedKeyspace(rows, path, this.#isCheckOwed);
+    return keyedStore(this.#rows, { reserve, afterClose: () => this.release() });
+  }
+
+  finishChecking(): Promise<void> | undefined {
+    return this.#isCheckOwed ? this.#rows?.check() : undefined;
   }
 
   members(): string[] {
@@ -118,12 +124,7 @@ export class StateDirectory implements Home {
     this.#manifest = readManifest(this.path);
     if (!this.#manifest) checkNeverUsed(this.path);
     // Without the lock, nothing found now would still hold at `open`.
-    else if (this.#lock) checkUnlessSealed(this.path);
-  }
-
-  #leave(): void {
-    if (this.#manifest && this.#lock?.isHeld) seal(this.#absolute);
-    this.release();
+    else if (this.#lock) this.#isCheckOwed = checkBeforeServing(this.path);
   }
 
   #own(): DirectoryLock {

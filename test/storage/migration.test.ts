@@ -6,6 +6,7 @@ import { readManifest } from '../../storage/lmdb/manifest.js';
 import { verifyState } from '../../storage/lmdb/tools/verify.js';
 import { copyDirectory, everyKindAgent, TIMELESS } from '../fixtures/every-kind.js';
 import { launch, troupe } from '../support/command.js';
+import { PATIENCE } from '../support/depth.js';
 import { contentsOf, folder, newStateDir, ROOT } from '../support/files.js';
 import { stateOf, statusText } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
@@ -32,26 +33,32 @@ const DIES_ON_THE_WAY = `
   await createApp(agent, { ...timeless, stateDir, allowUnauthenticated: true, logLevel: 'silent' });
   process.exit(0);`;
 
-test('kill -9 at each write of a migration leaves a directory that is sound and is served', async () => {
-  const program = [process.execPath, join(folder({ 'dies.mjs': DIES_ON_THE_WAY }), 'dies.mjs')];
-  const left = new Set<string>();
-  for (let nth = 1, signal = 'SIGKILL'; signal; nth++) {
-    const stateDir = format1();
-    const args = [join(ROOT, 'dist', 'index.js'), stateDir, String(nth)];
-    ({ signal } = await launch(args, { program }).ended);
-    const hasSeats = readFileSync(join(stateDir, 'data.mdb'), 'latin1').includes('seat/');
-    left.add(`format ${formatOf(stateDir)}${hasSeats ? ', with seats' : ''}`);
-    expect((await verifyState(stateDir)).problems).toEqual([]);
+test(
+  'kill -9 at each write of a migration leaves a directory that is sound and is served',
+  { timeout: PATIENCE },
+  async () => {
+    const program = [process.execPath, join(folder({ 'dies.mjs': DIES_ON_THE_WAY }), 'dies.mjs')];
+    const left = new Set<string>();
+    for (let nth = 1, signal = 'SIGKILL'; signal; nth++) {
+      const stateDir = format1();
+      const args = [join(ROOT, 'dist', 'index.js'), stateDir, String(nth)];
+      ({ signal } = await launch(args, { program }).ended);
+      const hasSeats = readFileSync(join(stateDir, 'data.mdb'), 'latin1').includes('seat/');
+      left.add(`format ${formatOf(stateDir)}${hasSeats ? ', with seats' : ''}`);
+      expect((await verifyState(stateDir)).problems).toEqual([]);
 
-    const server = await startServer(everyKindAgent, { ...TIMELESS, stateDir });
-    const { working, submitted, ...atRest } = tasks;
-    for (const task of Object.values<any>(atRest)) expect(await server.get(task.id)).toEqual(task);
-    for (const { id } of [working, submitted]) expect(stateOf(await server.get(id))).toBe('failed');
-    await server.close();
-    expect([formatOf(stateDir), (await verifyState(stateDir)).problems]).toEqual([2, []]);
-  }
-  expect([...left]).toEqual(['format 1', 'format 1, with seats', 'format 2, with seats']);
-});
+      const server = await startServer(everyKindAgent, { ...TIMELESS, stateDir });
+      const { working, submitted, ...atRest } = tasks;
+      for (const task of Object.values<any>(atRest))
+        expect(await server.get(task.id)).toEqual(task);
+      for (const { id } of [working, submitted])
+        expect(stateOf(await server.get(id))).toBe('failed');
+      await server.close();
+      expect([formatOf(stateDir), (await verifyState(stateDir)).problems]).toEqual([2, []]);
+    }
+    expect([...left]).toEqual(['format 1', 'format 1, with seats', 'format 2, with seats']);
+  },
+);
 
 test('a turn that format 1 left queued has no stored input, so --keep-queued cannot keep it', async () => {
   const options = { ...TIMELESS, stateDir: format1(), keepQueued: true };

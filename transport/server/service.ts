@@ -19,7 +19,7 @@ import type { Home } from '../../storage/home.js';
 import { keyedStore } from '../../storage/keyed/keyed-store.js';
 import { MemoryKeyspace } from '../../storage/keyed/memory.js';
 import type { Erased } from '../../storage/records.js';
-import type { Store, UsageReader } from '../../storage/store.js';
+import { type Store, StoreDamaged, type UsageReader } from '../../storage/store.js';
 import { DEFAULT_NAME, DEFAULT_VERSION } from '../card/card.js';
 import { pathOf, publicBaseUrl } from '../card/interfaces.js';
 import { callbackUrlUnder } from '../http/callbacks.js';
@@ -85,6 +85,8 @@ export class Service implements Backend {
   readonly started: Front['started'];
   readonly log: Logger;
   readonly secrets: Secrets;
+  /** Resolves if a check beside serving finds damage. The service is closing by then. */
+  readonly damaged = deferred<StoreDamaged>();
   readonly #agent: Agent;
   readonly #binding: Binding;
   readonly #mayBegin = deferred();
@@ -94,6 +96,7 @@ export class Service implements Backend {
   #runtime?: Runtime;
   #starting?: Promise<void>;
   #hasBegun = false;
+  #isDamaged = false;
 
   private constructor(front: Front, { name, agent, binding }: Member & { agent: Agent }) {
     this.name = name;
@@ -155,6 +158,7 @@ export class Service implements Backend {
     this.#mayBegin.resolve();
     await this.#starting;
     this.#hasBegun = true;
+    void this.#finishChecking();
   }
 
   /** Lets go of a service whose start will not be finished. */
@@ -167,7 +171,7 @@ export class Service implements Backend {
 
   /** Whether operations may be called. */
   get isOpen(): boolean {
-    return this.#hasBegun && !!this.#runtime?.open;
+    return this.#hasBegun && !this.#isDamaged && !!this.#runtime?.open;
   }
 
   operations(): Operations {
@@ -189,6 +193,7 @@ export class Service implements Backend {
   }
 
   refusal(): string | undefined {
+    if (this.#isDamaged) return "the server's storage is damaged";
     return this.#hasBegun ? this.#runtime?.refusal : 'the server is starting';
   }
 
@@ -240,6 +245,26 @@ export class Service implements Backend {
       inspect: limits.inspect,
       usageElsewhere: () => others.flatMap((other) => other.#usage() ?? []),
     });
+  }
+
+  async #finishChecking(): Promise<void> {
+    const checking = this.#home?.finishChecking?.();
+    if (!checking) return;
+    this.log.info({}, 'checking the stored state after a crash');
+    try {
+      await checking;
+      this.log.info({}, 'the stored state is sound');
+    } catch (error) {
+      const reason = messageOf(error);
+      if (!(error instanceof StoreDamaged)) {
+        return this.log.error({ reason }, 'could not check the stored state');
+      }
+      this.#isDamaged = true;
+      this.log.error({ reason }, 'the stored state is damaged; stopping');
+      // Whoever closes the server hears of a failure, since there is only one shutdown.
+      this.close(0).catch(() => {});
+      this.damaged.resolve(error);
+    }
   }
 
   /** Late, so that a start which fails leaves the binding as it was, but before the new code runs. */
