@@ -34,7 +34,7 @@ export function watchForStall(
   return () => clearInterval(timer);
 }
 
-export function* slicesOf(bytes: Buffer): Generator<Buffer> {
+function* slicesOf(bytes: Buffer): Generator<Buffer> {
   for (let at = 0; at < bytes.length; at += SLICE_BYTES) yield bytes.subarray(at, at + SLICE_BYTES);
 }
 
