@@ -9,3 +9,6 @@ export const ANSWERS_URI = 'urn:a2a-troupe:answers:v1';
 
 /** The key that gives a question's part the role that it is for, and an answer who gave it. */
 export const APPROVER_URI = 'urn:a2a-troupe:approver:v1';
+
+/** The key, in the metadata of a parent's message, that marks those who may not approve its work. */
+export const ON_BEHALF_URI = 'urn:a2a-troupe:on-behalf:v1';

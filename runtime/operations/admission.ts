@@ -14,6 +14,7 @@ import type { Note } from '../../machines/task-terms.js';
 import { JsonText } from '../../storage/json-text.js';
 import type { Commit, Receipt, TurnInput } from '../../storage/records.js';
 import { checkBudget } from '../budget.js';
+import { behalfIn } from '../extensions/on-behalf.js';
 import { claimedLineage, lineageMetadata } from '../extensions/outfitter.js';
 import { Lanes } from '../lanes.js';
 import { weightOfTask } from '../memory/weight.js';
@@ -253,8 +254,9 @@ function deliveryOf(
     };
     const own = { task, idempotency: { messageId: sent.messageId, scope: principal } };
     input.lineage = claimed ? { ...claimed, ...own } : own;
+    note.metadata = behalfIn(sent.metadata);
     if (claimed || extensions.includes(OUTFITTER_URI))
-      note.metadata = lineageMetadata(input.lineage);
+      note.metadata = { ...note.metadata, ...lineageMetadata(input.lineage) };
   } else {
     input.claimed = claimed;
   }

@@ -15,6 +15,7 @@ import { invalidParams, ProtocolError } from '../../machines/protocol/protocol-e
 import type { NumberedEvent } from '../../machines/task-log.js';
 import type { TaskPosition, TaskRecord } from '../../storage/records.js';
 import { asksForApproval, verdictOf } from '../agents/subagents/approval.js';
+import { isOnBehalfOf } from '../extensions/on-behalf.js';
 import { jsonBytes } from '../json.js';
 import type { Services } from '../services/services.js';
 import type { Delivery } from '../tasks/live-task.js';
@@ -41,6 +42,9 @@ interface Question {
 const messageIn = ({ event }: NumberedEvent): Message | undefined =>
   'status' in event ? event.status.message : undefined;
 
+const receivedIn = (numbered?: NumberedEvent): Message | undefined =>
+  numbered && 'status' in numbered.event ? numbered.event.received : undefined;
+
 const stampOn = (answer?: Message): ApprovalAnswer | undefined =>
   answer?.metadata?.[APPROVER_URI] as ApprovalAnswer | undefined;
 
@@ -52,6 +56,11 @@ function noLongerOpen({ answer }: Question): ProtocolError {
   const stamp = stampOn(answer);
   const why = stamp ? `${stamp.by} answered it at ${stamp.at}` : 'it was withdrawn';
   return new ProtocolError('QUESTION_CHANGED', `this answer does not count, since ${why}`);
+}
+
+function askedForYou(role: string): ProtocolError {
+  const message = `this question comes of a task of your own at another agent, so someone else who has the role ${quote(role)} must answer it`;
+  return new ProtocolError('ROLE_REQUIRED', message);
 }
 
 export class Approvals {
@@ -177,8 +186,11 @@ export class Approvals {
     const role = roleAskedBy(parts);
     if (record && asked && role !== undefined) {
       if (record.principal === caller.principal) throw notYoursToAnswer(taskId, role);
-      const answer = next && 'status' in next.event ? next.event.received : undefined;
-      if (holds(caller, role)) return { record, event: asked.id, role, parts, answer };
+      if (holds(caller, role)) {
+        if (isOnBehalfOf(caller.principal, receivedIn(events[0])?.metadata))
+          throw askedForYou(role);
+        return { record, event: asked.id, role, parts, answer: receivedIn(next) };
+      }
     }
     const message = `the question ${quote(id)} was not found among those for your roles`;
     throw new ProtocolError('TASK_NOT_FOUND', message);

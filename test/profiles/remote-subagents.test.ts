@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { approvalRequest, defineProfile } from '../../index.js';
+import { ON_BEHALF_URI } from '../../machines/protocol/extensions.js';
 import { answerWith, call, notingTool, serveProfile, startModel } from '../support/model.js';
 import { scriptedPeer, STREAMS, taskIn } from '../support/peers.js';
 import { resultText, rpcClient, stateOf, statusText } from '../support/rpc.js';
@@ -33,7 +34,7 @@ async function troupeOf(run, replies: any[], { a2a = {}, fields = {} } = {}) {
 
 const untilAborted = ({ signal }) => once(signal, 'abort');
 
-test('a remote child gets the task text and the lineage, and nothing else; its progress shows', async () => {
+test('a remote child gets the task text, the lineage and a mark of its caller, and nothing else; its progress shows', async () => {
   const seen: any[] = [];
   function run({ message, request, progress }) {
     seen.push({ message, request });
@@ -47,6 +48,7 @@ test('a remote child gets the task text and the lineage, and nothing else; its p
 
   expect(seen[0].message.parts).toEqual([{ text: 'Do it' }]);
   expect(seen[0].message.metadata).toEqual({
+    [ON_BEHALF_URI]: [expect.stringMatching(/^[\w-]{36}\.[\w-]{43}$/)],
     [LINEAGE]: {
       ticketRunId: 'run-1',
       parent: expect.objectContaining({ taskId: events[0].result.task.id }),

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { approvalRequest, connect, parseApproval, type Turn } from '../../index.js';
-import { APPROVER_URI } from '../../machines/protocol/extensions.js';
+import { APPROVER_URI, ON_BEHALF_URI } from '../../machines/protocol/extensions.js';
 import { testAgent } from '../../testing/index.js';
 import { launch } from '../support/command.js';
 import { newStateDir } from '../support/files.js';
@@ -233,6 +233,39 @@ describe.each([false, true])('a profile (resumable: %s)', (resumable) => {
     await child.alice.approve((await questionFor(child.alice)).id);
     expect(resultText(await bob.rpc.reaches(task.id, 'completed'))).toBe('Done');
     expect(model.sent().at(-1)).toBe('tool: user:alice true');
+  });
+
+  test('lets nobody approve, two servers down, what they asked for themselves', async () => {
+    const model = await startModel([
+      call('local', { task: 'a' }),
+      call('far', { task: 'b' }),
+      call('local', { task: 'c' }),
+      call('far', { task: role }),
+      'd',
+      'e',
+      'f',
+      'Done',
+    ]);
+    const parentOf = ({ server }) => {
+      const a2a = {
+        endpoint: server.url,
+        auth: { scheme: 'bearer', provider: () => 'carol-secret' },
+      };
+      const far = { kind: 'profile', description: 'Far', a2a };
+      const local = model.profile({ resumable, subagents: { far } });
+      return serveTeam(model.profile({ resumable, subagents: { local } }));
+    };
+    const child = await serveTeam(asker);
+    const { dana } = await parentOf(await parentOf(child));
+    const metadata = { [ON_BEHALF_URI]: Array(100).fill('padding') };
+    const task = await dana.rpc.start('x', { metadata });
+    const { id, taskId } = await questionFor(child.alice);
+    await expect(child.dana.approve(id)).rejects.toThrow(
+      /403.*a task of your own at another agent/,
+    );
+    expect(JSON.stringify(await child.carol.getTask(taskId))).not.toContain('dana');
+    await child.alice.approve(id);
+    expect(resultText(await dana.rpc.reaches(task.id, 'completed'))).toBe('Done');
   });
 
   test("counts that wait against the subagent's task_timeout only if it holds a slot", async () => {

@@ -2,6 +2,8 @@
 import { isPaused, type JsonObject, type Part, type Task } from '../../machines/protocol/a2a.js';
 import { roleAskedBy } from '../../machines/protocol/approvals.js';
 import { messageOf } from '../../machines/protocol/errors.js';
+import { APPROVER_URI } from '../../machines/protocol/extensions.js';
+import type { Turn } from '../../runtime/agent.js';
 import { asksForApproval } from '../../runtime/agents/subagents/approval.js';
 import {
   type Outcome,
@@ -10,6 +12,7 @@ import {
   resultOf,
   UnknownOutcome,
 } from '../../runtime/agents/subagents/subagent.js';
+import { onBehalfOf } from '../../runtime/extensions/on-behalf.js';
 import { A2AAmbiguousSendError, A2ARemoteTaskError, A2AStructuredOutputError } from './errors.js';
 import type { CallEvent, Remote, Result } from './remote.js';
 
@@ -58,6 +61,13 @@ export class RemoteChild {
     this.name = name;
     this.remote = remote;
     this.taskTimeoutMs = taskTimeoutMs;
+  }
+
+  /** For the message that starts its task. Only a peer that has approvers is told for whom that is. */
+  async metadataFrom(turn: Turn, signal: AbortSignal): Promise<JsonObject | undefined> {
+    const { capabilities } = await this.remote.getCard({ signal });
+    const hasApprovers = capabilities.extensions?.some(({ uri }) => uri === APPROVER_URI);
+    return hasApprovers ? onBehalfOf(turn) : undefined;
   }
 
   /** Leaves no task running with nobody to take its result, or says that it may have. */

@@ -82,9 +82,13 @@ export class RemoteSteps {
   async delegate(text: string, schema?: JsonObject): Promise<Outcome> {
     const [{ remote }, parent] = [this.#child, this.#turn];
     return this.#follow(
-      await this.#send('send', undefined, async (options) =>
-        sentBy(await remote.startTask(text, { ...options, schema, parent }), schema),
-      ),
+      await this.#send('send', undefined, async (options) => {
+        const metadata = await this.#child.metadataFrom(parent, options.signal);
+        return sentBy(
+          await remote.startTask(text, { ...options, schema, metadata, parent }),
+          schema,
+        );
+      }),
     );
   }
 

@@ -44,9 +44,9 @@ class RemoteSubagent implements Subagent {
       return new RemoteSteps(this.#child, turn).delegate(text, schema);
     const { remote } = this.#child;
     // On its own, so that a cancel which comes this early stops the message from being sent.
-    await remote.getCard({ signal: turn.signal });
+    const metadata = await this.#child.metadataFrom(turn, turn.signal);
     return this.#follow(turn, { schema }, (options) =>
-      remote.invoke(text, { ...options, parent: turn }),
+      remote.invoke(text, { ...options, metadata, parent: turn }),
     );
   }
 
