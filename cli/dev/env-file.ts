@@ -10,7 +10,12 @@ const inherited = { ...process.env };
 const SPACE = String.raw`[^\S\n]*`;
 const NAME = String.raw`(?:export[ \t]+)?(?<name>[\w.-]+)`;
 /** One in quotes may have several lines. Curly quotes, which pasting leaves, begin none. */
-const VALUE = String.raw`(?<quote>["'\x60])(?<quoted>(?:(?!\k<quote>)[^])*)\k<quote>|(?<bare>[^\s#"'\x60“”‘’][^\n#]*)?`;
+const VALUE = [
+  String.raw`"(?<escaped>(?:\\"|[^"])*)"`,
+  "'(?<single>[^']*)'",
+  '`(?<ticked>[^`]*)`',
+  '(?<bare>[^\\s#"\'`“”‘’][^\\n#]*)?',
+].join('|');
 const LINE = new RegExp(
   `${SPACE}(?:${NAME}${SPACE}=${SPACE}(?:${VALUE})${SPACE})?(?:#[^\n]*)?\n`,
   'gy',
@@ -21,10 +26,11 @@ export function variablesIn(written: string): Record<string, string> {
   const text = `${written.replace(/\r\n?/g, '\n')}\n`;
   const variables: Record<string, string> = {};
   let read = '';
-  for (const { 0: line, groups: { name, quote, quoted = '', bare } = {} } of text.matchAll(LINE)) {
+  for (const { 0: line, groups = {} } of text.matchAll(LINE)) {
+    const { name, escaped, single, ticked, bare = '' } = groups;
+    const unescaped = escaped?.replaceAll('\\n', '\n').replaceAll('\\"', '"');
+    if (name) variables[name] = unescaped ?? single ?? ticked ?? bare.trim();
     read += line;
-    if (!name) continue;
-    variables[name] = bare?.trim() ?? (quote === '"' ? quoted.replaceAll('\\n', '\n') : quoted);
   }
   if (read === text) return variables;
   // It quotes nothing, since the line may hold a secret.

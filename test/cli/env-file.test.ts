@@ -17,11 +17,13 @@ test.each([
   [' # unset', ''],
   ['""', ''],
   ['a=b "c" $D', 'a=b "c" $D'],
+  ['"{\\"a\\":1}"', '{"a":1}'],
+  ['"C:\\dir\\"', 'C:\\dir\\'],
   ['" a # b "', ' a # b '],
   ['"one\ntwo\\nthree"', 'one\ntwo\nthree'],
   [`'{"a":"\\n"}'`, '{"a":"\\n"}'],
 ])('the value %j is %j', (written, value) => {
-  expect(variablesIn(`A=${written}\nB=2`)).toEqual({ A: value, B: '2' });
+  expect(variablesIn(`A=${written}\nB="2"`)).toEqual({ A: value, B: '2' });
 });
 
 test.each(['hunter2', 'B: hunter2', 'set B=hunter2', 'B="hunter2', 'B= “hunter2”', 'B="hunter"2'])(
