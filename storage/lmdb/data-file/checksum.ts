@@ -3,7 +3,11 @@ import { crc32 } from 'node:zlib';
 
 export const CHECKSUM_LENGTH = 8;
 
-const hex = (crc: number): string => crc.toString(16).padStart(CHECKSUM_LENGTH, '0');
+const BYTES = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
+
+/** By table, since `toString(16)` of so large a number takes longer than the CRC itself. */
+const hex = (crc: number): string =>
+  `${BYTES[crc >>> 24]}${BYTES[(crc >>> 16) & 255]}${BYTES[(crc >>> 8) & 255]}${BYTES[crc & 255]}`;
 
 export function checksum(key: string, value: string): string {
   return hex(crc32(key + value));
