@@ -1,12 +1,7 @@
 /** The commands that carry on where this one stops, ready to paste. */
 import type { WaitThrough } from '../../machines/client-view.js';
-import { shellWord } from '../../storage/lmdb/directory-files.js';
+import { shellWord, TROUPE } from '../../storage/shell.js';
 import { agentFromVariable, carriedTokens, type Token, tokensOf } from './flags.js';
-
-/** Where npm has started this command, the shell may not find it by its name. */
-const TROUPE = /^["']?troupe\b/.test(process.env.npm_lifecycle_script ?? '')
-  ? 'npx --no troupe'
-  : 'troupe';
 
 function flagText({ flag, value }: Token): string {
   const name = flag === 'agent-card' ? '-a' : `--${flag}`;

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'no
 import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import { A2AConfigError, messageOf, propertyOf } from '../../machines/protocol/errors.js';
-import { shellWord } from '../../storage/lmdb/directory-files.js';
+import { shellWord } from '../../storage/shell.js';
 import { terminalText } from '../../transport/server/terminal-text.js';
 import { MODEL_SETTING, type Starter, STARTERS } from './starters.js';
 

@@ -1,4 +1,4 @@
-import { shellWord } from '../../storage/lmdb/directory-files.js';
+import { shellWord } from '../../storage/shell.js';
 import { DEFAULT_API_KEY_HEADER, DEFAULT_USERNAME } from '../../transport/auth/credential.js';
 import type { Backend } from '../../transport/http/exchange.js';
 import type { Settings } from '../../transport/server/settings.js';

@@ -1,6 +1,6 @@
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
 import { Secrets } from '../../runtime/services/secrets.js';
-import { shellWord } from '../../storage/lmdb/directory-files.js';
+import { shellWord, TROUPE } from '../../storage/shell.js';
 import type { Values } from '../../runtime/option-kinds.js';
 import type { SERVER_OPTIONS } from '../../transport/server/options.js';
 import { isDurable, type Whereabouts } from '../../transport/server/homes.js';
@@ -47,7 +47,7 @@ function rebindCommand(
     return value.startsWith('-') ? [`--${flag}=${value}`] : [`--${flag}`, value];
   });
   if (allowGroupAccess) flags.push('--allow-group-access');
-  return ['troupe', 'state', 'rebind', ...paths, ...flags].map(shellWord).join(' ');
+  return `${TROUPE} state rebind ${[...paths, ...flags].map(shellWord).join(' ')}`;
 }
 
 async function bindingFor(loaded: LoadedAgent): Promise<Record<string, string>> {

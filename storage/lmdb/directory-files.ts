@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, type Stats, statfsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { A2AConfigError, messageOf, TroupeError } from '../../machines/protocol/errors.js';
+import { shellWord } from '../shell.js';
 
 export const MANIFEST_FILE = 'troupe.json';
 export const LOCK_FILE = 'troupe.lock';
@@ -11,11 +12,6 @@ export const LMDB_READERS_FILE = 'lock.mdb';
 
 /** LMDB dies of SIGBUS when it creates its files on a full disk. */
 const ROOM_TO_CREATE = 256 * 1024;
-
-/** A word as it must be typed in a POSIX shell. */
-export function shellWord(word: string): string {
-  return /^[\w./:@=+,-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
-}
 
 export function isStateDirectory(directory: string): boolean {
   return existsSync(join(directory, MANIFEST_FILE));

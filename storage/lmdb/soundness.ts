@@ -5,7 +5,8 @@ import { checkDataFile } from './data-file/check.js';
 import { type OnDamage, refuse } from '../damage.js';
 import { HiddenCommit } from './data-file/header.js';
 import { Snapshot } from './data-file/snapshot.js';
-import { DATA_FILE, MANIFEST_FILE, SEAL_FILE, shellWord } from './directory-files.js';
+import { DATA_FILE, MANIFEST_FILE, SEAL_FILE } from './directory-files.js';
+import { shellWord, TROUPE } from '../shell.js';
 import { isAsLeftRunning, isSealed, readSeal } from './seal.js';
 import { StoreDamaged } from '../store.js';
 
@@ -40,11 +41,11 @@ export function takeSnapshot(directory: string, onDamage: OnDamage = refuse): Sn
 export function advise(directory: string, error: unknown): unknown {
   if (!(error instanceof StoreDamaged)) return error;
   if (error instanceof HiddenCommit) {
-    const remedy = `serve the copy made by: troupe state backup ${shellWord(directory)} NEW_DIR`;
+    const remedy = `serve the copy made by: ${TROUPE} state backup ${shellWord(directory)} NEW_DIR`;
     return new StoreDamaged(`${error.message}; to lose nothing, ${remedy}`, { cause: error });
   }
   const salvage = hasData(directory)
-    ? `, or save what can still be read with: troupe state export ${shellWord(directory)}`
+    ? `, or save what can still be read with: ${TROUPE} state export ${shellWord(directory)}`
     : '';
   return new StoreDamaged(`${error.message}; restore it from a backup${salvage}`, { cause: error });
 }

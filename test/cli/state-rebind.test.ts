@@ -131,6 +131,13 @@ test('the printed command asks for no decision that is not needed, and takes any
   expect((await inShell(command, { cwd })).code).toBe(0);
 });
 
+test('under npx, the command that a refusal prints goes through npx too', async () => {
+  const { cwd } = await checkout();
+  const env = { npm_lifecycle_script: "'troupe'" };
+  const refusal = await troupeServe([...SERVE, '--model', 'm'], { cwd, env }).catch(String);
+  expect(refusal).toContain('with: npx --no troupe state rebind state agent.ts');
+});
+
 test('--on-change adopt keeps paused tasks and sessions, says what changed, and lasts', async () => {
   const { cwd, paused } = await checkout();
   writeFileSync(join(cwd, 'lib/step.json'), '{ "by": 10 }');

@@ -6,7 +6,8 @@ import { join } from 'node:path';
 import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Secrets } from '../../runtime/services/secrets.js';
 import { type Home, memberSchema } from '../../storage/home.js';
-import { isStateDirectory, shellWord } from '../../storage/lmdb/directory-files.js';
+import { isStateDirectory } from '../../storage/lmdb/directory-files.js';
+import { shellWord, TROUPE } from '../../storage/shell.js';
 import { homeOf, type Whereabouts } from './homes.js';
 
 /** Refuses the place of a set, if one agent that was served alone has its state there. */
@@ -27,8 +28,8 @@ export async function checkIsForSet(where: Whereabouts, secrets: Secrets): Promi
   const home = await homeOf(where, secrets);
   if (!home?.binding) return;
   const copy =
-    `troupe state export --with-secrets --database-schema ${databaseSchema} | ` +
-    `troupe state import --database-schema ${memberSchema(databaseSchema, '')}NAME`;
+    `${TROUPE} state export --with-secrets --database-schema ${databaseSchema} | ` +
+    `${TROUPE} state import --database-schema ${memberSchema(databaseSchema, '')}NAME`;
   refuse(
     home.name,
     '--database-schema',
