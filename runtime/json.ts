@@ -1,5 +1,4 @@
 import type { Json, JsonObject } from '../machines/protocol/a2a.js';
-import { JsonText } from '../storage/json-text.js';
 
 /** Twice what a request may have, so that an agent can always wrap what it was sent. */
 const MAX_DEPTH = 128;
@@ -9,7 +8,7 @@ export function isObject(value: unknown): value is Record<string, unknown> {
 }
 
 export function jsonBytes(value: unknown): number {
-  return new JsonText(value).bytes();
+  return Buffer.byteLength(JSON.stringify(value));
 }
 
 function kindOf(value: unknown): string {

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { stringify } from 'safe-stable-stringify';
 import { isTerminal, type SendMessageRequest, stateName } from '../../machines/protocol/a2a.js';
 import { KEEP_STEPS_URI } from '../../machines/protocol/extensions.js';
@@ -11,7 +11,6 @@ import {
   taskNotFound,
 } from '../../machines/protocol/protocol-error.js';
 import type { Note } from '../../machines/task-terms.js';
-import { JsonText } from '../../storage/json-text.js';
 import type { Commit, Receipt, TurnInput } from '../../storage/records.js';
 import { checkBudget } from '../budget.js';
 import { behalfIn } from '../extensions/on-behalf.js';
@@ -48,9 +47,7 @@ const RIVAL_REFUSALS: Reason[] = [
 
 /** Of what the agent is asked, not of how the answer is delivered: a retry may change that. */
 function digestOf({ message, metadata = {} }: SendMessageRequest): string {
-  const digest = createHash('sha256');
-  for (const piece of new JsonText([message, metadata], stringify).pieces()) digest.update(piece);
-  return digest.digest('base64url');
+  return hash('sha256', stringify([message, metadata]), 'base64url');
 }
 
 /** Decides what a message is: a resend, a new task, or the next turn of a paused one. */

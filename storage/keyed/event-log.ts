@@ -4,7 +4,6 @@
  * is read without the bulk.
  */
 import { isMilestone, type NumberedEvent, type TaskEvent } from '../../machines/task-log.js';
-import { JsonText } from '../json-text.js';
 import { type KeyReader, type KeyWriter, lastSegment, missingRow } from './keyspace.js';
 import { keys, prefixes } from './layout.js';
 import type { EventRange, TaskRecord } from '../records.js';
@@ -23,7 +22,7 @@ export function appendEvents(writer: KeyWriter, task: TaskRecord, events: TaskEv
     [row, characters, hasMilestone] = [[], 0, false];
   };
   for (const [index, event] of events.entries()) {
-    const json = new JsonText(event).toString();
+    const json = JSON.stringify(event);
     const isFull = row.length === ROW.events || characters + json.length > ROW.characters;
     if (isFull && row.length > 0) close(index);
     row.push(json);

@@ -1,7 +1,6 @@
 import type { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import { valuesIn } from '../../runtime/memory/weight.js';
 import type { StreamEvent, TaskStream } from '../../runtime/operations/streaming.js';
-import { JsonText } from '../../storage/json-text.js';
 import { type Backend, type ExchangeContext, passageOf, refusalOf } from './exchange.js';
 import { writeTo } from './stalls.js';
 
@@ -14,7 +13,7 @@ export interface Framing {
 export const SSE_TYPE = 'text/event-stream';
 
 const frame = (id: number | string, data: unknown): string =>
-  `id: ${id}\ndata: ${new JsonText(data).toString()}\n\n`;
+  `id: ${id}\ndata: ${JSON.stringify(data)}\n\n`;
 
 export const errorFrame = (id: number, data: unknown): string => `event: error\n${frame(id, data)}`;
 

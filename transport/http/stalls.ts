@@ -34,7 +34,7 @@ export function watchForStall(
   return () => clearInterval(timer);
 }
 
-function* slicesOf(bytes: Buffer): Generator<Buffer> {
+export function* slicesOf(bytes: Buffer): Generator<Buffer> {
   for (let at = 0; at < bytes.length; at += SLICE_BYTES) yield bytes.subarray(at, at + SLICE_BYTES);
 }
 
