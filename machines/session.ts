@@ -15,8 +15,8 @@ export interface SessionSnapshot extends SessionContext {
 }
 
 export function sessionSnapshot(context: SessionContext): SessionSnapshot {
-  if (context.holder !== null) return { ...context, state: 'running' };
-  return { ...context, state: context.queue.length > 0 ? 'waiting' : 'idle' };
+  if (context.holder !== null) return { state: 'running', ...context };
+  return { state: context.queue.length > 0 ? 'waiting' : 'idle', ...context };
 }
 
 export type SessionChartEvent =

@@ -161,7 +161,7 @@ export class StepLog {
       const { type: _, at, ...began } = entry;
       const { beganAt = at, attempts = 0, failures = 0, answers = [] } = known ?? {};
       const counts = { attempts: attempts + 1, failures };
-      this.steps.set(entry.step, { ...began, ...counts, beganAt, answers, bootId: this.#bootId });
+      this.steps.set(entry.step, { beganAt, answers, bootId: this.#bootId, ...began, ...counts });
       this.hasCallbacks ||= entry.token !== undefined;
     } else if (known) {
       this.#update(known, entry);

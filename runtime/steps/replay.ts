@@ -216,7 +216,7 @@ export class Replay {
   /** Not committed until the agent's code has had its turn, so an end and a start share a sync. */
   record(news: StepNews): void {
     if (this.#isOver) return;
-    const entry = { ...news, at: this.host.clock.now() };
+    const entry = { at: this.host.clock.now(), ...news };
     this.plan.log.add(entry);
     this.#heldFor ??= 0;
     this.#outlet.hold(true);

@@ -69,7 +69,7 @@ export class ResumableTurn {
     const state = (): string =>
       jsonOr([this.#turn?.state, ...Array.from(this.#states, (read) => read())], '');
     const apply = (changes: StepChanges): void => this.#apply(changes);
-    this.replay = new Replay(host, { ...plan, log }, { ...outlet, state, apply });
+    this.replay = new Replay(host, { log, ...plan }, { state, apply, ...outlet });
     const committed = events.map(({ event }) => event);
     this.#ledger = new Ledger(plan.turn, draft.outputs, committed);
     for (const { id, event } of events) {

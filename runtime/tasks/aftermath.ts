@@ -39,9 +39,9 @@ export class Aftermath {
     const state = stateName(status.state);
     const ms = clock.now() - since;
     const fields = {
-      ...identity,
       state,
       ms,
+      ...identity,
       ...(turn?.usage ?? (await this.#usageOf(identity.taskId, weight))),
     };
     if (status.state !== 'TASK_STATE_FAILED') return log.info(fields, `task ${state}`);

@@ -161,7 +161,7 @@ export class LiveTask {
       return this.#journal.record([{ type: 'answer', step, event, at: this.#host.clock.now() }]);
     }
     this.#credential = credential;
-    this.#journal.attach({ input: input && { ...input, event } });
+    this.#journal.attach({ input: input && { event, ...input } });
     this.#journal.record(inherited?.steps ?? []);
     for (const output of inherited?.outputs ?? []) this.#journal.append(output);
   }
@@ -266,7 +266,7 @@ export class LiveTask {
   #runTurn(): void {
     const { turn, run } = this.#actor.getSnapshot().context;
     this.turn = new TurnRun(this.#host, this.identity, turn, {
-      report: (report) => this.#host.report(this.identity.taskId, { ...report, turn, run }),
+      report: (report) => this.#host.report(this.identity.taskId, { turn, run, ...report }),
       spend: (usage) => this.#spend(usage, { turn, run }),
       room: () => this.#journal.room(),
       flushed: () => this.flushed(),
@@ -305,8 +305,6 @@ export class LiveTask {
     const { resumable, waits, approver } = snapshot.context;
     const isSeated = this.#storable.hasTag('seated');
     const task: TaskRecord = {
-      ...identity,
-      ...head,
       revision: (this.#stored?.revision ?? 0) + 1,
       snapshot,
       seat: isSeated
@@ -317,6 +315,8 @@ export class LiveTask {
       approver,
       bootId: this.#host.bootId,
       replied,
+      ...identity,
+      ...head,
     };
     const kept = isActive(head.state) || resumable ? input : null;
     await commit(this.#host, { task, epoch: session?.epoch, events, input: kept, ...rest });

@@ -140,7 +140,7 @@ export class TurnRun {
     const range = input && { after: input.event - 1, through: input.event };
     const [first] = range ? await eventsOf(store, taskId, range) : [];
     const message = first && 'received' in first.event && first.event.received;
-    if (input && message) return { ...input, message };
+    if (input && message) return { message, ...input };
     throw new Error('the message that this turn is to answer is missing');
   }
 

@@ -20,7 +20,7 @@ export function gathered<Wish extends object, Row>(
   const waiting: Reader<Wish, Row>[] = [];
 
   async function read(readers: Reader<Wish, Row>[]): Promise<void> {
-    const wishes = readers.map(({ wish }, reader) => ({ ...wish, reader }));
+    const wishes = readers.map(({ wish }, reader) => ({ reader, ...wish }));
     const found = readers.map((): Row[] => []);
     try {
       const rows = await query<{ reader: number }>(sql`

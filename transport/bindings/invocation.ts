@@ -107,7 +107,6 @@ export function respond(
   const isLegacy = asked.version === LEGACY_VERSION;
   const headers = ['A2A-Extensions', ...(isLegacy ? ['X-A2A-Extensions'] : [])];
   const request: Request = {
-    ...asked,
     signal: signalOf(ctx),
     baseUrl: baseUrlOf(ctx, backend),
     identity: ctx.state.troupe.identity,
@@ -115,6 +114,7 @@ export function respond(
     extensions: headers.map((name) => ctx.get(name)).join(),
     lastEventId: ctx.get('Last-Event-ID') || undefined,
     header: (name) => ctx.get(name),
+    ...asked,
   };
   const starting = start(backend, method, request, (extensions) => {
     for (const name of headers) ctx.set(name, extensions);

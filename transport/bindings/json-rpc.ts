@@ -106,6 +106,6 @@ export function jsonRpc(backend: Backend): ExchangeMiddleware {
     const { method, result } = found;
     const asked = { method, params: straightened(method, found.params, backend.settings.lenient) };
     const framing = framingOf(id, version, result);
-    return respond(ctx, backend, { ...asked, binding: 'JSONRPC', version }, framing);
+    return respond(ctx, backend, { binding: 'JSONRPC', version, ...asked }, framing);
   };
 }
