@@ -70,14 +70,17 @@ function expectNothingTwice({ tally }: Round, { work }: Case) {
   if (new Set(latest).size < work.length) tally.add('tasks with an idempotent step run again');
 }
 
-function expectAllToldKept({ errand: { shown, heard }, task, log }: Case) {
+function expectAllToldKept({ errand: { shown, heard, way }, task, log }: Case) {
+  // `connect()` keeps each streamed chunk as a part, where a stored task has them joined.
+  const outputOf = (one) =>
+    way === 'resend' ? resultText(one).replaceAll('|', '') : resultText(one);
   for (const event of heard) expect(log[event.eventId - 1]?.result).toEqual(event.result);
   const statuses = log.map(({ result }) => result.statusUpdate?.status);
   for (const told of shown) {
     expect(told.id, 'one task for all copies').toBe(task.id);
     expect(statuses).toContainEqual(told.status);
     if (isFinished(told))
-      expect([told.status, resultText(told)]).toEqual([task.status, resultText(task)]);
+      expect([told.status, outputOf(told)]).toEqual([task.status, outputOf(task)]);
   }
 }
 
