@@ -55,6 +55,7 @@ export async function chat(run: Run): Promise<number> {
     const known = Object.entries({
       'context-id': conversation.contextId,
       'task-id': conversation.taskId,
+      'question-id': conversation.questionId,
       'ticket-run': ticketRun,
     });
     const flags = known.flatMap(([flag, value]) => (value === undefined ? [] : { flag, value }));

@@ -85,6 +85,7 @@ export const ACCEPT_FLAGS = {
 
 export const ANSWER_FLAGS = {
   taskId: option('task-id', text('ID'), 'The paused task that this answers'),
+  questionId: option('question-id', text('ID'), 'Its question, so that this answers no later one'),
 };
 
 export const START_FLAGS = {

@@ -75,7 +75,8 @@ export async function conclude(run: Run, outcome: Outcome): Promise<number> {
     screen.tell(
       `troupe: task ${id} waits for someone with the role ${role}. To wait with it:\n  ${watchCommand(id, 'approvals')}`,
     );
-  else if (isPaused(status.state)) screen.tell(`${stands}. To answer:\n  ${answerCommand(id)}`);
+  else if (isPaused(status.state))
+    screen.tell(`${stands}. To answer:\n  ${answerCommand(id, status.message?.messageId)}`);
   else screen.tell(`${stands}. To wait for it:\n  ${watchCommand(id)}`);
   return argv.check ? 1 : code;
 }

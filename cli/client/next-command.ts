@@ -27,13 +27,14 @@ export function watchCommand(taskId: string, waitThrough?: WaitThrough): string 
   );
 }
 
-export const answerCommand = (taskId: string): string =>
+export const answerCommand = (taskId: string, questionId?: string): string =>
   nextCommand(
     'send',
     [
       ...outcomeTokens(),
       ...tokensOf().filter(({ flag }) => flag === 'accept'),
       { flag: 'task-id', value: taskId },
+      ...(questionId ? [{ flag: 'question-id', value: questionId }] : []),
     ],
     'YOUR ANSWER',
   );

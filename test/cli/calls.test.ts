@@ -113,6 +113,16 @@ test('a pause exits with 0 and prints the command that answers it', async () => 
   expect(answered.stdout).toContain('Text:\nYOUR ANSWER\n');
 });
 
+test('the printed command answers only the question that was printed with it', async () => {
+  const { run } = await agentAt((turn) => turn.inputRequired(`After ${turn.text}?`));
+  const command = printed((await run(['send', 'go'])).stderr);
+  expect((await shell(command)).stdout).toContain('After YOUR ANSWER?');
+  expect(await shell(command)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('the question has changed'),
+  });
+});
+
 test('Ctrl-C and a timeout leave the task running, and print the command that carries on', async () => {
   const agent = puppet();
   const { url, run } = await agentAt(agent);

@@ -149,12 +149,29 @@ test('a conversation keeps only ids, and answers its paused task', async () => {
   });
   const talk = remote.conversation();
   const { contextId } = await talk.send('one');
-  const { taskId } = await failureOf(talk.send('ask'));
+  const { taskId, questionId } = await failureOf(talk.send('ask'));
   const saved = JSON.parse(JSON.stringify(talk));
-  expect(saved).toEqual({ contextId, taskId });
+  expect(saved).toEqual({ contextId, taskId, questionId });
   const later = remote.conversation(saved);
   expect(await later.send('two')).toMatchObject({ text: 'two 2', taskId });
   expect((await later.send('three')).text).toBe('three 3');
+});
+
+test('an answer that names its question reaches no later one, and a conversation’s always does', async () => {
+  const remote = await remoteFor((turn) =>
+    turn.text === 'yes' ? 'done' : turn.inputRequired(turn.text),
+  );
+  const talk = remote.conversation();
+  const { taskId, questionId } = await failureOf(talk.send('Deploy?'));
+  const next = await failureOf(remote.continueTask(taskId, 'Drop it?', { questionId }));
+
+  const late = { reason: 'QUESTION_CHANGED' };
+  expect(await failureOf(remote.continueTask(taskId, 'yes', { questionId }))).toMatchObject(late);
+  expect(await failureOf(talk.send('yes'))).toMatchObject(late);
+  expect((await talk.send('yes')).taskId).not.toBe(taskId);
+  const answered = await remote.continueTask(taskId, 'yes', { questionId: next.questionId });
+  expect(answered.text).toBe('done');
+  await expect(remote.invoke('yes', { questionId })).rejects.toThrow('with the id of its task');
 });
 
 test('produce takes a JSON Schema or a Standard Schema, and runs its transforms', async () => {

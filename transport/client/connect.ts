@@ -22,6 +22,7 @@ const INVOKE_KEYS = [
   ...WATCH_KEYS,
   'contextId',
   'taskId',
+  'questionId',
   'messageId',
   'parent',
   'lineage',

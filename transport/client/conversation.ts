@@ -3,35 +3,40 @@ import { TroupeError } from '../../machines/protocol/errors.js';
 import { A2ATaskPausedError, A2ATransportError } from './errors.js';
 import type { Conversation, ConversationIds, Remote } from './remote.js';
 
-/** Whether the next message should start a new task, rather than go to this error's. */
-function isTaskOver(error: TroupeError): boolean {
-  if (error instanceof A2ATaskPausedError) return error.role !== undefined;
-  if (error.state) return !isPaused(error.state);
-  return (
-    error instanceof A2ATransportError && /^(TASK_NOT_FOUND|UNSUPPORTED_OP)/.test(error.reason)
-  );
+type Waiting = Pick<ConversationIds, 'taskId' | 'questionId'>;
+
+const NO_TASK: Waiting = { taskId: undefined, questionId: undefined };
+
+/** After the last, the task has gone on without this conversation, which has not seen what it asks. */
+const TASK_IS_OVER = /^(TASK_NOT_FOUND|UNSUPPORTED_OP|QUESTION_CHANGED)/;
+
+/** What the next message answers, if it does not start a new task. */
+function waitingAfter(error: TroupeError, before: Waiting): Waiting {
+  const { taskId, state } = error;
+  if (error instanceof A2ATaskPausedError) {
+    return error.role === undefined ? { taskId, questionId: error.questionId } : NO_TASK;
+  }
+  if (error instanceof A2ATransportError && TASK_IS_OVER.test(error.reason)) return NO_TASK;
+  if (!state) return before;
+  return isPaused(state) ? { ...before, taskId } : NO_TASK;
 }
 
 export function conversationWith(remote: Remote, ids: ConversationIds = {}): Conversation {
   const conversation: Conversation & ConversationIds = {
     contextId: ids.contextId,
     taskId: ids.taskId,
+    questionId: ids.questionId,
     async send(content, options) {
-      const { contextId, taskId } = conversation;
+      const { contextId, taskId, questionId } = conversation;
+      const waiting = { taskId, questionId };
       try {
-        const result = await remote.invoke(content, { ...options, contextId, taskId });
-        Object.assign(conversation, {
-          contextId: result.contextId ?? contextId,
-          taskId: undefined,
-        });
+        const result = await remote.invoke(content, { ...options, contextId, ...waiting });
+        Object.assign(conversation, NO_TASK, { contextId: result.contextId ?? contextId });
         return result;
       } catch (error) {
         if (error instanceof TroupeError) {
-          const waiting = error.state ? error.taskId : taskId;
-          Object.assign(conversation, {
-            contextId: error.contextId || contextId,
-            taskId: isTaskOver(error) ? undefined : waiting,
-          });
+          const next = waitingAfter(error, waiting);
+          Object.assign(conversation, next, { contextId: error.contextId || contextId });
         }
         throw error;
       }

@@ -26,12 +26,15 @@ abstract class TaskError extends TroupeError {
 export class A2ATaskPausedError extends TaskError {
   /** The text of what the agent asks. */
   readonly question: string;
+  /** Give it to `continueTask`, and the answer reaches no other question. */
+  readonly questionId?: string;
   /** The role that it waits for. If there is one, the answer is not yours to give. */
   readonly role?: string;
 
   constructor(message: string, task: Task, details: ErrorDetails & { question: string }) {
     super(message, task, details);
     this.question = details.question;
+    this.questionId = task.status.message?.messageId;
     this.role = roleAskedBy(task.status.message?.parts);
   }
 }

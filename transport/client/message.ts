@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import type { SendMessageRequest } from '../../machines/protocol/a2a.js';
 import { A2AConfigError, messageOf } from '../../machines/protocol/errors.js';
+import { ANSWERS_URI } from '../../machines/protocol/extensions.js';
 import { type Lineage, OUTFITTER_KEY, OUTFITTER_URI } from '../../machines/protocol/lineage.js';
 import type { Content } from '../../runtime/agent.js';
 import {
@@ -26,18 +27,32 @@ export function lineageOf({ parent, lineage }: AnyInvokeOptions): Lineage | unde
   return fields.length > 0 ? Object.fromEntries(fields) : undefined;
 }
 
+function metadataOf(options: AnyInvokeOptions): object | undefined {
+  const { metadata, taskId, questionId } = options;
+  const lineage = lineageOf(options);
+  if (questionId !== undefined && (typeof questionId !== 'string' || taskId === undefined)) {
+    throw new Error('questionId (--question-id) must be text, and come with the id of its task');
+  }
+  if (!lineage && !questionId) return metadata;
+  const answers = questionId ? { messageId: questionId } : undefined;
+  return {
+    ...metadata,
+    ...(lineage && { [OUTFITTER_KEY]: lineage }),
+    ...(answers && { [ANSWERS_URI]: answers }),
+  };
+}
+
 /** The part of the request that needs no card, checked as a server would check it. */
 export function draftOf(content: Content, options: AnyInvokeOptions): SendMessageRequest {
   const { messageId = randomUUID(), contextId, taskId, extensions, referenceTaskIds } = options;
   try {
-    const lineage = lineageOf(options);
     const message = {
       messageId,
       role: 'ROLE_USER',
       parts: typeof content === 'string' ? [{ text: content }] : content,
       contextId,
       taskId,
-      metadata: lineage ? { ...options.metadata, [OUTFITTER_KEY]: lineage } : options.metadata,
+      metadata: metadataOf(options),
       extensions,
       referenceTaskIds,
     };
@@ -56,10 +71,11 @@ export function requestFor(
 ): SendMessageRequest {
   const extensions = new Set(message.extensions);
   const request = { message: { ...message }, configuration: { ...configuration } };
-  // To a peer that does not declare the extension, lineage is plain metadata.
+  // To a peer that does not declare the extension, lineage is plain metadata. So is a question's id.
   if (message.metadata?.[OUTFITTER_KEY] && peer.extension(OUTFITTER_URI)) {
     extensions.add(OUTFITTER_URI);
   }
+  if (message.metadata?.[ANSWERS_URI] && peer.extension(ANSWERS_URI)) extensions.add(ANSWERS_URI);
   if (expectation) extensions.add(STRUCTURED_OUTPUT_URI);
   if (extensions.size > 0) request.message.extensions = [...extensions];
   if (!expectation) return request;

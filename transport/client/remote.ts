@@ -109,6 +109,8 @@ export interface InvokeOptions<S extends Schema | undefined = undefined> extends
   contextId?: string;
   /** The paused task that the message answers. */
   taskId?: string;
+  /** The question that it answers. If another is asked by then, Troupe refuses: `QUESTION_CHANGED`. */
+  questionId?: string;
   /** For a deliberate retry of an ambiguous send. By default, a new one. */
   messageId?: string;
   /** The turn that makes this call. Its ticket run and policy digest are passed on. */
@@ -183,6 +185,8 @@ export interface ConversationIds {
   contextId?: string;
   /** The task that waits for an answer, if one does. */
   taskId?: string;
+  /** What that task asked. The next message answers nothing else. */
+  questionId?: string;
 }
 
 /** Holds the remote ids and nothing else, so `JSON.stringify` is all it takes to keep one. */
