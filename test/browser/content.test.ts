@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import type { Locator, Page } from 'playwright-core';
 import { expect, test } from 'vitest';
 import { expectText, expectTexts, press, useBrowser } from '../support/browser.js';
-import { serveWithConsole } from '../support/console.js';
-import { folder } from '../support/files.js';
+import { serveWithConsole, troupeInspect } from '../support/console.js';
+import { folder, newStateDir } from '../support/files.js';
+import { resultText } from '../support/rpc.js';
 
 const open = useBrowser();
 
@@ -91,6 +92,61 @@ test('raster images are shown, and every file that the task holds is saved as it
   await expectText(page.locator('.file pre')).toBe('a,*b*\né');
   await expectText(page.locator('.file').last()).toContain(remote.url);
   expect(page.requested).not.toContain(remote.url);
+});
+
+test('a file is an image only by its bytes, and is saved from any data URL under a fitting name', async () => {
+  const svg = '<svg xmlns="http://www.w3.org/2000/svg"><text>é %</text></svg>';
+  const parts = [
+    { raw: PNG, mediaType: 'application/octet-stream', filename: 'dot' },
+    { raw: btoa('<svg/>'), mediaType: 'image/png', filename: 'fake.png' },
+    { url: `data:image/svg+xml,${svg.replaceAll('<', '%3C')}` },
+    { url: `data:image/png;base64,${'A'.repeat(4001)}`, filename: 'broken.png' },
+  ];
+  const page = await openResultOf(`make ${JSON.stringify(parts)}`);
+  const files = page.locator('.file');
+  await expectTexts(files.locator('button')).toEqual(['Save', 'Save', 'Save', 'Copy URL']);
+  expect(await files.locator('img').getAttribute('alt')).toBe('dot');
+  expect(await saved(page, files.nth(2))).toEqual(['made.svg', Buffer.from(svg)]);
+  await expectText(files.last().locator('.quiet')).toMatch(/^image\/png · data:.{295}…$/);
+});
+
+test('a question and a file’s name cannot be made to read backwards, and no part of it is left out', async () => {
+  const parts = [{ text: 'Pay \u202e0001?' }, { raw: 'AA==', filename: 'bill\u202egnp.exe' }];
+  const page = await openResultOf(`pose ${JSON.stringify(parts)}`);
+  await expectText(page.locator('.notice blockquote')).toBe('Pay \\u202e0001?');
+  await page.getByText('It has 1 more part').click();
+  await expectText(page.locator('.notice .file bdi:visible').first()).toBe('bill\\u202egnp.exe');
+  await expectText(page.locator('h1, .row, .composer, .file, .plain')).not.toContain('\u202e');
+});
+
+test('a session’s artifacts are listed with each of its tasks, and saved, also offline', async () => {
+  const stateDir = newStateDir();
+  const server = await serveWithConsole(['--state-dir', stateDir]);
+  const inContext = { contextId: 'c' };
+  const { id } = await server.send('hello', inContext);
+  await server.bob.send('keep another’s', inContext);
+  await server.send('keep <b>kept</b>', inContext);
+  const dropped = resultText(await server.send('keep dropped', inContext));
+  await server.send(`drop ${dropped}`, inContext);
+  const gone = await fetch(server.urlOf('api/artifact', { task: id, id: dropped }));
+  expect(await gone.text()).toContain("is no longer in this task's session");
+
+  async function expectKeptAt(consoleUrl: string) {
+    const page = await open(`${consoleUrl}#task=${id}&tab=session`);
+    await expectTexts(page.locator('.file')).toEqual([
+      expect.stringMatching(/^notes.* 11 bytes.*until/),
+    ]);
+    expect(await saved(page, page.locator('.file'))).toEqual([
+      'notes.txt',
+      Buffer.from('<b>kept</b>'),
+    ]);
+    return page;
+  }
+  const page = await expectKeptAt(server.consoleUrl);
+  await server.kill('SIGTERM');
+  await press(page, 'Save');
+  await expectText(page.locator('.file button')).toBe('Not saved: the server did not answer');
+  await expectKeptAt((await troupeInspect(stateDir)).consoleUrl);
 });
 
 test('the pieces of an appended artifact read as running text', async () => {

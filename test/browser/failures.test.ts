@@ -3,7 +3,12 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { expectText, expectTexts, useBrowser } from '../support/browser.js';
-import { serveStepsWithConsole, serveWithConsole, troupeInspect } from '../support/console.js';
+import {
+  BANK_KEY,
+  serveStepsWithConsole,
+  serveWithConsole,
+  troupeInspect,
+} from '../support/console.js';
 import { folder, newStateDir } from '../support/files.js';
 import { call, startModel } from '../support/model.js';
 import { statusText } from '../support/rpc.js';
@@ -61,6 +66,26 @@ test('causes are stored without secrets, so a console that knows none shows none
     'string',
     '[redacted]',
   ]);
+});
+
+test('a failed step shows no secret in its name or in a URL, also offline where the key is set', async () => {
+  const stateDir = newStateDir();
+  const server = await serveStepsWithConsole(['--state-dir', stateDir]);
+  const task = await server.send('leak');
+  const told = 'GET https://app:[redacted]@bank.example/[redacted]?key=[redacted]';
+  expect(statusText(task)).toBe(told);
+
+  async function expectNoSecretAt(consoleUrl: string) {
+    const page = await open(`${consoleUrl}#task=${task.id}&tab=steps`);
+    await expectText(page.locator('.notice .named')).toBe(
+      `pay with [redacted] to ${server.url}/callbacks/[redacted]`,
+    );
+    await expectText(page.locator('.cause summary bdi')).toBe(told);
+    await expectText(page.locator('.outcome').nth(1)).toBe('{"key":"[redacted]"}');
+  }
+  await expectNoSecretAt(server.consoleUrl);
+  await server.kill('SIGTERM');
+  await expectNoSecretAt((await troupeInspect(stateDir, { BANK_KEY })).consoleUrl);
 });
 
 test.each([false, true])(

@@ -109,6 +109,30 @@ test('at phone width, sessions can be read, and a task and the list take turns',
   await page.locator('textarea:focus').waitFor();
 });
 
+test('at any width the slots are in view, and so is the chart’s present state', async () => {
+  const { consoleUrl, send } = await serveWithConsole();
+  const page = await open(`${consoleUrl}#task=${(await send('fail now')).id}&tab=timeline`);
+  for (const width of [1000, 860, 375]) {
+    await page.setViewportSize({ width, height: 700 });
+    await page.reload();
+    for (const selector of ['.slots', '.chart .current', '.masthead .badge']) {
+      const box = (await page.locator(selector).boundingBox())!;
+      expect(box.x + box.width).toBeLessThanOrEqual(width);
+    }
+  }
+});
+
+test('a time that is not of today says its day', async () => {
+  const { consoleUrl, send } = await serveWithConsole();
+  const page = await open(`${consoleUrl}#task=${(await send('hello')).id}`);
+  await page.route('**/api/overview?*', async (route) => {
+    const overview = await (await route.fetch()).json();
+    await route.fulfill({ json: { ...overview, now: overview.now + 3 * 86_400_000 } });
+  });
+  await expectText(page.locator('.message time')).toMatch(/^\d+ \w+ \d{4}, \d\d:\d\d:\d\d$/);
+  await page.unrouteAll({ behavior: 'ignoreErrors' });
+});
+
 test('through a forwarded port, it opens, follows and sends', async () => {
   const printed = new URL((await serveWithConsole()).consoleUrl);
   const tunnel = createServer((near) => {

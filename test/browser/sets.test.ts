@@ -22,6 +22,9 @@ test('the console of a set shows, and sends to, the agent that is chosen, across
 
   const page = await open(consoleUrl!);
   await expectTitles(page).toEqual(['for the first']);
+  // A letter that is typed at the menu is the menu's, and no shortcut.
+  await page.getByLabel('Agent', { exact: true }).press('n');
+  expect(await page.evaluate('location.hash')).toBe('');
   await page.getByLabel('Agent', { exact: true }).selectOption('two');
   await page.waitForURL(/agent=two/);
   await expectTitles(page).toEqual(['for the second']);

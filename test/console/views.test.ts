@@ -1,16 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { approvalRequest } from '../../index.js';
+import { approvalsOf } from '../../transport/console/approvals.js';
+import { Titles } from '../../transport/console/titles.js';
 import { troupe } from '../support/command.js';
-import {
-  lineage,
-  serveTeamWithConsole,
-  serveWithConsole,
-  troupeInspect,
-} from '../support/console.js';
+import { lineage, serveWithConsole, troupeInspect } from '../support/console.js';
 import { folder, newStateDir } from '../support/files.js';
 import { startReceiver } from '../support/receiver.js';
 import { message, resultText } from '../support/rpc.js';
+import { startRuntime } from '../support/runtime.js';
 
 test('tasks are filtered by state, principal, context and ticket run', async () => {
   const { send, bob, read } = await serveWithConsole();
@@ -112,17 +111,21 @@ test('the operator sees which role a task waits for, and can cancel it but not a
 });
 
 test('a question for a role is found behind more paused tasks than one page looks through', async () => {
-  const { bob, read } = await serveTeamWithConsole();
-  for (let batch = 0; batch < 50; batch++) {
-    await Promise.all(Array.from({ length: 100 }, () => bob.send('gated')));
-  }
-  const { id } = await bob.send('pay finance');
-  const first = await read('approvals');
-  expect(first.approvals).toEqual([]);
-  expect(await read('approvals', { after: first.later })).toEqual({
-    approvals: [expect.objectContaining({ taskId: id, role: 'finance', principal: 'user:bob' })],
+  const { runtime, send } = await startRuntime({
+    description: 'Asks',
+    run: ({ text, inputRequired }) =>
+      inputRequired(text === 'pay' ? approvalRequest('pay', {}, { role: 'finance' }) : 'Sure?'),
   });
-}, 240_000);
+  for (const text of ['a', 'b', 'c', 'pay']) await send(text);
+  const { store } = runtime.operator;
+  const titles = new Titles({ name: '', store: () => store });
+  const pageAfter = (after = '') => approvalsOf(store, titles, new URLSearchParams({ after }), 3);
+  const first = await pageAfter();
+  expect(first.approvals).toEqual([]);
+  expect(await pageAfter(first.later)).toEqual({
+    approvals: [expect.objectContaining({ title: 'pay', role: 'finance' })],
+  });
+});
 
 test('with --lenient too, a new message in a context answers no question there', async () => {
   const { act, read } = await serveWithConsole(['--lenient']);

@@ -36,6 +36,12 @@ export default {
         return rest;
       case 'make':
         return turn.artifact({ name: 'made', parts: JSON.parse(rest) });
+      case 'pose':
+        return turn.inputRequired(JSON.parse(rest));
+      case 'keep':
+        return (await turn.sessionArtifacts.store(rest, { name: 'notes' })).id;
+      case 'drop':
+        return turn.sessionArtifacts.release(rest);
       case 'write':
         return relay(rest, turn.write);
       case 'append':

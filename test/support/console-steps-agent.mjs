@@ -37,6 +37,13 @@ export default {
         return turn.step(process.env.BANK_KEY, () => [
           'x'.repeat(Number(rest)) + process.env.BANK_KEY,
         ]);
+      case 'leak': {
+        const { url } = await turn.callback('settled');
+        const key = process.env.BANK_KEY;
+        const address = `https://app:p@ss@bank.example/${encodeURIComponent(key)}?${new URLSearchParams({ key })}`;
+        await turn.step('sign in', () => ({ key }));
+        return turn.step(`pay with ${key} to ${url}`, () => refuse(`GET ${address}`));
+      }
       case 'many':
         for (let done = 0; done < Number(rest); done += 100) {
           const some = Array.from({ length: 100 }, (_, n) => turn.step('item', () => done + n + 1));

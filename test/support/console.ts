@@ -83,8 +83,8 @@ export function newGate() {
   return { path, open: () => writeFileSync(path, '') };
 }
 
-export async function troupeInspect(directory: string) {
-  const running = launch(['inspect', directory]);
+export async function troupeInspect(directory: string, env = {}) {
+  const running = launch(['inspect', directory], { env });
   return { ...running, ...consoleClient(await printedUrl(running.output)) };
 }
 

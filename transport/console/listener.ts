@@ -9,7 +9,7 @@ import { guard, newToken } from './guard.js';
 import { addPages } from './pages.js';
 import { addReads } from './reads.js';
 import { addStreams } from './streams.js';
-import type { Live, Subject } from './subject.js';
+import { type Live, type Subject, withoutSecrets } from './subject.js';
 
 /** In plain words, and with the cause: whoever has the token may read the whole store anyway. */
 function answerErrors(live: Live | undefined): Middleware {
@@ -19,7 +19,7 @@ function answerErrors(live: Live | undefined): Middleware {
     } catch (error) {
       ctx.status = error instanceof ProtocolError ? error.codes.http : 500;
       ctx.type = 'text';
-      ctx.body = live?.service.secrets.redact(messageOf(error)) ?? messageOf(error);
+      ctx.body = withoutSecrets(live, messageOf(error));
     }
   };
 }

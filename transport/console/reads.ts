@@ -3,6 +3,7 @@ import type { Context } from 'koa';
 import { invalidParams, taskNotFound } from '../../machines/protocol/protocol-error.js';
 import type { NumberedEvent } from '../../machines/task-log.js';
 import type { SessionActivity } from '../../runtime/operator.js';
+import type { StoreReader } from '../../storage/store.js';
 import { requiredExtensions } from './actions.js';
 import { approvalsOf } from './approvals.js';
 import { listingOf, taskIdEndingIn } from './listing.js';
@@ -45,6 +46,13 @@ async function logPageOf(subject: Subject, query: URLSearchParams): Promise<Numb
   const events = await store.tasks.events(taskId, { after, through, maxBytes: LOG_PAGE_BYTES });
   if (!events) throw taskNotFound(taskId);
   return events;
+}
+
+async function artifactOf(store: StoreReader, query: URLSearchParams): Promise<Buffer> {
+  const record = await storedTask(store, query.get('task') ?? '');
+  const payload = await store.sessions.payload(record, query.get('id') ?? '');
+  if (!payload) throw invalidParams('the artifact', "is no longer in this task's session");
+  return payload;
 }
 
 type BusySession = Omit<SessionActivity, 'state'> & { state: SessionState; elsewhere?: string };
@@ -93,6 +101,7 @@ export function addReads(router: Router, subject: Subject): void {
     log: (query) => logPageOf(subject, query),
     steps: (query) => stepsOf(subject, query),
     step: (query) => wholeStepOf(subject, query),
+    artifact: (query) => artifactOf(subject.store(), query),
     sessions: () => sessionsOf(subject, titles),
     approvals: (query) => approvalsOf(subject.store(), titles, query),
     usage: (query) => usageOf(subject, query),

@@ -1,4 +1,4 @@
-import { type Json, type Part, textOf } from '../../machines/protocol/a2a.js';
+import type { Json } from '../../machines/protocol/a2a.js';
 import { quote } from '../../machines/protocol/errors.js';
 import { invalidParams } from '../../machines/protocol/protocol-error.js';
 import type { StepEntry, StepError } from '../../machines/step-log.js';
@@ -10,15 +10,12 @@ import {
   stepViewsOf,
 } from '../../machines/step-view.js';
 import type { TaskRecord } from '../../storage/records.js';
-import type { Subject } from './subject.js';
+import { cutTo, wordsOf } from './excerpts.js';
+import { type Subject, withoutSecrets } from './subject.js';
 import { storedTask } from './task-view.js';
 import type { StepRow, Steps } from './views.js';
 
 const SHOWN = { steps: 50, waits: 5, tries: 20, restarts: 50, chars: 2000 };
-
-function wordsOf(question: Part[]): string {
-  return textOf(question) || JSON.stringify(question);
-}
 
 function lineOf({ name, code, message }: StepError): string {
   return `${name}${code === undefined ? '' : ` (${code})`}: ${message}`;
@@ -34,10 +31,9 @@ function rowOf({ live }: Subject, step: StepView, chars = SHOWN.chars): StepRow 
   let isCut: true | undefined;
   // Secrets go first, or one that the cut falls in would be left half visible.
   const shown = (text: string): string => {
-    const clean = live?.service.secrets.redact(text) ?? text;
-    if (clean.length <= chars) return clean;
-    isCut = true;
-    return `${clean.slice(0, chars)}…`;
+    const clean = withoutSecrets(live, text);
+    if (clean.length > chars) isCut = true;
+    return cutTo(chars, clean);
   };
   const row = {
     ...facts,
@@ -99,6 +95,9 @@ export async function stepsOf(subject: Subject, query: URLSearchParams): Promise
     page < pages ? chosen[end - 1]?.beganAt : undefined,
   ];
   const restarts = restartsIn(entries).filter((at) => from < at && at <= to);
+  // Its chain is stored without secrets. Its step's name is not, since a replay must match that.
+  const failure = failureIn(entries);
+  if (failure?.step) failure.step = cutTo(SHOWN.chars, withoutSecrets(subject.live, failure.step));
   return {
     steps: rows(chosen.slice(first, end)),
     page,
@@ -106,6 +105,6 @@ export async function stepsOf(subject: Subject, query: URLSearchParams): Promise
     counts: STEP_STATES.map((one) => [one, inState(one).length]),
     waits: rows(waits.slice(0, SHOWN.waits)),
     restarts: restarts.slice(-SHOWN.restarts),
-    failure: failureIn(entries),
+    failure,
   };
 }

@@ -1,3 +1,4 @@
+import { Secrets } from '../../runtime/services/secrets.js';
 import type { StoreReader } from '../../storage/store.js';
 import type { Actors } from './inspector/actors.js';
 import type { Service } from '../server/service.js';
@@ -19,4 +20,9 @@ export interface Live {
   actors: Actors;
   /** The page of Stately's inspector. */
   statelyUrl: string;
+}
+
+/** Without a server, the only secrets that are known are those of this process's environment. */
+export function withoutSecrets(live: Live | undefined, text: string): string {
+  return (live?.service.secrets ?? new Secrets()).redact(text);
 }

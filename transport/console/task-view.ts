@@ -5,12 +5,17 @@ import { taskNotFound } from '../../machines/protocol/protocol-error.js';
 import { foldTask } from '../../machines/task-log.js';
 import { chartStateOf } from '../../machines/task-terms.js';
 import { outlastsItsServer } from '../../machines/task.js';
-import type { TaskRecord, TurnInput } from '../../storage/records.js';
+import {
+  deadlineOf,
+  type StoredArtifact,
+  type TaskRecord,
+  type TurnInput,
+} from '../../storage/records.js';
 import type { StoreReader } from '../../storage/store.js';
 import { rowOf } from './listing.js';
 import type { Subject } from './subject.js';
 import type { Titles } from './titles.js';
-import type { Link, SessionState, TaskView, Wait } from './views.js';
+import type { Link, SessionArtifactRow, SessionState, TaskView, Wait } from './views.js';
 
 const RELATIONS = ['parent', 'retryOf', 'supersedes'] as const;
 
@@ -123,6 +128,12 @@ async function replicaOf(subject: Subject, record: TaskRecord): Promise<string |
   return isHere ? operator?.replicas.name : (await subject.store().sessions.get(record)).elsewhere;
 }
 
+function artifactRowOf(artifact: StoredArtifact): SessionArtifactRow {
+  const { id, name, mediaType, bytes } = artifact;
+  const until = deadlineOf(artifact);
+  return { id, name, mediaType, bytes, until: until === Infinity ? undefined : until };
+}
+
 /** All but the task's log and its steps, which the page reads apart and keeps. */
 export async function taskViewOf(
   subject: Subject,
@@ -141,6 +152,7 @@ export async function taskViewOf(
     ticketRunId: record.ticketRunId,
     links: await linksOf(store, record),
     wait: await waitOf(subject, titles, record),
+    sessionArtifacts: (await store.sessions.artifacts(record)).map(artifactRowOf),
     replica: await replicaOf(subject, record),
     canRetry:
       record.state === 'TASK_STATE_FAILED' &&

@@ -86,6 +86,15 @@ export interface Link {
   stored: boolean;
 }
 
+export interface SessionArtifactRow {
+  id: string;
+  name?: string;
+  mediaType: string;
+  bytes: number;
+  /** When it expires, or has been idle for too long. */
+  until?: number;
+}
+
 export interface TaskView extends TaskRow {
   lastEvent: number;
   revision: number;
@@ -97,6 +106,7 @@ export interface TaskView extends TaskRow {
   ticketRunId?: string;
   links: Link[];
   wait?: Wait;
+  sessionArtifacts: SessionArtifactRow[];
   /** The replica that has its session, while its turn is queued or running. */
   replica?: string;
   /** It has failed, and this server can begin it again with its finished steps. */

@@ -1,9 +1,11 @@
 /** How times, counts, states and tasks read, wherever they appear. */
 import type { ComponentChildren, VNode } from 'preact';
 import { stateName, type TaskState } from '../../../machines/protocol/a2a.js';
+import { terminalText } from '../../server/terminal-text.js';
 import type { TaskName } from '../views.js';
+import { Refusal } from './state/api.js';
 import { hrefOf } from './state/place.js';
-import { hasReplicas, now, outage } from './state/state.js';
+import { hasReplicas, now, outage, today } from './state/state.js';
 
 export const number = (count: number): string => count.toLocaleString('en');
 
@@ -28,7 +30,10 @@ export const stateWords = (state: TaskState): string => stateName(state).replace
 /** Ids are ordered by time, so it is their ends that differ. */
 export const shortId = (id: string): string => id.slice(-8);
 
-export const titleOf = ({ title }: TaskName): string => title || 'Untitled task';
+/** A mark that reorders text would make `gnp.exe` read as `exe.png`, or 0001 as 1000. */
+export const spelledOut = terminalText;
+
+export const titleOf = ({ title }: TaskName): string => spelledOut(title) || 'Untitled task';
 
 /** What cuts off a step when the process that ran it goes. */
 export const cutOff = (): string => (hasReplicas.value ? 'the loss of its replica' : 'a restart');
@@ -42,8 +47,11 @@ function Time({ at, children }: { at: number; children: ComponentChildren }): VN
   );
 }
 
+/** With its day, unless that is today. */
 export function Clock({ at }: { at: number }): VNode {
-  return <Time at={at}>{new Date(at).toLocaleTimeString('en-GB')}</Time>;
+  const date = new Date(at);
+  const dateStyle = date.toDateString() === today.value ? undefined : 'medium';
+  return <Time at={at}>{date.toLocaleString('en-GB', { dateStyle, timeStyle: 'medium' })}</Time>;
 }
 
 export function Ago({ at }: { at: number }): VNode {
@@ -105,4 +113,16 @@ export function Unread({ what }: { what: string }): VNode {
       Without the server, how things stand is not known.
     </Empty>
   );
+}
+
+/** Draws what was read, or says why there is nothing to draw. */
+export function Found<T>(props: {
+  what: string;
+  found: T | Refusal | undefined;
+  children: (found: T) => VNode;
+}): VNode {
+  const { what, found, children } = props;
+  if (found === undefined) return <Unread what={what} />;
+  if (!(found instanceof Refusal)) return children(found);
+  return <Empty heading={`${what} cannot be shown`}>{found.message}</Empty>;
 }

@@ -1,79 +1,119 @@
 /** Taking a part out of the page, and showing one that is a file. */
 import { useSignal } from '@preact/signals';
-import type { VNode } from 'preact';
+import type { ComponentChildren, VNode } from 'preact';
+import { useMemo } from 'preact/hooks';
 import type { Part } from '../../../../machines/protocol/a2a.js';
-import { counted } from '../words.js';
+import { cutTo } from '../../excerpts.js';
+import { explain } from '../state/api.js';
+import { counted, spelledOut } from '../words.js';
 
-/** Not SVG, which is a document. */
-const RASTER = /^image\/(png|jpeg|gif|webp|avif|bmp)$/;
-const RASTER_NAME = /\.(png|jpe?g|gif|webp|avif|bmp)$/i;
-const COPIED_MS = 1500;
+/** How PNG, JPEG, GIF, WebP, AVIF and BMP begin. Not SVG, which is a document. */
+const RASTER = /^(\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP|.{4}ftypavi[fs]|BM.{4}\0{4})/s;
+const ADDRESS_CHARS = 300;
+const OUTCOME_MS = 2500;
 
-/** Its bytes in standard base64, if the part holds them itself. */
-function base64Of({ raw, url = '' }: Part): string | undefined {
-  const given = raw ?? /^data:[^,]*;base64,([\w+/-]*={0,2})$/.exec(url)?.[1];
-  return given?.replaceAll('-', '+').replaceAll('_', '/');
+/** A `data:` URL can be as long as a file. */
+export const addressOf = (url: string): string => cutTo(ADDRESS_CHARS, url);
+
+const fromBase64 = (text: string): string => atob(text.replaceAll('-', '+').replaceAll('_', '/'));
+
+/** A character for each byte, if the part holds them itself and they can be read. */
+function bytesOf({ raw, url = '' }: Part): string | undefined {
+  const [, type = '', body] = /^data:([^,]*),(.*)$/is.exec(url) ?? [];
+  try {
+    if (raw !== undefined) return fromBase64(raw);
+    const bytes = body
+      ?.replace(/\P{ASCII}+/gu, encodeURIComponent)
+      .replace(/%([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
+    return bytes && /;base64$/i.test(type) ? fromBase64(bytes) : bytes;
+  } catch {
+    return undefined;
+  }
 }
 
 export function textIn({ text, data, url }: Part): string | undefined {
   return text ?? (data === undefined ? url : JSON.stringify(data, null, 2));
 }
 
-function save(name: string, content: BlobPart): void {
-  // With its own type, a page that an agent wrote could be opened as one of the console's.
-  const href = URL.createObjectURL(new Blob([content], { type: 'application/octet-stream' }));
-  Object.assign(document.createElement('a'), { href, download: name }).click();
-  URL.revokeObjectURL(href);
+/** For a file with no name of its own: `report` and `text/csv` make `report.csv`. */
+export function fileNameOf(name: string, mediaType = ''): string {
+  const type = mediaType.toLowerCase().replace('/plain', '/txt').replace('/markdown', '/md');
+  const extension = /\/(\w{2,4})($|[+;])/.exec(type)?.[1];
+  return extension && !/\.\w+$/.test(name) ? `${name}.${extension}` : name;
 }
 
-export function Save({ name, content }: { name: string; content: () => BlobPart }): VNode {
+/** A button that says for a moment how its action went, if that resolves with words. */
+function Tool(props: { label: string; act: () => Promise<string | undefined> }): VNode {
+  const outcome = useSignal<string | undefined>(undefined);
+  async function act(): Promise<void> {
+    outcome.value = await props.act();
+    setTimeout(() => (outcome.value = undefined), OUTCOME_MS);
+  }
   return (
-    <button class="tool" title={`Save as ${name}`} onClick={() => save(name, content())}>
-      Save
+    <button class="tool" onClick={() => void act()}>
+      {outcome.value ?? props.label}
     </button>
   );
 }
 
+export function Save(props: { name: string; content: () => BlobPart | Promise<BlobPart> }): VNode {
+  async function save(): Promise<undefined> {
+    // With its own type, a page that an agent wrote could be opened as one of the console's.
+    const file = new Blob([await props.content()], { type: 'application/octet-stream' });
+    const href = URL.createObjectURL(file);
+    Object.assign(document.createElement('a'), { href, download: props.name }).click();
+    URL.revokeObjectURL(href);
+  }
+  return <Tool label="Save" act={() => save().catch((error) => `Not saved: ${explain(error)}`)} />;
+}
+
 export function Copy({ text, label = 'Copy' }: { text: () => string; label?: string }): VNode {
-  const outcome = useSignal<string | undefined>(undefined);
-  async function copy(): Promise<void> {
-    outcome.value = await navigator.clipboard.writeText(text()).then(
+  const copy = (): Promise<string> =>
+    navigator.clipboard.writeText(text()).then(
       () => 'Copied',
       () => 'Not allowed',
     );
-    setTimeout(() => (outcome.value = undefined), COPIED_MS);
-  }
+  return <Tool label={label} act={copy} />;
+}
+
+export function Caption(props: {
+  name: string;
+  about: (string | undefined)[];
+  children: ComponentChildren;
+}): VNode {
   return (
-    <button class="tool" onClick={() => void copy()}>
-      {outcome.value ?? label}
-    </button>
+    <figcaption>
+      <bdi>{spelledOut(props.name)}</bdi>
+      <bdi class="quiet">{spelledOut(props.about.filter(Boolean).join(' · '))}</bdi>
+      {props.children}
+    </figcaption>
   );
 }
 
 /** A file at a URL is never fetched. `name` is for one that has none of its own. */
 export function File({ part, name }: { part: Part; name: string }): VNode {
-  const { filename = name, url = '' } = part;
-  const base64 = base64Of(part);
-  const mediaType = part.mediaType ?? /^data:([^;,]+)/.exec(url)?.[1];
-  const isImage = mediaType ? RASTER.test(mediaType.toLowerCase()) : RASTER_NAME.test(filename);
-  const size = base64 && counted(Math.floor((base64.replace(/==?$/, '').length * 3) / 4), 'byte');
-  const about = [mediaType, base64 === undefined ? url : size].filter(Boolean).join(' · ');
+  const { url = '', mediaType = /^data:([^;,]+)/.exec(url)?.[1] } = part;
+  const filename = part.filename || fileNameOf(name, mediaType);
+  const bytes = useMemo(() => bytesOf(part), [part]);
+  // A browser tells raster formats apart by their bytes, and never takes one for SVG.
+  const image = useMemo(
+    () => (bytes && RASTER.test(bytes) ? `data:image/png;base64,${btoa(bytes)}` : undefined),
+    [bytes],
+  );
+  const about = bytes === undefined ? addressOf(url) : counted(bytes.length, 'byte');
   return (
     <figure class="file">
-      {/* A browser tells raster formats apart by their bytes, and never takes one for SVG. */}
-      {isImage && base64 && <img src={`data:image/png;base64,${base64}`} alt={filename} />}
-      <figcaption>
-        <bdi>{filename}</bdi>
-        <bdi class="quiet">{about}</bdi>
-        {base64 === undefined ? (
+      {image && <img src={image} alt={filename} />}
+      <Caption name={filename} about={[mediaType, about]}>
+        {bytes === undefined ? (
           <Copy label="Copy URL" text={() => url} />
         ) : (
           <Save
             name={filename}
-            content={() => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))}
+            content={() => Uint8Array.from(bytes, (one) => one.charCodeAt(0))}
           />
         )}
-      </figcaption>
+      </Caption>
     </figure>
   );
 }

@@ -5,6 +5,7 @@
 import markdownIt, { type Token } from 'markdown-it';
 import { type ComponentChild, h, type VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
+import { addressOf } from './files.js';
 import { Growing } from './text.js';
 
 const parser = markdownIt({ html: false });
@@ -34,7 +35,7 @@ function leafOf(token: Token): ComponentChild {
     case 'image':
       return (
         <span class="address">
-          [image not loaded: {token.content} {attribute(token, 'src')}]
+          [image not loaded: {token.content} {addressOf(attribute(token, 'src'))}]
         </span>
       );
     default:
@@ -45,8 +46,8 @@ function leafOf(token: Token): ComponentChild {
 function elementOf(opening: Token, children: ComponentChild[]): ComponentChild {
   if (opening.hidden) return children;
   if (opening.type === 'link_open') {
-    const isBare = opening.markup === 'autolink';
-    return [children, !isBare && <span class="address"> ({attribute(opening, 'href')})</span>];
+    if (opening.markup === 'autolink') return children;
+    return [children, <span class="address"> ({addressOf(attribute(opening, 'href'))})</span>];
   }
   const [start, align] = [attribute(opening, 'start'), attribute(opening, 'style').split(':')[1]];
   // The page's own headings come first.

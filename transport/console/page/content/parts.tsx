@@ -3,7 +3,7 @@ import { useSignal } from '@preact/signals';
 import type { VNode } from 'preact';
 import type { Part } from '../../../../machines/protocol/a2a.js';
 import { counted } from '../words.js';
-import { File, Save, textIn } from './files.js';
+import { Caption, File, Save, textIn } from './files.js';
 import { Markdown } from './markdown.js';
 import { OPEN_CHARS, Plain } from './text.js';
 
@@ -36,11 +36,9 @@ function OnePart({ part, name = 'file', isRendered }: Manner & { part: Part }): 
   if (!filename) return shown;
   return (
     <figure class="file">
-      <figcaption>
-        <bdi>{filename}</bdi>
-        <bdi class="quiet">{mediaType}</bdi>
+      <Caption name={filename} about={[mediaType]}>
         <Save name={filename} content={() => text} />
-      </figcaption>
+      </Caption>
       {shown}
     </figure>
   );

@@ -2,7 +2,7 @@
 import { useSignal } from '@preact/signals';
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
-import { counted } from '../words.js';
+import { counted, spelledOut } from '../words.js';
 
 /** Laying out more than this would stall the page, so its middle waits until it is asked for. */
 export const OPEN_CHARS = 100_000;
@@ -28,7 +28,7 @@ export function Plain({ text, isCode }: { text: string; isCode?: boolean }): VNo
   return (
     <>
       <Tag class="plain" dir="auto">
-        <Growing text={isCut ? text.slice(0, END_CHARS) : text} />
+        <Growing text={spelledOut(isCut ? text.slice(0, END_CHARS) : text)} />
       </Tag>
       {isCut && (
         <>
@@ -36,7 +36,7 @@ export function Plain({ text, isCode }: { text: string; isCode?: boolean }): VNo
             Show {counted(tail - END_CHARS, 'more character')}
           </button>
           <Tag class="plain" dir="auto">
-            <Growing text={text.slice(tail)} />
+            <Growing text={spelledOut(text.slice(tail))} />
           </Tag>
         </>
       )}

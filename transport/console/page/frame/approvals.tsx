@@ -1,9 +1,8 @@
 import type { VNode } from 'preact';
 import type { ApprovalRow, Approvals } from '../../views.js';
-import { Refusal } from '../state/api.js';
 import { ALL_TASKS, hrefOf, place } from '../state/place.js';
 import { approvals } from '../state/state.js';
-import { Empty, HowToAnswer, Moment, TaskLink, Unread } from '../words.js';
+import { Empty, Found, HowToAnswer, Moment, spelledOut, TaskLink } from '../words.js';
 
 function Approval(task: ApprovalRow): VNode {
   const { role, principal, statusAt, question } = task;
@@ -29,7 +28,7 @@ function Approval(task: ApprovalRow): VNode {
           <TaskLink task={task} />
         </dd>
       </dl>
-      <pre dir="auto">{question}</pre>
+      <pre dir="auto">{spelledOut(question)}</pre>
     </li>
   );
 }
@@ -61,20 +60,15 @@ function Pending({ approvals: rows, later }: Approvals): VNode {
 }
 
 export function ApprovalsView(): VNode {
-  const found = approvals.value;
   return (
     <main class="sheet approvals">
       <h1>Approvals</h1>
       <p class="quiet">
         The questions that wait for a role, the longest waiting first. <HowToAnswer />
       </p>
-      {found instanceof Refusal ? (
-        <Empty heading="This list cannot be shown">{found.message}</Empty>
-      ) : found ? (
-        <Pending {...found} />
-      ) : (
-        <Unread what="The approvals" />
-      )}
+      <Found what="The approvals" found={approvals.value}>
+        {(found) => <Pending {...found} />}
+      </Found>
     </main>
   );
 }

@@ -47,7 +47,7 @@ function commandFor(key: string, target: HTMLElement): (() => void) | undefined 
 export function onKey(event: KeyboardEvent): void {
   const { key, target, ctrlKey, metaKey, altKey } = event;
   if (!(target instanceof HTMLElement) || ctrlKey || metaKey || altKey) return;
-  if (target.closest('input, textarea, dialog')) {
+  if (target.closest('input, select, textarea, dialog')) {
     if (key === 'Escape') target.blur();
     return;
   }

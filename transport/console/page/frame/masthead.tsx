@@ -39,7 +39,9 @@ export function Masthead(): VNode {
         <>
           <label class="slots">
             <progress value={slots.inUse} max={slots.size} />
-            {`${slots.inUse} of ${slots.size} slots in use`}
+            <span>
+              {slots.inUse} of {slots.size} slots<span class="wide"> in use</span>
+            </span>
           </label>
           <a
             class="stately"

@@ -1,10 +1,9 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { Listing, TaskRow } from '../../views.js';
-import { Refusal } from '../state/api.js';
 import { hrefOf, place } from '../state/place.js';
 import { isWritable, listing } from '../state/state.js';
-import { Ago, Badge, Empty, shortId, titleOf, Unread } from '../words.js';
+import { Ago, Badge, Empty, Found, shortId, titleOf } from '../words.js';
 import { Filters, States } from './filters.js';
 import { writeNewMessage } from './keys.js';
 
@@ -64,7 +63,6 @@ function Rows({ tasks, newer, older }: Listing): VNode {
 }
 
 export function TaskList(): VNode {
-  const found = listing.value;
   return (
     <aside class="list" aria-label="Tasks">
       <header>
@@ -73,13 +71,9 @@ export function TaskList(): VNode {
       </header>
       <Filters />
       <States />
-      {found instanceof Refusal ? (
-        <Empty heading="This list cannot be shown">{found.message}</Empty>
-      ) : found ? (
-        <Rows {...found} />
-      ) : (
-        <Unread what="This list" />
-      )}
+      <Found what="This list" found={listing.value}>
+        {(found) => <Rows {...found} />}
+      </Found>
     </aside>
   );
 }

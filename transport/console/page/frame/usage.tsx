@@ -1,9 +1,8 @@
 import type { VNode } from 'preact';
 import type { Spending, Spent, Usage } from '../../views.js';
-import { Refusal } from '../state/api.js';
 import { go, hrefOf, type Place, place } from '../state/place.js';
 import { usage } from '../state/state.js';
-import { counted, Empty, number, Unread } from '../words.js';
+import { counted, Empty, Found, number } from '../words.js';
 
 /** A phone has no room for the minor ones. */
 const COLUMNS: { count: Exclude<keyof Spent, 'name'>; label: string; isMinor?: boolean }[] = [
@@ -109,7 +108,6 @@ function Choice(): VNode {
 }
 
 export function UsageView(): VNode {
-  const found = usage.value;
   return (
     <main class="sheet usage">
       <h1>Usage</h1>
@@ -117,13 +115,9 @@ export function UsageView(): VNode {
         Calls of models, by days of UTC. Click a name or a day to count only that.
       </p>
       <Choice />
-      {found instanceof Refusal ? (
-        <Empty heading="This usage cannot be shown">{found.message}</Empty>
-      ) : found ? (
-        <Sums {...found} />
-      ) : (
-        <Unread what="The usage" />
-      )}
+      <Found what="The usage" found={usage.value}>
+        {(found) => <Sums {...found} />}
+      </Found>
     </main>
   );
 }

@@ -47,9 +47,10 @@ export function urlOf(path: string, query: Record<string, string> = {}): string 
   return `${path}?${new URLSearchParams({ ...chosen, ...query, token })}`;
 }
 
-async function answerOf<T>(response: Response): Promise<T> {
+async function ask(url: string, how?: RequestInit): Promise<Response> {
+  const response = await fetch(url, how);
   if (!response.ok) throw new Refusal(response.status, await response.text());
-  return (await response.json()) as T;
+  return response;
 }
 
 export async function read<Name extends keyof Reads>(
@@ -58,7 +59,12 @@ export async function read<Name extends keyof Reads>(
   until?: AbortSignal,
 ): Promise<Reads[Name]> {
   const signal = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), ...(until ? [until] : [])]);
-  return answerOf(await fetch(urlOf(`api/${name}`, query), { signal }));
+  return (await ask(urlOf(`api/${name}`, query), { signal })).json();
+}
+
+/** A session's artifact can be large, so this has no time limit. */
+export async function download(artifact: { task: string; id: string }): Promise<Blob> {
+  return (await ask(urlOf('api/artifact', artifact))).blob();
 }
 
 export async function act(
@@ -67,7 +73,7 @@ export async function act(
 ): Promise<{ taskId: string }> {
   const headers = { 'Content-Type': 'application/json' };
   const [body, signal] = [JSON.stringify(request), AbortSignal.timeout(PATIENCE_MS)];
-  return answerOf(await fetch(urlOf(`api/${name}`), { method: 'POST', headers, body, signal }));
+  return (await ask(urlOf(`api/${name}`), { method: 'POST', headers, body, signal })).json();
 }
 
 export function explain(error: unknown): string {

@@ -39,6 +39,7 @@ export const hasChosenSteps = chosen('steps', () => true);
 
 /** Every clock on the page runs on this, the time of the last good read, and so stops with it. */
 export const now = computed(() => overview.value?.now ?? 0);
+export const today = computed(() => new Date(now.value).toDateString());
 
 export const hasReplicas = computed(() => overview.value?.hasReplicas === true);
 

@@ -11,6 +11,13 @@ interface ChartProps {
   markUp: (svg: Element) => void;
 }
 
+/** A narrow screen has room for only a part of the chart. */
+function showCurrent(figure: Element): void {
+  const state = figure.querySelector('.current')?.getBoundingClientRect();
+  const { x, width } = figure.getBoundingClientRect();
+  if (state) figure.scrollLeft += state.x + state.width / 2 - (x + width / 2);
+}
+
 /** The chart as the server drew it from the machine. Its states are `task.working.running`. */
 function Chart({ name, label, states, markUp }: ChartProps): VNode {
   const figure = useRef<HTMLElement>(null);
@@ -19,7 +26,9 @@ function Chart({ name, label, states, markUp }: ChartProps): VNode {
     const svg = template?.content.querySelector('svg')?.cloneNode(true) as Element;
     for (const title of svg.querySelectorAll('title')) title.remove();
     markUp(svg);
-    figure.current?.replaceChildren(svg);
+    if (!figure.current) return;
+    figure.current.replaceChildren(svg);
+    showCurrent(figure.current);
   }, [name, states.join()]);
   return <figure ref={figure} class="chart card" role="img" aria-label={label} />;
 }

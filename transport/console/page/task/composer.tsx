@@ -5,14 +5,18 @@
 import { useSignal } from '@preact/signals';
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { isPaused, isTerminal, type Message, textOf } from '../../../../machines/protocol/a2a.js';
+import { isPaused, isTerminal, type Message } from '../../../../machines/protocol/a2a.js';
 import { ANSWERS_URI } from '../../../../machines/protocol/extensions.js';
+import { cutTo, wordsOf } from '../../excerpts.js';
 import { OPERATOR } from '../../views.js';
 import { act, explain } from '../state/api.js';
 import { draftFor, type Question, setDraft } from '../state/drafts.js';
 import { go, place } from '../state/place.js';
 import type { OpenTask } from '../state/reading.js';
 import { canAct, overview } from '../state/state.js';
+import { spelledOut } from '../words.js';
+
+const QUESTION_CHARS = 200;
 
 interface Purpose {
   label: string;
@@ -25,7 +29,9 @@ function questionOf(task: OpenTask | undefined): Question | undefined {
   if (!task || !isPaused(task.state)) return undefined;
   const event = task.log.findLast((one) => 'status' in one.event)?.event;
   const message = event && 'status' in event ? event.status.message : undefined;
-  return message && { messageId: message.messageId, words: textOf(message.parts).slice(0, 200) };
+  if (!message) return undefined;
+  const words = spelledOut(cutTo(QUESTION_CHARS, wordsOf(message.parts)));
+  return { messageId: message.messageId, words };
 }
 
 function purposeOf(task: OpenTask | undefined, question: Question | undefined): Purpose {
@@ -40,7 +46,7 @@ function purposeOf(task: OpenTask | undefined, question: Question | undefined): 
     const metadata = question && { [ANSWERS_URI]: { messageId: question.messageId } };
     return {
       label: 'Answer',
-      hint: question?.words ? `to “${question.words}”` : `for ${principal}`,
+      hint: question ? `to “${question.words}”` : `for ${principal}`,
       to: { taskId, metadata },
     };
   }

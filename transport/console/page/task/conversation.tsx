@@ -10,9 +10,9 @@ import {
 } from '../../../../machines/protocol/a2a.js';
 import { artifactOf, type NumberedEvent } from '../../../../machines/task-log.js';
 import { OPERATOR } from '../../views.js';
-import { Copy, Save, textIn } from '../content/files.js';
+import { Copy, fileNameOf, Save, textIn } from '../content/files.js';
 import { isProse, Parts } from '../content/parts.js';
-import { Clock } from '../words.js';
+import { Clock, spelledOut } from '../words.js';
 import { answerIn } from './facts.js';
 
 type Entry =
@@ -61,10 +61,10 @@ function entriesOf(log: NumberedEvent[]): Map<string, Entry> {
   return progress ? entries.set('progress', progress) : entries;
 }
 
-function fileNameOf(name: string, parts: Part[]): string {
-  if (/\.\w+$/.test(name)) return name;
-  if (parts.every(({ data }) => data !== undefined)) return `${name}.json`;
-  return parts.every((part) => isProse(part)) ? `${name}.md` : `${name}.txt`;
+function mediaTypeOf(parts: Part[]): string {
+  if (parts.every(({ data }) => data !== undefined)) return 'application/json';
+  if (parts.every((part) => isProse(part))) return 'text/markdown';
+  return (parts.length === 1 && parts[0]?.mediaType) || 'text/plain';
 }
 
 function Said({ entry }: { entry: Entry }): VNode {
@@ -80,9 +80,9 @@ function Said({ entry }: { entry: Entry }): VNode {
     <article class={artifact ? 'artifact' : 'message'} data-from={from}>
       <header>
         <h3>
-          <bdi>{name ?? from}</bdi>
+          <bdi>{spelledOut(name ?? from)}</bdi>
         </h3>
-        {artifact?.description && <bdi class="quiet">{artifact.description}</bdi>}
+        {artifact?.description && <bdi class="description">{artifact.description}</bdi>}
         {'who' in entry && entry.who && <bdi class="quiet">{entry.who}</bdi>}
         {'at' in entry && entry.at && <Clock at={Date.parse(entry.at)} />}
         <span class="tools">
@@ -97,7 +97,7 @@ function Said({ entry }: { entry: Entry }): VNode {
           )}
           {written.length > 0 && <Copy text={text} />}
           {name !== undefined && written.some(({ filename }) => !filename) && (
-            <Save name={fileNameOf(name, written)} content={text} />
+            <Save name={fileNameOf(name, mediaTypeOf(written))} content={text} />
           )}
         </span>
       </header>

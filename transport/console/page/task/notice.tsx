@@ -1,6 +1,6 @@
 /** Why a task waits, or why it came to nothing. */
 import type { ComponentChild, VNode } from 'preact';
-import { stateName, type Task, textOf } from '../../../../machines/protocol/a2a.js';
+import { type Part, stateName, type Task, textOf } from '../../../../machines/protocol/a2a.js';
 import { withoutRole } from '../../../../machines/protocol/approvals.js';
 import type { StepRow, Wait } from '../../views.js';
 import { Parts } from '../content/parts.js';
@@ -148,6 +148,26 @@ function Waiting({ task, wait }: { task: OpenTask; wait: Wait }): VNode {
   );
 }
 
+/** As it was written: Markdown could hide a part of what is being agreed to. */
+function Quote({ parts }: { parts: Part[] }): VNode {
+  const texts = parts.filter(({ text }) => text);
+  // Data beside a text mostly says the same again, for programs.
+  const folded = texts.length > 0 ? parts.filter(({ text }) => text === undefined) : [];
+  return (
+    <>
+      <blockquote>
+        <Parts parts={texts.length > 0 ? texts : parts} />
+      </blockquote>
+      {folded.length > 0 && (
+        <details>
+          <summary>It has {counted(folded.length, 'more part')}</summary>
+          <Parts parts={folded} />
+        </details>
+      )}
+    </>
+  );
+}
+
 export function Notice({ task, told }: { task: OpenTask; told: Task }): VNode | null {
   const { wait, state } = task;
   const said = told.status.message && withoutRole(told.status.message.parts);
@@ -171,12 +191,7 @@ export function Notice({ task, told }: { task: OpenTask; told: Task }): VNode | 
       )}
       {failure && <Causes chain={failure.chain} />}
       {wait && <Waiting task={task} wait={wait} />}
-      {said && isQuoted && (
-        // As it was written: Markdown could hide a part of what is being agreed to.
-        <blockquote>
-          <Parts parts={said.some(({ text }) => text) ? said.filter(({ text }) => text) : said} />
-        </blockquote>
-      )}
+      {said && isQuoted && <Quote parts={said} />}
     </aside>
   );
 }

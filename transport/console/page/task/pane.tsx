@@ -8,7 +8,7 @@ import { Refusal } from '../state/api.js';
 import { hrefOf, place } from '../state/place.js';
 import type { OpenTask } from '../state/reading.js';
 import { isWritable, now, openTask } from '../state/state.js';
-import { Badge, Empty, number, titleOf, Unread } from '../words.js';
+import { Badge, Empty, Found, number, titleOf } from '../words.js';
 import { Actions } from './actions.js';
 import { TaskChart } from './chart.js';
 import { Composer } from './composer.js';
@@ -16,11 +16,12 @@ import { Conversation } from './conversation.js';
 import { Facts } from './facts.js';
 import { useFollowing } from './following.js';
 import { Notice } from './notice.js';
+import { SessionArtifacts } from './session-artifacts.js';
 import { Timeline } from './timeline.js';
 import { countOf, Waterfall } from './waterfall.js';
 
 function Task({ task }: { task: OpenTask }): VNode {
-  const { log, steps, wait } = task;
+  const { log, steps, wait, sessionArtifacts } = task;
   const told = useMemo(() => foldTask(task, log), [log]);
   const until = wait?.for === 'server' ? undefined : now.value;
   const tabs = [
@@ -40,6 +41,12 @@ function Task({ task }: { task: OpenTask }): VNode {
       ],
     },
     told.metadata && { id: 'metadata', name: 'Metadata', panel: <Json value={told.metadata} /> },
+    sessionArtifacts.length > 0 && {
+      id: 'session',
+      name: 'Session',
+      count: sessionArtifacts.length,
+      panel: <SessionArtifacts task={task} />,
+    },
   ].filter((tab) => !!tab);
   // The choice is kept from task to task, and passed over for one that lacks that tab.
   const chosen = tabs.find(({ id }) => id === place.value.tab) ?? tabs[0];
@@ -73,7 +80,6 @@ function Task({ task }: { task: OpenTask }): VNode {
 }
 
 function Chosen(): VNode {
-  const task = openTask.value;
   if (!place.value.task) {
     return (
       <Empty heading="Choose a task to see what it is doing">
@@ -81,9 +87,11 @@ function Chosen(): VNode {
       </Empty>
     );
   }
-  if (task instanceof Refusal)
-    return <Empty heading="This task cannot be shown">{task.message}</Empty>;
-  return task ? <Task key={task.taskId} task={task} /> : <Unread what="This task" />;
+  return (
+    <Found what="This task" found={openTask.value}>
+      {(task) => <Task key={task.taskId} task={task} />}
+    </Found>
+  );
 }
 
 export function TaskPane(): VNode {

@@ -7,7 +7,8 @@ import {
   textOf,
 } from '../../../../machines/protocol/a2a.js';
 import { type NumberedEvent, RESULT_NAME, type TaskEvent } from '../../../../machines/task-log.js';
-import { Badge, Clock, counted, duration } from '../words.js';
+import { cutTo } from '../../excerpts.js';
+import { Badge, Clock, counted, duration, spelledOut } from '../words.js';
 
 const ENTRIES_SHOWN = 50;
 const ENTRY_CHARS = 300;
@@ -26,9 +27,6 @@ interface Stay {
   until?: number;
   entries: Entry[];
 }
-
-const cut = (text: string): string =>
-  text.length > ENTRY_CHARS ? `${text.slice(0, ENTRY_CHARS)}…` : text;
 
 function wordsOf(event: TaskEvent): string {
   if (!('status' in event)) {
@@ -52,7 +50,7 @@ function staysOf(log: NumberedEvent[]): Stay[] {
     const last = stays.at(-1);
     const enters = status !== undefined && status.state !== last?.state;
     if (enters && last) last.until = at;
-    const text = cut(wordsOf(event));
+    const text = spelledOut(cutTo(ENTRY_CHARS, wordsOf(event)));
     if (enters) stays.push({ state: status.state, from: at ?? 0, entries: [] });
 
     const entries = stays.at(-1)?.entries ?? [];

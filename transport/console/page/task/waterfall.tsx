@@ -5,7 +5,7 @@ import type { StepRow, Steps } from '../../views.js';
 import { hrefOf, place } from '../state/place.js';
 import type { OpenTask } from '../state/reading.js';
 import { hasChosenSteps, hasReplicas } from '../state/state.js';
-import { Clock, counted, cutOff, duration, Moment, number, Unread } from '../words.js';
+import { Clock, counted, cutOff, duration, Moment, number, spelledOut, Unread } from '../words.js';
 import { tokensIn } from './facts.js';
 import { StepDetail } from './step-detail.js';
 import { type Span, type TimeScale, timeScaleOf } from './time-scale.js';
@@ -83,7 +83,7 @@ function Step(props: { task: OpenTask; step: StepRow; scale: TimeScale; now?: nu
       <summary>
         <span class="number">{number(step.number)}</span>
         <span class="what">
-          <bdi class="name">{name}</bdi>
+          <bdi class="name">{spelledOut(name)}</bdi>
           {kind !== 'step' && <span class="tag kind">{kind}</span>}
           {beganAt < submittedAt(task) && <span class="tag">kept</span>}
           {tokens && <span class="tag tokens">{tokens}</span>}
@@ -109,7 +109,7 @@ function Step(props: { task: OpenTask; step: StepRow; scale: TimeScale; now?: nu
         </b>
         <span class="outcome">
           {remarkOn(step)}
-          {outcome && <code>{outcome.slice(0, OUTCOME_CHARS)}</code>}
+          {outcome && <code>{spelledOut(outcome.slice(0, OUTCOME_CHARS))}</code>}
         </span>
       </summary>
       {isOpen.value && <StepDetail taskId={task.taskId} row={step} />}
