@@ -112,7 +112,8 @@ export function foldTask({ taskId, contextId }: TaskIds, events: readonly Number
     const { status, received, metadata } = event;
     task.status = status;
     if (received) history.push(received);
-    if (status.message && !isActive(status.state)) history.push(status.message);
+    const said = isActive(status.state) ? undefined : status.message;
+    if (said && said.messageId !== history.at(-1)?.messageId) history.push(said);
     mergeMetadata(task, metadata);
   }
   if (artifacts.size > 0) task.artifacts = [...artifacts.values()];

@@ -7,6 +7,8 @@ import type { OutputEvent, Source } from './task-log.js';
 /** What goes with a status: words for the caller, the message it answers, new task metadata. */
 export interface Note {
   parts?: Part[];
+  /** For words that may be said again, and are then the same message. */
+  messageId?: string;
   received?: Message;
   by?: string;
   metadata?: JsonObject;

@@ -180,7 +180,7 @@ export class Approvals {
     const [, taskId = '', messageId] = /^([^.]+)\.(.+)$/.exec(id) ?? [];
     const record = await tasks.get(taskId);
     const events = (record && (await tasks.outline(record))) ?? [];
-    const at = events.findIndex((event) => messageIn(event)?.messageId === messageId);
+    const at = events.findLastIndex((event) => messageIn(event)?.messageId === messageId);
     const [asked, next] = at === -1 ? [] : events.slice(at);
     const { parts = [] } = (asked && messageIn(asked)) ?? {};
     const role = roleAskedBy(parts);

@@ -1,10 +1,10 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { hash } from 'node:crypto';
-import type { Json, Part } from '../../machines/protocol/a2a.js';
+import type { Json } from '../../machines/protocol/a2a.js';
 import { messageOf, propertyOf, quote } from '../../machines/protocol/errors.js';
 import { type Signal, type Step, type StepChanges, stepId } from '../../machines/step-log.js';
 import type { StepKind, StepLog, StepNews, StepOutcome } from '../../machines/step-log.js';
-import { type Report, say } from '../../machines/task-terms.js';
+import { type Note, type Report, say } from '../../machines/task-terms.js';
 import { deferred } from '../deferred.js';
 import type { Timer } from '../services/clock.js';
 import type { TaskIdentity, TurnHost } from '../turn/turn-draft.js';
@@ -35,7 +35,7 @@ export interface Wait {
   dueAt(): number;
   end(): void;
   callback?: string;
-  question?: Part[];
+  question?: Note;
   isDoze?: boolean;
   /** Between two attempts at a step. A short delay is not worth a replay. */
   retry?: 'short' | 'long';
@@ -413,7 +413,7 @@ export class Replay {
     const callbacks = [...new Set(waits.flatMap(({ callback }) => callback ?? []))];
     const what = callbacks.length > 0 ? ' for a callback' : '';
     const when = until === undefined ? '' : ` until ${new Date(until).toISOString()}`;
-    const note = asking ? { parts: asking.question } : say(`Waiting${what}${when}.`);
+    const note = asking?.question ?? say(`Waiting${what}${when}.`);
     return { type: 'wait', waits: { until, callbacks, ask: asking?.pending.id }, note };
   }
 

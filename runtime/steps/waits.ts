@@ -11,7 +11,7 @@ import { askTermsOf, deadlineOf, wakeTimeOf } from './arguments.js';
 import { Doze } from './backstage.js';
 import type { Answer, Callback } from './contract.js';
 import type { Pending } from './pending.js';
-import type { Replay } from './replay.js';
+import { idFrom, type Replay } from './replay.js';
 
 type Began = Extract<StepNews, { type: 'began' }>;
 
@@ -82,7 +82,10 @@ export function ask(
       const value: Answer = { text: textOf(message.parts), message, approved, by };
       replay.conclude(pending, { type: 'value', value: copyJson(value, 'the answer') });
     }
-    replay.wait({ pending, question, dueAt: () => answer?.at ?? until, end });
+    // A wait beside it may wake the task, which then asks again. An answer that names it still counts.
+    const messageId = idFrom(replay.plan.identity.taskId, pending.id, 'question', answers.length);
+    const dueAt = (): number => answer?.at ?? until;
+    replay.wait({ pending, question: { parts: question, messageId }, dueAt, end });
   }).promise;
 }
 

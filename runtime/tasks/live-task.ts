@@ -252,12 +252,19 @@ export class LiveTask {
     }
   }
 
-  #announce(state: TaskState, { parts, received, by, metadata, source }: Note): void {
+  #announce(state: TaskState, note: Note): void {
+    const { parts, messageId, received, by, metadata, source } = note;
     const { taskId, contextId } = this.identity;
     const { statusClock, newId } = this.#host;
     this.status = {
       state,
-      message: parts && { messageId: newId(), role: 'ROLE_AGENT', parts, taskId, contextId },
+      message: parts && {
+        messageId: messageId ?? newId(),
+        role: 'ROLE_AGENT',
+        parts,
+        taskId,
+        contextId,
+      },
       timestamp: new Date(statusClock.now()).toISOString(),
     };
     this.#journal.append({ status: this.status, received, by, metadata, source });

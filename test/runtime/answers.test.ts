@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest';
 import { ANSWERS_URI } from '../../machines/protocol/extensions.js';
-import { stateOf, statusText } from '../support/rpc.js';
+import { resultText, stateOf, statusText } from '../support/rpc.js';
 import { startRuntime } from '../support/runtime.js';
 import { startServer } from '../support/server.js';
 
@@ -38,6 +38,24 @@ test.each([false, true])(
     expect(heard).toEqual(['go', 'early', 'in time']);
   },
 );
+
+test('a question that is asked again, after a wait beside it, is still the one that was named', async () => {
+  const { send, get } = await startServer({
+    description: 'Asks while it sleeps',
+    resumable: true,
+    async run(turn) {
+      const nap = turn.sleep('nap', 500).then(() => turn.write('awake '));
+      const [answer] = await Promise.all([turn.ask('who', 'Who?'), nap]);
+      await turn.write(answer.text);
+    },
+  });
+  const asked = await send('go');
+  const isAskedAgain = (task) => stateOf(task) === 'input_required' && resultText(task) !== '';
+  await expect.poll(async () => isAskedAgain(await get(asked.id))).toBe(true);
+  const done = await send('Ada', answering(asked));
+  expect(resultText(done)).toBe('awake Ada');
+  expect(done.history.map(({ parts }) => parts[0].text)).toEqual(['go', 'Who?', 'Ada']);
+});
 
 test('of many answers at once, one counts', async () => {
   const { send, trySend, heard } = await serveAsker();

@@ -403,6 +403,26 @@ test('troupe chat waits for the role, and gives its next line to no question of 
   });
 });
 
+test("an approval's id outlasts a wait that wakes its task meanwhile", async () => {
+  const agent = await testAgent({
+    description: 'Asks while it sleeps',
+    resumable: true,
+    async run(turn) {
+      const [answer] = await Promise.all([
+        turn.ask('ok', 'OK?', { role }),
+        turn.sleep('nap', 1000),
+      ]);
+      return answer.by;
+    },
+  });
+  const alice = agent.as('user:alice', { roles: [role] });
+  const task = await agent.send('go');
+  const { id } = await questionFor(alice);
+  await agent.clock.advance('2s');
+  await alice.approve(id);
+  expect((await outcomeFor(agent, task.id)).text).toBe('user:alice');
+});
+
 test("a hand-written subagent's ask reaches the role", async () => {
   const model = await startModel([call('asker', { task: role }), 'Done']);
   const { bob, alice } = await serveTeam(model.profile({ resumable: true, subagents: { asker } }));
