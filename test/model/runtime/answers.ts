@@ -1,7 +1,6 @@
 /** Which answers the model allows a call. */
 import assert from 'node:assert/strict';
 import { isDeepStrictEqual } from 'node:util';
-import { DISK_ERROR } from './disk.js';
 import { isPaused, isTerminal, type Model, type ModelTask } from './model.js';
 import { onTheWire, type View, viewOf } from './view.js';
 import { isOwed } from './webhooks.js';
@@ -83,16 +82,15 @@ export function refusalsOf(model: Model, call: Call, open: Call[]): string[] {
           model.exceeds(model.limits.maxPendingTasks, [...model.pending, call]) ||
           (!taskId && hasNoRoom(model, call)))),
     NOT_ACCEPTING_WORK:
-      (waits && model.stopping) || (((waits && startsTurn) || mayWrite) && model.troubled),
-    STORAGE_FAILED: waits && model.troubled,
+      (waits && model.stopping) ||
+      (((waits && (startsTurn || kind === 'hook')) || mayWrite) && model.troubled),
+    STORAGE_FAILED: waits && kind !== 'hook' && model.troubled,
   };
   return Object.keys(holds).filter((reason) => holds[reason]);
 }
 
 export function checkRefusal(model: Model, call: Call, error: any) {
-  // A webhook that could not be written is an internal error.
-  const isUnwritten = call.kind === 'hook' && error === DISK_ERROR;
-  const reason = isUnwritten ? 'STORAGE_FAILED' : error.reason;
+  const { reason } = error;
   if (!reason) throw error;
   // Once its reader has hung up, a stream no longer keeps its task from being dropped.
   if (reason === 'TASK_NOT_FOUND' && call.streaming && call.hangUp.signal.aborted) return;

@@ -5,7 +5,7 @@ import { ALONE, type Store } from '../../../storage/store.js';
 import { type Medium, type Mounted, POWER_CUT } from './media.js';
 
 const WRITES = 'commit put remove advance takeOver trim probe forgetReceipts expireArtifacts';
-export const DISK_ERROR = new Error('disk error');
+const DISK_ERROR = new Error('disk error');
 
 export interface Write {
   method: string;
