@@ -40,6 +40,8 @@ test.each([
     const call = remote.invoke('go', way === 'listens' ? { onEvent } : {});
     const stored = async () => JSON.stringify(await old.list({ includeArtifacts: true }));
     await expect.poll(stored).toContain('one, ');
+    // A caller that had heard nothing yet would rightly catch up in one piece.
+    if (way === 'listens') await expect.poll(() => pieces).toEqual(['one, ']);
     await old.kill(signal);
     const next = await troupeServe(args, { cwd });
 
