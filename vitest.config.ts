@@ -12,17 +12,22 @@ const SLOW = [
   // Suites that run at volume.
   'test/{bench,faults,model}/*.test.ts',
   'test/client/cut-connections.test.ts',
+  'test/runtime/scheduling.test.ts',
+  'test/transport/{in-flight,streaming}.test.ts',
   // Suites in which nearly every test starts programs, or restarts a server.
-  'test/cli/{calls,own-data,resend,serve,state-*}.test.ts',
+  'test/cli/{calls,own-data,resend,save,serve,state-*}.test.ts',
   'test/console/{listener,steps,views}.test.ts',
   'test/profiles/{examples,file,mcp*,resumable*}.test.ts',
   'test/adapters/{acp*,langgraph*}.test.ts',
+  'test/runtime/keep-queued.test.ts',
   'test/steps/deploys.test.ts',
   'test/storage/{formats,migration}.test.ts',
   'test/e2e/*.test.ts',
   // Suites that wait out real timeouts.
-  'test/client/resend.test.ts',
-  'test/profiles/providers.test.ts',
+  'test/client/{bent-answers,resend}.test.ts',
+  'test/profiles/{providers,remote-subagents}.test.ts',
+  'test/push/delivery.test.ts',
+  'test/teams/approver.test.ts',
   'test/transport/{jwt,starting}.test.ts',
 ];
 
