@@ -41,7 +41,7 @@ test.each([
     const stored = async () => JSON.stringify(await old.list({ includeArtifacts: true }));
     await expect.poll(stored).toContain('one, ');
     // A caller that had heard nothing yet would rightly catch up in one piece.
-    if (way === 'listens') await expect.poll(() => pieces).toEqual(['one, ']);
+    await expect.poll(() => pieces).toEqual(way === 'listens' ? ['one, '] : []);
     await old.kill(signal);
     const next = await troupeServe(args, { cwd });
 
