@@ -62,7 +62,8 @@ export function refusalsOf(model: Model, call: Call, open: Call[]): string[] {
   // Only a write can tell whether a dropped task's receipt has lapsed.
   const mayLapse = kind === 'send' && (receipt?.task ?? task)?.droppedAt !== undefined;
   // And a webhook's task may be dropped between the read and the write.
-  const mayWrite = mayLapse || (kind === 'hook' && raced && task?.principal === principal);
+  const wentMeanwhile = task?.principal === principal && (task.droppedBy ?? 0) > call.since;
+  const mayWrite = mayLapse || (kind === 'hook' && wentMeanwhile);
   const seen = isHidden ? undefined : task;
   const startsTurn = kind === 'resume' || (kind === 'send' && !receipt && !isHidden);
   const streams = open.filter(({ reader }) => reader);

@@ -33,6 +33,7 @@ async function auditTasks(model: Model, store: Store, occasion: Occasion) {
       assert(mayGo, `nothing acknowledged is lost: ${task.id} was ${task.state}`);
       assert(!isAwaited(task), `a task is kept until its webhooks have had all of it: ${task.id}`);
       task.droppedAt = model.now;
+      task.droppedBy = model.writes;
       model.tally.add(`task dropped at ${occasion}`);
       continue;
     }

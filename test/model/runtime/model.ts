@@ -89,7 +89,9 @@ export interface ModelTask {
   webhooks: Map<string, ModelWebhook>;
   cancelAsked?: boolean;
   writeFailed?: boolean;
+  /** When retention dropped it, and the number of the last write by then. */
   droppedAt?: number;
+  droppedBy?: number;
   /** The run of the server that stored its latest status. */
   storedBy?: string;
 }
