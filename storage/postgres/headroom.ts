@@ -1,4 +1,5 @@
 import { ACTIVE_STATES, PAUSED_STATES } from '../../machines/protocol/a2a.js';
+import { segment } from '../names.js';
 import type { Bounds, Commit, SessionId } from '../records.js';
 import { fullAt } from '../refusals.js';
 import type { Refusal } from '../store.js';
@@ -17,6 +18,8 @@ interface InUse {
   sessions: number;
   added: number;
   countedAt: number;
+  /** How many pins had been set by then. A later one may keep a finished task that was not counted. */
+  pinsSeen: number;
 }
 
 interface Limit {
@@ -40,15 +43,20 @@ function limitsOf(bounds: Bounds, principal?: string): { tasks: Limit; sessions:
  */
 export class Headroom {
   readonly #counts = new Map<string | undefined, InUse>();
-  readonly #pinned: () => string[];
+  readonly #pins: ReadonlyMap<string, number>;
   readonly #others: () => number;
   readonly #read: Query;
+  #pinsSet = 0;
 
   /** `read` is for the counts that no commit has to wait for. */
-  constructor(read: Query, pinned: () => string[], others: () => number) {
+  constructor(read: Query, pins: ReadonlyMap<string, number>, others: () => number) {
     this.#read = read;
-    this.#pinned = pinned;
+    this.#pins = pins;
     this.#others = others;
+  }
+
+  notePin(): void {
+    this.#pinsSet++;
   }
 
   /** Counts the scopes whose bounds the new tasks among these might reach. */
@@ -90,7 +98,8 @@ export class Headroom {
     const inUse = this.#counts.get(scope);
     if (!inUse) return false;
     const { tasks, sessions } = limitsOf(bounds, scope);
-    const left = Math.min(tasks.max - inUse.tasks, sessions.max - inUse.sessions);
+    const uncounted = Math.min(this.#pinsSet - inUse.pinsSeen, this.#pins.size);
+    const left = Math.min(tasks.max - inUse.tasks - uncounted, sessions.max - inUse.sessions);
     return more + (inUse.added + more) * this.#others() <= left;
   }
 
@@ -100,9 +109,9 @@ export class Headroom {
     const addedBefore = old.added;
     old.countedAt = performance.now();
     this.#count(this.#read, scope).then(
-      ({ tasks, sessions }) => {
+      ({ tasks, sessions, pinsSeen }) => {
         const added = old.added - addedBefore;
-        Object.assign(old, { tasks: tasks + added, sessions: sessions + added, added });
+        Object.assign(old, { tasks: tasks + added, sessions: sessions + added, added, pinsSeen });
       },
       () => this.#counts.delete(scope),
     );
@@ -110,12 +119,13 @@ export class Headroom {
 
   async #count(query: Query, principal: string | undefined): Promise<InUse> {
     const scope = inScope(principal === undefined ? undefined : { principal });
+    const [pinned, pinsSeen] = [Array.from(this.#pins.keys(), segment), this.#pinsSet];
     const [counted] = await query<Pick<InUse, 'tasks' | 'sessions'>>(sql`
       SELECT count(*) + (
         SELECT count(*) FROM troupe.tasks WHERE ${scope} AND state <> ALL (${UNFINISHED})
-          AND id = ANY (${this.#pinned()} || ARRAY (SELECT task FROM troupe.webhooks WHERE is_owed))
+          AND id = ANY (${pinned} || ARRAY (SELECT task FROM troupe.webhooks WHERE is_owed))
       ) AS tasks, count(DISTINCT session) AS sessions
       FROM troupe.tasks WHERE ${scope} AND state = ANY (${UNFINISHED})`);
-    return { tasks: 0, sessions: 0, ...counted, added: 0, countedAt: performance.now() };
+    return { tasks: 0, sessions: 0, ...counted, added: 0, countedAt: performance.now(), pinsSeen };
   }
 }

@@ -51,6 +51,7 @@ export class PostgresStore implements Store {
   readonly #roster: Roster;
   readonly #shifts: Shifts;
   readonly #writer: Writer;
+  readonly #headroom: Headroom;
   readonly #commits: Commits;
   readonly #notices: Notices;
   readonly #lookout: Lookout;
@@ -88,10 +89,9 @@ export class PostgresStore implements Store {
       owned,
       pins,
     });
-    const pinned = (): string[] => Array.from(pins.keys(), segment);
     const others = (): number => this.#lookout.others;
     const writer = (this.#writer = new Writer(pools.writer, shifts));
-    const headroom = new Headroom(query, pinned, others);
+    const headroom = (this.#headroom = new Headroom(query, pins, others));
     this.#commits = new Commits({
       writer,
       headroom,
@@ -103,7 +103,7 @@ export class PostgresStore implements Store {
       write: (work) => this.write(work),
       forgot: (session) => news.emit('forgot', session),
       now,
-      pinned,
+      pinned: () => Array.from(pins.keys(), segment),
       others,
     });
 
@@ -240,8 +240,13 @@ export class PostgresStore implements Store {
     const inBatches = async (cleanUp: (query: Query) => Promise<number>): Promise<void> => {
       while ((await this.write(cleanUp)) === BATCH);
     };
+    const pins = pinsIn(this.#pins);
     return {
-      ...pinsIn(this.#pins),
+      ...pins,
+      pin: (taskId) => {
+        pins.pin(taskId);
+        this.#headroom.notePin();
+      },
       pauses: (page) =>
         findPositions(this.read, { ...page, states: PAUSED_STATES, order: 'oldest' }),
       waiters: ({ after, limit }) => findWaiters(this.read, after, limit),

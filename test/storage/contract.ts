@@ -390,6 +390,20 @@ export function storeContract(
     await expect(put('refused', 'working')).rejects.toMatchObject(FULL);
   });
 
+  test('a finished task that a reader comes back to holds its place until the reader leaves', async () => {
+    const { put, ids, store } = await open({ maxTasksPerPrincipal: 3 });
+    await put('first', 'working');
+    await put('gone', 'completed');
+    await put('read', 'completed');
+    await put('second', 'working');
+    expect(await ids()).toEqual(['first', 'read', 'second']);
+    store.upkeep.pin('read');
+    await expect(put('refused', 'working')).rejects.toMatchObject(FULL);
+    store.upkeep.unpin('read');
+    await put('third', 'working');
+    expect(await ids()).toEqual(['first', 'second', 'third']);
+  });
+
   test('a finished task that is owed to a webhook is listed and counted, but stays', async () => {
     const { put, ids, store } = await open({ maxTasks: 2 });
     await put('owed', 'completed', { webhook: { id: 'w', url: 'u' } });
