@@ -195,6 +195,7 @@ export class Runtime {
 
   async #applyBounds(): Promise<void> {
     const { store, limits } = this.#services;
+    await this.#tasks.finishedSettled();
     await store.upkeep.trim(boundsOf(limits));
     await this.#tasks.space?.tidy();
   }

@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { type AnyActorRef, fromPromise } from 'xstate';
+import { isTerminal } from '../../machines/protocol/a2a.js';
 import { ProtocolError } from '../../machines/protocol/protocol-error.js';
 import type { Command, Stranding } from '../../machines/task-terms.js';
 import { taskChart } from '../../machines/task.js';
@@ -189,6 +190,14 @@ export class LiveTasks {
 
   async whenSettled(taskId: string): Promise<void> {
     await this.#live.get(taskId)?.settled.promise;
+  }
+
+  /** A task that has just finished is still read for what follows, and retention spares it so long. */
+  async finishedSettled(): Promise<void> {
+    const finished = [...this.#live.values()].filter(
+      ({ task: { status } }) => status && isTerminal(status.state),
+    );
+    await Promise.all(finished.map(({ settled }) => settled.promise));
   }
 
   /** Resolves when no task is left that anybody waits for. */
