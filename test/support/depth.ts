@@ -11,7 +11,7 @@ export function runs(quick: number, deep: number) {
   const numRuns = DEEP ? deep : quick;
   // The first number of a path is the run. The rest are shrinking steps, which are taken anew.
   const path = TROUPE_REPLAY?.split(':')[0];
-  return path ? { seed: SEED, path, numRuns: 1 } : { seed: SEED, numRuns };
+  return path ? { seed: SEED, path, numRuns: 1 } : { seed: SEED, numRuns, endOnFailure: DEEP };
 }
 
 /** Counts what random runs came across, so that a suite cannot pass by reaching nothing. */
