@@ -89,7 +89,7 @@ export async function loadAgent(
     ...cardFieldsOf(exported),
     adapter: exported.adapter,
     run: (turn) => exported.run(turn),
-    abandon: exported.abandon?.bind(exported),
+    abandon: exported.abandon ? (memo) => exported.abandon?.(memo) : undefined,
     close: () => exported.close?.(),
   };
   return { agent, file, entry, model, modules };

@@ -76,6 +76,7 @@ test.each([
   ],
   ['common.cjs', `module.exports = ${agent('() => "ok"')};`],
   ['named.cjs', `exports.only = ${agent('() => "ok"')};`],
+  ['optional.mjs', `export default { ...${agent('() => "ok"')}, abandon: false };`],
   [
     'class.ts',
     `export default new (class { description = 'd'; #word = 'ok'; run() { return this.#word; } })();`,
