@@ -20,6 +20,12 @@ const STEPS = {
   careful: ['pay-or-doubt'],
 };
 const MIX = { kinds: Object.keys(STEPS), ways: ['blocking', 'immediate', 'streaming'] } as const;
+const WANTED = [
+  'tasks completed',
+  'tasks failed on a doubtful step',
+  'idempotent steps run again',
+  ...(DEEP ? ['doubts caught'] : []),
+];
 
 /** A check reads the whole directory, which a deep run makes large. */
 const VERIFY_EVERY = DEEP ? 20 : 1;
@@ -131,7 +137,8 @@ test(
     const cwd = folderFor('kill-steps-agent.mjs');
     let server = await serve(cwd);
 
-    for (let round = 0; round < ROUNDS; round += 2) {
+    for (const pair of tally.rounds(ROUNDS / 2, WANTED)) {
+      const round = 2 * pair;
       const load = new Load(pick, { ...MIX, prefix: `${round}e` });
       const contexts = Array.from({ length: 12 }, (_, index) => `${round}-${index}`);
       const errands: Errand[] = [];
@@ -185,12 +192,6 @@ test(
     await server.kill('SIGKILL');
     await expectSound(cwd);
     expect(effectsIn(cwd)).toEqual([]);
-    const rare = DEEP ? ['doubts caught'] : [];
-    const usual = [
-      'tasks completed',
-      'tasks failed on a doubtful step',
-      'idempotent steps run again',
-    ];
-    expect(tally.missing([...usual, ...rare])).toEqual([]);
+    expect(tally.missing(WANTED)).toEqual([]);
   },
 );

@@ -13,6 +13,7 @@ const MIX = {
   ways: ['blocking', 'blocking', 'immediate', 'streaming', 'streaming', 'canceled'],
   prefix: 'e',
 } as const;
+const WANTED = ['messages answered', 'messages cut off', 'tasks interrupted', 'queued turns kept'];
 
 const namesIn = (task): string[] => task.history.map(({ messageId }) => messageId);
 
@@ -75,7 +76,7 @@ test(
     let server = await serve(cwd);
     const clientOf = (caller: string) => server.clientOf(caller);
 
-    for (let round = 0; round < ROUNDS; round++) {
+    for (const round of tally.rounds(ROUNDS, WANTED)) {
       // Each context lives through two kills.
       const contexts = [0, 1, 2, 3].flatMap((index) => [
         `${round}-${index}`,
@@ -138,12 +139,6 @@ test(
     const stored = new Map(all.flat().map((task) => [task.id, task]));
     for (const [id, task] of finished) expect(stored.get(id)).toEqual(task);
     tally.add('turns run', readEffects().length);
-    const wanted = [
-      'messages answered',
-      'messages cut off',
-      'tasks interrupted',
-      'queued turns kept',
-    ];
-    expect(tally.missing(wanted)).toEqual([]);
+    expect(tally.missing(WANTED)).toEqual([]);
   },
 );

@@ -14,6 +14,8 @@ export function runs(quick: number, deep: number) {
   return path ? { seed: SEED, path, numRuns: 1 } : { seed: SEED, numRuns, endOnFailure: DEEP };
 }
 
+const SPARE_ROUNDS = 8;
+
 /** Counts what random runs came across, so that a suite cannot pass by reaching nothing. */
 export class Tally {
   readonly #counts = new Map<string, number>();
@@ -27,6 +29,15 @@ export class Tally {
     this.add(what);
     const count = this.#counts.get(what)!;
     if (DEEP && count % every === 0) process.stdout.write(`${count} ${what} so far\n`);
+  }
+
+  /**
+   * The numbers of the rounds to run where timing decides what comes up, and no seed can promise it:
+   * `least` rounds, and then a few more while any of `wanted` is missing.
+   */
+  *rounds(least: number, wanted: string[]) {
+    const isShort = () => wanted.some((what) => !this.#counts.has(what));
+    for (let round = 0; round < least + (isShort() ? SPARE_ROUNDS : 0); round++) yield round;
   }
 
   /** Those of `wanted` that never came up. A deep run also prints the counts. */

@@ -14,6 +14,7 @@ import { type AgentName, clientAt, type Cluster, type Replica, startCluster } fr
 
 /** Of each fault, which makes 200 for each agent. */
 const ROUNDS = DEEP ? 25 : 1;
+const WANTED = ['tasks completed', 'webhook posts', 'sessions that moved'];
 
 /** What takes longer than this is stuck. */
 const soon = <T>(read: () => T, message: string) =>
@@ -194,7 +195,7 @@ export function faultRounds(agent: AgentName) {
       );
       cluster.webhooks.answer = () => (draw(30) === 0 ? 503 : 204);
 
-      for (let round = 0; round < ROUNDS; round++) {
+      for (const round of tally.rounds(ROUNDS, WANTED)) {
         const [{ since }] = await cluster.query('SELECT now() AS since');
         const callers = new Callers(cluster, round);
         const scene = await sceneOf(cluster, callers);
@@ -215,9 +216,7 @@ export function faultRounds(agent: AgentName) {
         cluster.webhooks.accepted.length = cluster.webhooks.attempts.length = 0;
         tally.step(`rounds of ${fault}`, 5);
       }
-      expect(tally.missing(['tasks completed', 'webhook posts', 'sessions that moved'])).toEqual(
-        [],
-      );
+      expect(tally.missing(WANTED)).toEqual([]);
     },
   );
 }
