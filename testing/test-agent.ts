@@ -5,7 +5,7 @@ import type { Agent, Content } from '../runtime/agent.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { timeOrderedIds } from '../runtime/services/ids.js';
 import { Secrets } from '../runtime/services/secrets.js';
-import { cardFieldsOf } from '../runtime/turn/agent-values.js';
+import { abandonOf, cardFieldsOf } from '../runtime/turn/agent-values.js';
 import { MemoryKeyspace } from '../storage/keyed/memory.js';
 import type { Commit } from '../storage/records.js';
 import { identityIn, type SignedIn } from '../transport/auth/own-sign-in.js';
@@ -70,7 +70,7 @@ export class Cast {
     const agent = await agentOf(withModel(servable, model), this.secrets, { durable: true });
     const fields = cardFieldsOf(agent);
     this.#agents.push(agent);
-    return { ...fields, run: (turn) => agent.run(turn), abandon: (memo) => agent.abandon?.(memo) };
+    return { ...fields, run: (turn) => agent.run(turn), abandon: abandonOf(agent) };
   }
 
   async close(): Promise<void> {

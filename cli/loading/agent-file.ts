@@ -1,5 +1,5 @@
 import { parse, resolve as resolvePath } from 'node:path';
-import { cardFieldsOf } from '../../runtime/turn/agent-values.js';
+import { abandonOf, cardFieldsOf } from '../../runtime/turn/agent-values.js';
 import type { Agent } from '../../runtime/agent.js';
 import { isProfile } from '../../runtime/agents/profile/profile.js';
 import { pickEntry } from '../../runtime/loading/entry.js';
@@ -89,7 +89,7 @@ export async function loadAgent(
     ...cardFieldsOf(exported),
     adapter: exported.adapter,
     run: (turn) => exported.run(turn),
-    abandon: exported.abandon ? (memo) => exported.abandon?.(memo) : undefined,
+    abandon: abandonOf(exported),
     close: () => exported.close?.(),
   };
   return { agent, file, entry, model, modules };

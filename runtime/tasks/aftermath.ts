@@ -3,6 +3,7 @@ import { StepLog } from '../../machines/step-log.js';
 import { Lanes } from '../lanes.js';
 import { SMALL_BYTES } from '../memory/bytes-in-flight.js';
 import type { Services } from '../services/services.js';
+import { abandonOf } from '../turn/agent-values.js';
 import { storedUsage, type TaskUsage } from '../turn/usage.js';
 import type { LiveTask } from './live-task.js';
 
@@ -19,7 +20,7 @@ export class Aftermath {
 
   /** Resolves once it needs the stored task no longer. Nobody waits for the agent. */
   async follow(task: LiveTask, since: number): Promise<void> {
-    const abandons = task.abandons.size > 0 && this.#services.agent.abandon !== undefined;
+    const abandons = task.abandons.size > 0 && abandonOf(this.#services.agent) !== undefined;
     await Promise.all([this.#log(task, since), abandons && this.#abandon(task)]);
   }
 

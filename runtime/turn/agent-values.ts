@@ -91,6 +91,11 @@ export function looksLikeAgent(value: unknown): value is Agent {
   return typeof value === 'object' && typeof propertyOf(value, 'run') === 'function';
 }
 
+/** In JavaScript, `abandon: cleansUp && release` leaves `false` where there is none. */
+export function abandonOf(agent: Agent): Agent['abandon'] {
+  return agent.abandon ? (memo) => agent.abandon?.(memo) : undefined;
+}
+
 /** Checks that this is an agent, and returns what it says for its card. */
 export function cardFieldsOf(agent: unknown): CardFields {
   if (!looksLikeAgent(agent)) {

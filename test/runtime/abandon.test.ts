@@ -125,3 +125,14 @@ test('rebind abandons a pause whose answer was kept in a queue, and names what i
     unreleased: [id],
   });
 });
+
+test('an abandon that is false is none, to a server and to rebind', async () => {
+  const [agent, stateDir] = [{ ...holder(), abandon: false as never }, newStateDir()];
+  const server = await startServer(agent, { stateDir });
+  await server.cancel((await server.send('canceled')).id);
+  await server.send('held');
+  await server.close();
+  expect.soft(server.logged.filter(({ level }) => level === 'error')).toEqual([]);
+  const rebound = await rebind({ ...agent, version: '2' }, { stateDir, paused: 'fail' });
+  expect([rebound.pausedTasks, rebound.unreleased]).toEqual([1, undefined]);
+});

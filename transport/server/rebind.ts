@@ -2,6 +2,7 @@ import { A2AConfigError } from '../../machines/protocol/errors.js';
 import type { Agent } from '../../runtime/agent.js';
 import { Runtime } from '../../runtime/runtime.js';
 import { Secrets } from '../../runtime/services/secrets.js';
+import { abandonOf } from '../../runtime/turn/agent-values.js';
 import type { Binding } from '../../storage/binding.js';
 import type { Home } from '../../storage/home.js';
 import { changeOf } from './binding-change.js';
@@ -31,7 +32,7 @@ export interface Rebound {
   changes: string[];
   pausedTasks: number;
   droppedSessions: number;
-  /** The failed tasks whose `abandon` threw or hung, if there are any. The log says why. */
+  /** Any failed tasks whose `abandon` threw or hung, or whose memo was unreadable. The log says why. */
   unreleased?: string[];
 }
 
@@ -102,7 +103,7 @@ export async function rebind(servable: Servable, options: AnyRebindOptions): Pro
     const idle: Agent = {
       description: agent.description,
       run: () => {},
-      abandon: (memo) => agent.abandon?.(memo),
+      abandon: abandonOf(agent),
       close: () => agent !== servable && agent.close?.(),
     };
     const services = { agent: idle, store, log, limits, secrets };
