@@ -15,6 +15,7 @@ import { expect, test } from 'vitest';
 import { fromLangGraph, type Turn } from '../../index.js';
 import { applyDelta, deltaOf } from '../../runtime/agents/langgraph/delta.js';
 import { troupeServe } from '../support/command.js';
+import { runs } from '../support/depth.js';
 import { folder, ROOT } from '../support/files.js';
 import { oneNode, say } from '../support/graph.js';
 import { remoteAt } from '../support/remote.js';
@@ -280,5 +281,6 @@ test('a delta gives back the text that it was made for', () => {
       const stored = JSON.parse(JSON.stringify(deltaOf(before!, after!)));
       expect(applyDelta(before!, stored)).toBe(after);
     }),
+    runs(100, 10_000),
   );
 });

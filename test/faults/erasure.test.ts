@@ -19,9 +19,12 @@ test('a compaction that is killed loses nothing, and the next takes away what it
   const before = await records();
   const leftOver = () => readdirSync(stateDir).filter((name) => name.includes('.partial-'));
 
-  const compacting = launch(['state', 'compact', stateDir]);
-  while (leftOver().length === 0 && compacting.child.exitCode === null) await setTimeout(1);
-  await compacting.kill('SIGKILL');
+  // On a busy machine the kill may come too late.
+  for (let attempts = 0; attempts < 5 && leftOver().length === 0; attempts++) {
+    const compacting = launch(['state', 'compact', stateDir]);
+    while (leftOver().length === 0 && compacting.child.exitCode === null) await setTimeout(1);
+    await compacting.kill('SIGKILL');
+  }
   expect([leftOver().length, (await records()) === before]).toEqual([1, true]);
   expect((await state(store, 'compact')).code).toBe(0);
   expect([leftOver().length, (await records()) === before]).toEqual([0, true]);

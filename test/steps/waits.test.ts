@@ -87,8 +87,11 @@ test('a wait beside a running step keeps the slot, and ends in place', async () 
 
 test('a timer that fell due while the server was down fires at start', async () => {
   const server = await serveSteps((turn) => turn.sleep('nap', 300));
-  const { id } = await server.start('go');
-  const until = Date.parse(/until (.*)\./.exec(statusText(await server.waits(id)))![1]!);
+  // From its stream, since a poll could miss so short a wait.
+  const events = await server.stream('go');
+  await events.until('working');
+  const { taskId: id, status } = (await events.until('working')).result.statusUpdate;
+  const until = Date.parse(/until (.*)\./.exec(statusText({ status }))![1]!);
   await server.close();
   await expect.poll(Date.now).toBeGreaterThan(until);
   expect(stateOf(await (await server.redeploy()).reaches(id, 'completed'))).toBe('completed');

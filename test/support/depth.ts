@@ -32,8 +32,8 @@ export class Tally {
   }
 
   /**
-   * The numbers of the rounds to run where timing decides what comes up, and no seed can promise it:
-   * `least` rounds, and then a few more while any of `wanted` is missing.
+   * The rounds to run where timing decides what comes up, and no seed can promise it: `least` of
+   * them, and then a few more while any of `wanted` is missing.
    */
   *rounds(least: number, wanted: string[]) {
     const isShort = () => wanted.some((what) => !this.#counts.has(what));

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { countValues as countInProtobuf } from '../../transport/bindings/grpc/values.js';
 import { countValues } from '../../transport/http/json-values.js';
+import { runs } from '../support/depth.js';
 import { bodyOf, RAW_BINDINGS, rawCall } from '../support/raw-callers.js';
 import { message } from '../support/rpc.js';
 import { startServer } from '../support/server.js';
@@ -13,8 +14,10 @@ const valuesIn = (json: unknown): number =>
 
 test('the values of a request are counted exactly, in JSON and in protobuf', () => {
   const text = fc.string({ unit: fc.constantFrom(...'a"\\,[{]}: é'.split('')) });
+  // The SDK, which writes the protobuf here, drops a key of this name.
+  const value = fc.jsonValue().filter((json) => !JSON.stringify(json).includes('"__proto__":'));
   fc.assert(
-    fc.property(fc.jsonValue(), text, fc.nat(2), (json, key, indent) => {
+    fc.property(value, text, fc.nat(2), (json, key, indent) => {
       const data = { [key]: [json, key] };
       const params = {
         message: message('', { parts: [{ data }], metadata: data }),
@@ -26,6 +29,7 @@ test('the values of a request are counted exactly, in JSON and in protobuf', () 
       const protobuf = bodyOf('GRPC', 'SendMessage', params);
       expect(countInProtobuf('/SendMessage', protobuf, Infinity)).toBe(valuesIn(params) - 1);
     }),
+    runs(100, 10_000),
   );
 });
 
