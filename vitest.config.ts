@@ -51,7 +51,7 @@ export default defineConfig(({ mode }) => ({
     // One more than there are cores, as some tests wait out a real timeout.
     maxWorkers: availableParallelism() + 1,
     // Limits against a hang, far above what any test needs. No test measures speed.
-    testTimeout: 60_000,
+    testTimeout: 180_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 20_000, interval: 10 } },
   },

@@ -99,7 +99,6 @@ test('a refund that is not approved pays nothing', async () => {
 
 test.each(['request', 'answer'] as const)(
   'killed inside each step, with its %s lost, the example pays exactly once',
-  { timeout: 180_000 },
   async (loses) => {
     const { agent, toBank, crash, books, verify } = await refunds();
     const [lookUp, ...later] = ['GET orders', 'POST payments', 'GET payments', 'POST mail'].map(
@@ -117,34 +116,30 @@ test.each(['request', 'answer'] as const)(
   },
 );
 
-test(
-  'redeployed during each wait, the example pays exactly once',
-  { timeout: 180_000 },
-  async () => {
-    const { agent, toBank, toAgent, redeploy, books, verify } = await refunds();
-    async function says(id: string, words: string) {
-      const stream = await agent.subscribe(id, '0');
-      while (!JSON.stringify(await stream.next()).includes(words));
-      await stream.close();
-    }
-    toAgent.refused.add('POST callbacks');
-    // If a slow machine lets the sleep end before the server does, the task still cannot finish.
-    toBank.refused.add('POST mail');
+test('redeployed during each wait, the example pays exactly once', async () => {
+  const { agent, toBank, toAgent, redeploy, books, verify } = await refunds();
+  async function says(id: string, words: string) {
+    const stream = await agent.subscribe(id, '0');
+    while (!JSON.stringify(await stream.next()).includes(words));
+    await stream.close();
+  }
+  toAgent.refused.add('POST callbacks');
+  // If a slow machine lets the sleep end before the server does, the task still cannot finish.
+  toBank.refused.add('POST mail');
 
-    const asked = await agent.send('Refund order 7');
-    expect(statusText(asked)).toContain('Answer yes or no');
-    await redeploy();
+  const asked = await agent.send('Refund order 7');
+  expect(statusText(asked)).toContain('Answer yes or no');
+  await redeploy();
 
-    await agent.start('yes', { taskId: asked.id });
-    await says(asked.id, 'Waiting for a callback');
-    await redeploy();
+  await agent.start('yes', { taskId: asked.id });
+  await says(asked.id, 'Waiting for a callback');
+  await redeploy();
 
-    toAgent.refused.clear();
-    await says(asked.id, 'Waiting until');
-    await redeploy(() => toBank.refused.clear());
+  toAgent.refused.clear();
+  await says(asked.id, 'Waiting until');
+  await redeploy(() => toBank.refused.clear());
 
-    expect(resultText(await agent.reaches(asked.id, 'completed'))).toBe(`Edition 3: ${REFUNDED}`);
-    expect(await books()).toEqual(PAID_ONCE);
-    expect((await verify()).code).toBe(0);
-  },
-);
+  expect(resultText(await agent.reaches(asked.id, 'completed'))).toBe(`Edition 3: ${REFUNDED}`);
+  expect(await books()).toEqual(PAID_ONCE);
+  expect((await verify()).code).toBe(0);
+});

@@ -39,7 +39,7 @@ async function answersTo(server, count: number, start: () => ReturnType<typeof r
   return answered();
 }
 
-describe.each(RAW_BINDINGS)('over %s, under a heap cap', { timeout: 180_000 }, (binding) => {
+describe.each(RAW_BINDINGS)('over %s, under a heap cap', (binding) => {
   const sending = (part: object) => ({ message: message('', { parts: [part] }) });
 
   test('16 MB of empty objects is refused with the limit', async () => {
@@ -78,7 +78,7 @@ describe.each(RAW_BINDINGS)('over %s, under a heap cap', { timeout: 180_000 }, (
   });
 });
 
-describe('under a heap cap', { timeout: 180_000 }, () => {
+describe('under a heap cap', () => {
   const DENSE = { rows: Array(700_000).fill({}) };
   const tersely = (server, params: object, configuration = {}) =>
     server.result('SendMessage', {
